@@ -1,0 +1,54 @@
+# Everything uses cargo's dev profile: libtorch's C++ wrapper takes minutes to build for each.
+
+PYTHON ?= python3
+SETUP := $(PYTHON) scripts/setup.py $(if $(filter 1,$(CUDA)),--cuda)
+BIN := .venv/bin
+DOCSTRUCT := target/debug/docstruct
+
+.PHONY: build setup demo test test-real lint fixtures schema bench
+# Two set-ups at once would install into the same environment.
+.NOTPARALLEL:
+
+build: setup
+	cargo build --locked
+
+# CUDA=1 installs the GPU libraries where there is no nvidia-smi, as on a cluster's login node.
+setup:
+	@$(SETUP)
+
+demo: build
+	$(DOCSTRUCT) run recipes/led-emb-depth-tok-type.toml --profile quick
+
+test: setup
+	cargo test --locked
+
+# The tests that need real checkpoints from the hub and real data.
+test-real: setup
+	@test -d "$(DOCSTRUCT_TEST_DATA)" || \
+		{ echo "error: set DOCSTRUCT_TEST_DATA to the folder with the real data sets" >&2; exit 2; }
+	cargo test --locked -- --ignored
+
+# mypy ignores installed packages, so that its verdict is the same with and without torch.
+lint:
+	@$(SETUP) --lint
+	cargo fmt --check
+	cargo clippy --locked --all-targets --features tch/doc-only -- -D warnings
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --no-site-packages --ignore-missing-imports scripts benches
+
+fixtures:
+	@$(SETUP) --reference
+	$(BIN)/python tests/fixtures/make_fixtures.py
+
+# Through a temporary file, so that a failure leaves the old schema.
+schema: build
+	@mkdir -p schemas
+	$(DOCSTRUCT) schema > target/recipe.json
+	mv target/recipe.json schemas/recipe.json
+
+# For example: make bench ARGS="--tokens 4096 --repeats 1"
+bench:
+	@$(SETUP) --reference
+	cargo build --locked --example time_encoder
+	$(BIN)/python benches/encode.py $(ARGS)

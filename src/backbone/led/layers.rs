@@ -1,0 +1,94 @@
+//! What LED's encoder and decoder have in common.
+
+use tch::Tensor;
+
+use super::config::Config;
+use crate::Result;
+use crate::nn::attention::Attention;
+use crate::nn::{Activation, LayerNorm, Linear, Pass, Scope, embed};
+
+pub(super) fn attention(config: &Config, heads: i64) -> Attention {
+    Attention {
+        heads,
+        scale: ((config.d_model / heads) as f64).powf(-0.5),
+        dropout: config.attention_dropout,
+    }
+}
+
+/// A map from `hidden` to `hidden`, as in all of LED's attention.
+pub(super) fn projection(scope: &Scope, name: &str, config: &Config) -> Result<Linear> {
+    Linear::load(&scope.at(name), config.d_model, config.d_model, true)
+}
+
+pub(super) struct Embeddings {
+    tokens: Tensor,
+    positions: Tensor,
+    norm: LayerNorm,
+    dropout: f64,
+}
+
+impl Embeddings {
+    pub fn load(scope: &Scope, config: &Config, shared: &Tensor, positions: i64) -> Result<Self> {
+        Ok(Self {
+            tokens: shared.shallow_clone(),
+            positions: scope.load("embed_positions.weight", &[positions, config.d_model])?,
+            norm: LayerNorm::load(&scope.at("layernorm_embedding"), config.d_model)?,
+            dropout: config.dropout,
+        })
+    }
+
+    pub fn look_up(&self, ids: &Tensor, positions: &Tensor) -> Tensor {
+        embed(&self.tokens, ids) + embed(&self.positions, positions)
+    }
+
+    pub fn normalise(&self, embeddings: &Tensor, pass: &Pass) -> Tensor {
+        pass.dropout(&self.norm.forward(embeddings), self.dropout)
+    }
+}
+
+/// Adds a sublayer's output to its input, then normalises.
+pub(super) struct Residual {
+    norm: LayerNorm,
+    dropout: f64,
+}
+
+impl Residual {
+    pub fn load(scope: &Scope, name: &str, config: &Config) -> Result<Self> {
+        Ok(Self {
+            norm: LayerNorm::load(&scope.at(name), config.d_model)?,
+            dropout: config.dropout,
+        })
+    }
+
+    pub fn forward(&self, input: &Tensor, output: &Tensor, pass: &Pass) -> Tensor {
+        self.norm.forward(&(input + pass.dropout(output, self.dropout)))
+    }
+}
+
+pub(super) struct FeedForward {
+    widen: Linear,
+    narrow: Linear,
+    activation: Activation,
+    dropout: f64,
+    residual: Residual,
+}
+
+impl FeedForward {
+    pub fn load(scope: &Scope, config: &Config, width: i64) -> Result<Self> {
+        Ok(Self {
+            widen: Linear::load(&scope.at("fc1"), config.d_model, width, true)?,
+            narrow: Linear::load(&scope.at("fc2"), width, config.d_model, true)?,
+            activation: config.activation_function,
+            dropout: config.activation_dropout,
+            residual: Residual::load(scope, "final_layer_norm", config)?,
+        })
+    }
+
+    pub fn forward(&self, states: &Tensor, pass: &Pass) -> Tensor {
+        pass.by_rows(states, |states| {
+            let wide = pass
+                .dropout(&self.activation.apply(&self.widen.forward(states, pass)), self.dropout);
+            self.residual.forward(states, &self.narrow.forward(&wide, pass), pass)
+        })
+    }
+}

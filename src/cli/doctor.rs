@@ -1,0 +1,44 @@
+use std::path::Path;
+
+use indicatif::HumanBytes;
+use tch::{Device, Kind, Tensor};
+use walkdir::WalkDir;
+
+use super::print;
+use crate::Result;
+use crate::nn::device::{self, LIBTORCH_FOLDER, LIBTORCH_VERSION};
+use crate::support::{cache, wording};
+
+pub(super) fn execute() -> Result<()> {
+    print(&format!("docstruct  {}", env!("CARGO_PKG_VERSION")))?;
+    print(&format!("libtorch   {LIBTORCH_VERSION} in {LIBTORCH_FOLDER}"))?;
+    print(&format!("device     {}", try_out(Device::Cpu)))?;
+    match device::gpus() {
+        Ok(count) => (0..count)
+            .try_for_each(|index| print(&format!("device     {}", try_out(Device::Cuda(index)))))?,
+        Err(reason) => print(&format!("cuda       none: {reason}"))?,
+    }
+    print(&format!("cache      {}; set by DOCSTRUCT_CACHE", describe_folder(&cache::root()?)))?;
+    print(&format!("hub cache  {}; set by HF_HOME", describe_folder(&hf_hub::resolve_cache_dir())))
+}
+
+fn try_out(device: Device) -> String {
+    let product = Tensor::f_ones([8, 8], (Kind::Float, device))
+        .and_then(|ones| ones.f_matmul(&ones)?.f_double_value(&[0, 0]));
+    let verdict = product
+        .map_or_else(|error| error.to_string().lines().take(1).collect(), |_| "works".to_owned());
+    format!("{}: {verdict}", device::describe(device))
+}
+
+fn describe_folder(folder: &Path) -> String {
+    let files =
+        WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    let sizes: Vec<_> =
+        files.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).collect();
+    format!(
+        "{} ({} in {})",
+        folder.display(),
+        HumanBytes(sizes.iter().sum()),
+        wording::count(sizes.len(), "file")
+    )
+}

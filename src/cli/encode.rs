@@ -1,0 +1,42 @@
+use std::path::PathBuf;
+
+use tch::Device;
+
+use super::Reading;
+use crate::model::Purpose;
+use crate::nn::{indices, weights};
+use crate::support::progress;
+use crate::{DeviceChoice, Registry, Result, Seed};
+
+#[derive(clap::Args)]
+pub(super) struct Encode {
+    #[command(flatten)]
+    reading: Reading,
+    /// The file to write: `input_ids`, `global_attention`, `hidden`, `node_spans`
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// auto, cpu, cuda or cuda:N
+    #[arg(long, default_value = "auto")]
+    device: DeviceChoice,
+}
+
+impl Encode {
+    pub fn execute(self, registry: &Registry) -> Result<()> {
+        let device = self.device.resolve()?;
+        let (document, blueprint, recipe) = self.reading.open(registry)?;
+        let input = blueprint.inputs.build(&document, self.reading.question.as_deref())?;
+        let purpose =
+            recipe.map_or(Purpose::Saved, |recipe| Purpose::Task(Seed(recipe.settings.seeds[0])));
+        let model = blueprint.build(purpose, device, registry)?;
+        blueprint.facts.conversion.iter().for_each(progress::note);
+        progress::note(&input);
+        let spans = input.nodes.iter().flat_map(|span| [span.tokens.start, span.tokens.end]);
+        let tensors = [
+            ("input_ids", indices(input.ids.iter().copied(), Device::Cpu)),
+            ("global_attention", indices(input.global_attention(), Device::Cpu)),
+            ("node_spans", indices(spans, Device::Cpu).view([input.nodes.len() as i64, 2])),
+            ("hidden", model.encode(&input)),
+        ];
+        weights::save(&self.out, &tensors.map(|(name, tensor)| (name.to_owned(), tensor)), None)
+    }
+}

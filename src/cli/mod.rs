@@ -1,0 +1,158 @@
+//! The command line. Results go to stdout and progress to stderr.
+
+mod check;
+mod components;
+mod convert;
+mod doctor;
+mod encode;
+mod inspect;
+mod run;
+mod score;
+
+use std::io::{ErrorKind, Write};
+use std::panic::{self, AssertUnwindSafe};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use anyhow::anyhow;
+use clap::Parser;
+
+use crate::document::Document;
+use crate::model::{Blueprint, is_model_folder};
+use crate::recipe::schema;
+use crate::support::error::require;
+use crate::support::{interrupt, progress};
+use crate::{BadInput, Overrides, Recipe, Registry, Result};
+
+/// Trains and scores long-document models that a TOML recipe declares
+#[derive(Parser)]
+#[command(name = "docstruct", version)]
+enum Command {
+    /// Train and score a recipe, or continue where it stopped
+    Run(run::Run),
+    /// Show recipes resolved, or every mistake in them
+    Check(check::Check),
+    /// Show the tokens that a model reads of a document
+    Inspect(inspect::Inspect),
+    /// Write a document's encoder states as safetensors
+    Encode(encode::Encode),
+    /// Read a document, and print it as ITG JSON or as an outline
+    Convert(convert::Convert),
+    /// Score a file of predictions with a data set's official metric
+    Score(score::Score),
+    /// Print the JSON Schema of recipes
+    Schema,
+    /// List the components that recipes can name, and the shipped recipes
+    Components,
+    /// Show libtorch, the devices and the caches
+    Doctor,
+}
+
+/// Runs the command in the process's arguments with the components of `registry`. The exit code
+/// is 0 on success, 2 for a wrong recipe, flag or input file, and 1 otherwise.
+pub fn main(registry: Registry) -> ExitCode {
+    let command = Command::parse();
+    let Err(error) = without_panics(|| execute(command, &registry)) else {
+        return ExitCode::SUCCESS;
+    };
+    // `docstruct … | head` is no failure.
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+        && error.chain().len() == 1
+    {
+        return ExitCode::SUCCESS;
+    }
+    progress::note(format!("error: {error:#}"));
+    ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
+}
+
+fn execute(command: Command, registry: &Registry) -> Result<()> {
+    interrupt::install()?;
+    match command {
+        Command::Run(command) => command.execute(registry),
+        Command::Check(command) => command.execute(registry),
+        Command::Inspect(command) => command.execute(registry),
+        Command::Encode(command) => command.execute(registry),
+        Command::Convert(command) => command.execute(registry),
+        Command::Score(command) => command.execute(registry),
+        Command::Schema => print_json(&schema::generate(registry)),
+        Command::Components => components::execute(registry),
+        Command::Doctor => doctor::execute(),
+    }
+}
+
+/// `tch` panics when libtorch fails, as it does without memory, and appends a C++ stack trace.
+fn without_panics(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    if std::env::var_os("RUST_BACKTRACE").is_none() {
+        panic::set_hook(Box::new(|_| {}));
+    }
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        let message = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref::<&str>().copied());
+        let message = message.unwrap_or_default();
+        let message = message.split_once("Torch(\"").map_or(message, |(_, inner)| inner);
+        let first_line = message.split("\\n").next().unwrap_or_default();
+        let remedy = if first_line.contains("memory") {
+            "set `runtime.activation_checkpointing = true`, or lower `encoder.max_tokens`"
+        } else {
+            "this is a bug in docstruct; RUST_BACKTRACE=1 shows where"
+        };
+        Err(anyhow!("{first_line}\n{remedy}"))
+    })
+}
+
+fn print(text: &str) -> Result<()> {
+    Ok(writeln!(std::io::stdout(), "{}", text.trim_end())?)
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(&serde_json::to_string_pretty(value)?)
+}
+
+/// A model and what it is to read.
+#[derive(clap::Args)]
+struct Reading {
+    /// A recipe file, the name of a shipped recipe, or the `model` folder of a run
+    #[arg(value_name = "RECIPE|MODEL")]
+    model: PathBuf,
+    /// A document
+    #[arg(value_name = "DOC")]
+    document: PathBuf,
+    /// A question to put before the document
+    #[arg(long)]
+    question: Option<String>,
+    /// Use this task's input settings
+    #[arg(long)]
+    task: Option<String>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+impl Reading {
+    /// The document, the model's blueprint, and the recipe if it is no saved model.
+    fn open(&self, registry: &Registry) -> Result<(Document, Rc<Blueprint>, Option<Recipe>)> {
+        if is_model_folder(&self.model)
+            || (self.model.is_dir() && self.model.components().count() > 1)
+        {
+            let has_no_overrides = self.overrides.profiles.is_empty()
+                && self.overrides.sets.is_empty()
+                && self.task.is_none();
+            require!(
+                has_no_overrides,
+                "`--profile`, `--set` and `--task` apply to recipes, not to a trained model"
+            );
+            return Ok((
+                registry.formats.read(&self.document)?,
+                Blueprint::of_folder(&self.model, registry)?,
+                None,
+            ));
+        }
+        let recipe = Recipe::load(&self.model, &self.overrides, registry)?;
+        let document = registry.formats.read(&self.document)?;
+        Ok((document, recipe.encoder_blueprint(self.task.as_deref(), registry)?, Some(recipe)))
+    }
+}

@@ -1,0 +1,36 @@
+use std::path::PathBuf;
+
+use super::print;
+use crate::support::wording;
+use crate::{Outcome, Overrides, Recipe, Registry, Result, RunOptions};
+
+#[derive(clap::Args)]
+pub(super) struct Run {
+    /// A recipe file, or the name of a shipped recipe
+    recipe: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    options: RunOptions,
+    /// Show the plan; download and train nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Run {
+    pub fn execute(self, registry: &Registry) -> Result<()> {
+        let recipe = Recipe::load(&self.recipe, &self.overrides, registry)?;
+        if self.dry_run {
+            return print(&crate::run::plan(&recipe, &self.options, registry)?);
+        }
+        crate::run(&recipe, &self.options, registry, |Outcome { folder, scores, protocol }| {
+            print(&format!("{}, seed {} ({protocol})", scores.task, scores.seed))?;
+            for (split, metrics) in [("dev ", &scores.dev), ("test", &scores.test)] {
+                if !metrics.is_empty() {
+                    print(&format!("  {split}  {}", wording::metrics(metrics)))?;
+                }
+            }
+            print(&format!("  in    {}", folder.display()))
+        })
+    }
+}

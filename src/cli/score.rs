@@ -1,0 +1,37 @@
+use std::path::PathBuf;
+
+use super::print_json;
+use crate::dataset::Split;
+use crate::task::ScoreRequest;
+use crate::{Registry, Result};
+
+#[derive(clap::Args)]
+pub(super) struct Score {
+    /// The task, such as `qasper`
+    task: String,
+    /// A split's file, or the data set's folder or archive
+    #[arg(long, value_name = "PATH")]
+    gold: PathBuf,
+    /// JSON lines, in the official format or from a run
+    #[arg(long, value_name = "FILE")]
+    predictions: PathBuf,
+    /// The split of a folder or archive [default: the one that the predictions are for]
+    #[arg(long, value_enum)]
+    split: Option<Split>,
+    /// QASPER: leave figures and tables out of the gold evidence, as runs do
+    #[arg(long, alias = "text_evidence_only")]
+    text_evidence_only: bool,
+}
+
+impl Score {
+    pub fn execute(self, registry: &Registry) -> Result<()> {
+        let Self { task, gold, predictions, split, text_evidence_only } = &self;
+        let request = ScoreRequest {
+            gold,
+            predictions,
+            split: *split,
+            text_evidence_only: *text_evidence_only,
+        };
+        print_json(&registry.tasks.build_default(task)?.score_file(&request)?)
+    }
+}

@@ -1,0 +1,110 @@
+//! What a model is asked, and what annotators answered.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use itertools::Itertools;
+use rayon::prelude::*;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Result;
+use crate::document::{Document, NodeId};
+use crate::support::hash;
+
+/// One question about one document.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Example {
+    /// Unique within the data set; predictions carry it.
+    pub id: String,
+    /// Shared with the other questions about it.
+    pub document: Arc<Document>,
+    /// What the model reads before the document.
+    pub question: Option<String>,
+    /// One per annotation. Each is a training example; evaluation sees them together.
+    pub references: Vec<Reference>,
+}
+
+impl Example {
+    /// An example with these parts.
+    pub fn new(
+        id: String,
+        document: Arc<Document>,
+        question: Option<String>,
+        references: Vec<Reference>,
+    ) -> Self {
+        Self { id, document, question, references }
+    }
+}
+
+/// One annotator's view of an example.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Reference {
+    /// The answers, all of which hold.
+    pub answers: Vec<Answer>,
+    /// The class, by name.
+    pub label: Option<String>,
+    /// The nodes that support the answer or label.
+    pub evidence: Vec<NodeId>,
+    details: Map<String, Value>,
+}
+
+impl Reference {
+    /// Attaches a value of a component's own type.
+    pub fn set_detail(&mut self, name: &str, detail: &impl Serialize) -> Result<()> {
+        self.details.insert(name.to_owned(), serde_json::to_value(detail)?);
+        Ok(())
+    }
+
+    /// Reads what [`Self::set_detail`] attached.
+    pub fn detail<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let value =
+            self.details.get(name).with_context(|| format!("the data set gives no `{name}`"))?;
+        Ok(T::deserialize(value)?)
+    }
+}
+
+/// An answer, with the conditions under which it holds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The answer itself.
+    pub text: String,
+    /// Empty where it always holds.
+    #[serde(default)]
+    pub conditions: Vec<String>,
+}
+
+impl Answer {
+    /// An answer without conditions.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), conditions: Vec::new() }
+    }
+}
+
+/// Each document once, in order of first use.
+pub(crate) fn documents_of(examples: &[Example]) -> Vec<&Arc<Document>> {
+    examples
+        .iter()
+        .map(|example| &example.document)
+        .unique_by(|document| Arc::as_ptr(document))
+        .collect()
+}
+
+/// A hash of all that models and metrics can see of `examples`, whichever files they came from.
+pub(crate) fn fingerprint(examples: &[Example]) -> Result<String> {
+    let of_document = |document: &Arc<Document>| {
+        let nodes = document.reading_order().iter().map(|&id| {
+            let node = document.node(id);
+            (node.id(), node.kind(), node.text(), document.depth(id))
+        });
+        hash::of_value(&nodes.collect_vec())
+    };
+    let documents: Vec<_> =
+        documents_of(examples).into_par_iter().map(of_document).collect::<Result<_>>()?;
+    let questions = examples.iter().map(|e| (&e.id, e.document.id(), &e.question, &e.references));
+    hash::of_value(&(documents, questions.collect_vec()))
+}

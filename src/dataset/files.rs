@@ -1,0 +1,77 @@
+//! Finds a data set's files by name, wherever in its folders and archives they lie.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use walkdir::WalkDir;
+
+use super::{Location, download};
+use crate::Result;
+use crate::support::error::{Blame, require};
+
+/// Deep enough for a repository's archive, such as `name-commit/annotations/splits/train.txt`.
+const MAX_DEPTH: usize = 4;
+
+/// The files under a recipe's `data.path`.
+#[derive(Debug)]
+pub struct DataFiles {
+    described: String,
+    /// Lower-case file name to each file of that name, with its depth.
+    by_name: HashMap<String, Vec<(usize, PathBuf)>>,
+}
+
+impl DataFiles {
+    pub(crate) fn gather(locations: &[Location]) -> Result<Self> {
+        let mut files = Self { described: locations.iter().join(", "), by_name: HashMap::new() };
+        for location in locations {
+            for archive in files.add(&location.fetch()?, 0)? {
+                files.add(&download::unpack(&archive)?, MAX_DEPTH)?;
+            }
+        }
+        Ok(files)
+    }
+
+    /// Lists the files under `root`, and returns the archives at its top.
+    fn add(&mut self, root: &Path, base_depth: usize) -> Result<Vec<PathBuf>> {
+        let mut archives = Vec::new();
+        let walk = WalkDir::new(root).follow_links(true).max_depth(MAX_DEPTH).sort_by_file_name();
+        let is_hidden =
+            |entry: &walkdir::DirEntry| entry.file_name().to_string_lossy().starts_with('.');
+        for entry in walk.into_iter().filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry))
+        {
+            let entry = entry.blame(root.display())?;
+            if entry.depth() <= 1 && download::is_archive(entry.path()) {
+                archives.push(entry.into_path());
+            } else if entry.file_type().is_file() {
+                let name = entry.file_name().to_string_lossy().to_lowercase();
+                self.by_name
+                    .entry(name)
+                    .or_default()
+                    .push((base_depth + entry.depth(), entry.into_path()));
+            }
+        }
+        Ok(archives)
+    }
+
+    /// The file of this name, in any letter case. Of several, the one nearest the top wins, and
+    /// one on disk before one in an archive; a tie is an error.
+    pub fn find(&self, name: &str) -> Result<Option<&Path>> {
+        let found = self.by_name.get(&name.to_lowercase()).into_iter().flatten();
+        let nearest = found.min_set_by_key(|(depth, _)| *depth);
+        require!(
+            nearest.len() <= 1,
+            "{self}: more than one `{name}`, so point at one folder: {}",
+            nearest.iter().map(|(_, path)| path.display()).join(", ")
+        );
+        Ok(nearest.first().map(|(_, path)| path.as_path()))
+    }
+}
+
+/// The locations as the recipe gives them.
+impl fmt::Display for DataFiles {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.described)
+    }
+}

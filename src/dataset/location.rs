@@ -1,0 +1,64 @@
+//! Where a recipe says that data is.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::download;
+use crate::Result;
+use crate::support::bundled;
+use crate::support::error::Blame;
+
+/// Marks, in a schema, a string that is relative to the recipe file that wrote it.
+pub(crate) const LOCATION_FORMAT: &str = "location";
+
+/// A URL, a file or a folder.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("format" = LOCATION_FORMAT))]
+pub(crate) struct Location(pub String);
+
+impl Location {
+    pub fn is_url(&self) -> bool {
+        self.0.starts_with("https://") || self.0.starts_with("http://")
+    }
+
+    pub fn needs_download(&self) -> Result<bool> {
+        Ok(self.is_url() && !download::is_cached(&self.0)?)
+    }
+
+    /// The file or folder on this machine, downloaded or extracted if need be.
+    pub fn fetch(&self) -> Result<PathBuf> {
+        if self.is_url() {
+            download::fetch(&self.0)
+        } else if let Some(path) = self.0.strip_prefix(bundled::SCHEME) {
+            bundled::extract(path)
+        } else {
+            std::fs::metadata(&self.0).blame(self)?;
+            Ok(PathBuf::from(&self.0))
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum Locations {
+    One(Location),
+    Several(#[schemars(length(min = 1))] Vec<Location>),
+}
+
+impl Locations {
+    pub fn as_slice(&self) -> &[Location] {
+        match self {
+            Self::One(location) => std::slice::from_ref(location),
+            Self::Several(locations) => locations,
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Data sets: where their files come from, and the examples that they give.
+
+mod division;
+mod download;
+mod example;
+mod files;
+mod location;
+pub(crate) mod qasper;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use example::{Answer, Example, Reference};
+pub(crate) use example::{documents_of, fingerprint};
+pub use files::DataFiles;
+pub(crate) use location::{LOCATION_FORMAT, Location, Locations};
+
+use crate::Result;
+use crate::component::{Catalog, Role, Shared, role};
+use division::{Limit, Resplit};
+
+/// Turns the files of one data set into examples.
+pub trait Dataset {
+    /// What its references hold: `answers`, `label`, `evidence`, or the name of a detail.
+    fn provides(&self) -> &[&str];
+
+    /// Reads every split that `files` holds.
+    fn load(&self, files: &DataFiles) -> Result<Data>;
+}
+role!(Dataset, "dataset");
+
+pub(crate) fn register(datasets: &mut Catalog<dyn Dataset>) -> Result<()> {
+    datasets.add::<qasper::Qasper>("qasper")
+}
+
+/// A part of a data set.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Split {
+    /// What the model learns from.
+    Train,
+    /// What picks the best checkpoint.
+    Dev,
+    /// What is reported.
+    Test,
+}
+
+impl Split {
+    /// All three, in order.
+    pub const ALL: [Self; 3] = [Self::Train, Self::Dev, Self::Test];
+}
+
+impl fmt::Display for Split {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Train => "train",
+            Self::Dev => "dev",
+            Self::Test => "test",
+        })
+    }
+}
+
+/// A loaded data set.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Data {
+    /// The examples of each split that was found.
+    pub splits: BTreeMap<Split, Vec<Example>>,
+    /// What reading matched, missed or dropped. A run records these in its manifest.
+    pub counts: IndexMap<String, usize>,
+    /// The counts in words, shown before a run starts.
+    pub notes: Vec<String>,
+}
+
+impl Data {
+    /// Adds to a named count.
+    pub fn count(&mut self, name: &str, amount: usize) {
+        *self.counts.entry(name.to_owned()).or_default() += amount;
+    }
+}
+
+/// A data set and the part of it to use.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct DataSettings {
+    /// A URL, an archive or a folder in the official layout, or a list of them.
+    pub path: Locations,
+    /// Pools all splits and divides them again, by document.
+    pub resplit: Option<Resplit>,
+    /// Keeps only the first examples: one number for every split, or a table of splits.
+    pub limit: Option<Limit>,
+}
+
+impl Shared for DataSettings {
+    const ROLE: &'static str = <dyn Dataset>::NAME;
+}
+
+impl DataSettings {
+    /// Downloads and unpacks what is needed, reads it, and applies `resplit`, then `limit`.
+    pub fn load(&self, dataset: &dyn Dataset) -> Result<Data> {
+        let mut data = dataset.load(&DataFiles::gather(self.path.as_slice())?)?;
+        if let Some(resplit) = &self.resplit {
+            data.splits = resplit.apply(data.splits)?;
+        }
+        if let Some(limit) = &self.limit {
+            limit.apply(&mut data.splits);
+        }
+        data.splits.retain(|_, examples| !examples.is_empty());
+        Ok(data)
+    }
+}

@@ -1,0 +1,63 @@
+//! Builds a document node by node, for formats and data sets.
+
+use petgraph::graph::NodeIndex;
+use serde_json::{Map, Value, json};
+
+use super::{Document, Edge, Graph, NEXT_EDGE, Node, NodeId, PARENT_EDGE, kind};
+use crate::Result;
+
+/// Takes nodes in reading order and numbers them `<id>_0`, `<id>_1` and so on.
+#[derive(Debug)]
+pub struct DocumentBuilder {
+    id: String,
+    graph: Graph,
+}
+
+impl DocumentBuilder {
+    /// Starts a document whose root holds `title`.
+    pub fn new(id: &str, title: &str) -> Self {
+        let mut builder = Self { id: id.to_owned(), graph: Graph::default() };
+        builder.add_node(kind::ARTICLE_TITLE, title);
+        builder
+    }
+
+    /// The node that holds the title.
+    pub fn root(&self) -> NodeId {
+        NodeId(0)
+    }
+
+    /// Appends a node as the last child of `parent`.
+    pub fn push(&mut self, parent: NodeId, kind: &str, text: &str) -> NodeId {
+        let node = self.add_node(kind, text);
+        for (source, kind) in [(parent.0, PARENT_EDGE), (node.index() - 1, NEXT_EDGE)] {
+            self.graph.add_edge(
+                NodeIndex::new(source),
+                node,
+                Edge { kind: kind.to_owned(), rest: no_meta() },
+            );
+        }
+        NodeId(node.index())
+    }
+
+    /// The finished document.
+    pub fn finish(self) -> Result<Document> {
+        let meta = json!({ "ix_counter": self.graph.node_count() });
+        let rest =
+            Map::from_iter([("prefix".to_owned(), self.id.into()), ("meta".to_owned(), meta)]);
+        Document::new(self.graph, rest)
+    }
+
+    fn add_node(&mut self, kind: &str, text: &str) -> NodeIndex<usize> {
+        self.graph.add_node(Node {
+            ix: format!("{}_{}", self.id, self.graph.node_count()),
+            content: text.to_owned(),
+            ntype: kind.to_owned(),
+            rest: no_meta(),
+            is_span: false,
+        })
+    }
+}
+
+fn no_meta() -> Map<String, Value> {
+    Map::from_iter([("meta".to_owned(), Value::Null)])
+}

@@ -1,0 +1,167 @@
+//! Documents as intertextual graphs (ITG): typed nodes, parent edges and a reading order.
+
+mod builder;
+pub(crate) mod formats;
+mod tree;
+
+use petgraph::graph::{DiGraph, NodeIndex};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use builder::DocumentBuilder;
+pub use formats::Format;
+
+use crate::Result;
+use tree::Tree;
+
+/// The node types of the structure paper.
+pub mod kind {
+    /// The root, whose text is the document's title.
+    pub const ARTICLE_TITLE: &str = "article-title";
+    /// The heading of the abstract.
+    pub const ABSTRACT: &str = "abstract";
+    /// Any other heading. It is the parent of its section's content.
+    pub const TITLE: &str = "title";
+    /// A paragraph.
+    pub const PARAGRAPH: &str = "p";
+}
+
+/// Names a node within its document.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct NodeId(usize);
+
+/// A heading, a paragraph or another piece of a document.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Node {
+    ix: String,
+    content: String,
+    ntype: String,
+    /// Every other key of the file, so that writing it back loses nothing.
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+    /// Whether this is one of the file's `span_nodes`: a stretch of another node's text.
+    #[serde(skip)]
+    is_span: bool,
+}
+
+impl Node {
+    /// The id under which files and predictions know the node.
+    pub fn id(&self) -> &str {
+        &self.ix
+    }
+
+    /// The node's type, such as those in [`kind`].
+    pub fn kind(&self) -> &str {
+        &self.ntype
+    }
+
+    /// The text without outer white space.
+    pub fn text(&self) -> &str {
+        self.content.trim()
+    }
+
+    /// An entry of the node's free `meta` object.
+    pub fn meta(&self, key: &str) -> Option<&Value> {
+        self.rest.get("meta")?.get(key)
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Edge {
+    kind: String,
+    rest: Map<String, Value>,
+}
+
+const PARENT_EDGE: &str = "parent";
+const NEXT_EDGE: &str = "next";
+
+type Graph = DiGraph<Node, Edge, usize>;
+
+/// An immutable document, shared by the questions about it.
+#[derive(Debug, Clone)]
+pub struct Document {
+    graph: Graph,
+    tree: Tree,
+    /// `prefix`, `meta` and every other top-level key of the file.
+    rest: Map<String, Value>,
+}
+
+impl Document {
+    fn new(graph: Graph, rest: Map<String, Value>) -> Result<Self> {
+        Ok(Self { tree: Tree::of(&graph)?, graph, rest })
+    }
+
+    /// The document's id: its ITG `prefix`, or else its root's id.
+    pub fn id(&self) -> &str {
+        let prefix = self.rest.get("prefix").and_then(Value::as_str);
+        prefix.unwrap_or_else(|| self.node(self.root()).id())
+    }
+
+    /// An entry of the document's free `meta` object.
+    pub fn meta(&self, key: &str) -> Option<&Value> {
+        self.rest.get("meta")?.get(key)
+    }
+
+    /// The first node, and the ancestor of all others.
+    pub fn root(&self) -> NodeId {
+        self.tree.order[0]
+    }
+
+    /// The nodes of the tree in reading order. References and spans are outside it.
+    pub fn reading_order(&self) -> &[NodeId] {
+        &self.tree.order
+    }
+
+    /// The node with this id.
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.graph[NodeIndex::new(id.0)]
+    }
+
+    /// `None` for the root.
+    pub fn parent(&self, id: NodeId) -> Option<NodeId> {
+        self.tree.parents[id.0]
+    }
+
+    /// In reading order.
+    pub fn children(&self, id: NodeId) -> &[NodeId] {
+        &self.tree.children[id.0]
+    }
+
+    /// The number of nodes from the root to this one: the root has depth 1.
+    pub fn depth(&self, id: NodeId) -> usize {
+        self.tree.depths[id.0]
+    }
+
+    /// From the parent up to the root.
+    pub fn ancestors(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        std::iter::successors(self.parent(id), |&node| self.parent(node))
+    }
+
+    /// The headings above a node, outermost first, without the document's title.
+    pub fn heading_path(&self, id: NodeId) -> Vec<&str> {
+        let headings = self.ancestors(id).filter(|&node| node != self.root());
+        let mut path: Vec<_> = headings.map(|node| self.node(node).text()).collect();
+        path.reverse();
+        path
+    }
+
+    /// One indented line per node, with its type and the start of its text.
+    pub fn outline(&self) -> String {
+        const SHOWN_CHARACTERS: usize = 80;
+        let line = |&id: &NodeId| {
+            let node = self.node(id);
+            let text = node.text().split_whitespace().collect::<Vec<_>>().join(" ");
+            let text = match text.char_indices().nth(SHOWN_CHARACTERS) {
+                Some((end, _)) if node.kind() != kind::TITLE && id != self.root() => {
+                    format!("{}…", &text[..end])
+                }
+                _ => text,
+            };
+            format!("{}[{}] {text}", "  ".repeat(self.depth(id) - 1), node.kind())
+                .trim_end()
+                .to_owned()
+                + "\n"
+        };
+        self.reading_order().iter().map(line).collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! Heads: the last layers of a model, each giving one output of a task.
+
+mod generator;
+mod node_classifier;
+
+use anyhow::Context;
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tch::Tensor;
+
+use crate::Result;
+use crate::backbone::{Decoder, Facts};
+use crate::component::{Catalog, Role, Shared, role};
+use crate::document::Document;
+use crate::input::{ModelInput, Vocabulary};
+use crate::nn::{Pass, Scope};
+use crate::prediction::{Output, OutputKind, Target};
+
+/// The name of the encoder's output, a state per token.
+pub const TOKENS: &str = "tokens";
+/// The head that also pre-trains.
+pub(crate) const GENERATOR: &str = "generator";
+
+/// A kind of head, as a recipe chooses and configures it.
+pub trait Head {
+    /// Whether it can predict this kind of output.
+    fn gives(&self, kind: &OutputKind) -> bool;
+
+    /// The names of the states that it reads from [`Encoded`].
+    fn reads(&self) -> Vec<String> {
+        vec![TOKENS.to_owned()]
+    }
+
+    /// Whether it runs this backbone's decoder. One that no head needs is not loaded.
+    fn needs_decoder(&self, _backbone: &Facts) -> bool {
+        false
+    }
+
+    /// Creates its layers, with parameters under `scope`.
+    fn build(
+        &self,
+        scope: &Scope,
+        backbone: &Facts,
+        kind: &OutputKind,
+    ) -> Result<Box<dyn HeadNetwork>>;
+}
+role!(Head, "head");
+
+pub(crate) fn register(heads: &mut Catalog<dyn Head>) -> Result<()> {
+    heads.add::<generator::Generator>(GENERATOR)?;
+    heads.add::<node_classifier::NodeClassifier>("node-classifier")
+}
+
+/// What predicts one output of the task.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct HeadSettings {
+    /// Multiplies this head's loss in the sum over heads.
+    #[schemars(range(min = 0))]
+    pub weight: f64,
+}
+
+impl Default for HeadSettings {
+    fn default() -> Self {
+        Self { weight: 1.0 }
+    }
+}
+
+impl Shared for HeadSettings {
+    const ROLE: &'static str = <dyn Head>::NAME;
+}
+
+/// A head with its weights.
+pub trait HeadNetwork {
+    /// The mean loss on one example, or `None` if the example gives it nothing to learn.
+    fn loss(&self, context: &HeadContext, target: &Target) -> Result<Option<Tensor>>;
+
+    /// Its output for one example.
+    fn predict(&self, context: &HeadContext) -> Result<Output>;
+}
+
+/// The named states of one example.
+pub struct Encoded {
+    states: IndexMap<String, Tensor>,
+}
+
+impl Encoded {
+    pub(crate) fn new(tokens: Tensor) -> Self {
+        Self { states: IndexMap::from([(TOKENS.to_owned(), tokens)]) }
+    }
+
+    /// A state as fp32 `[rows, hidden]`; [`TOKENS`] has a row per token.
+    pub fn get(&self, name: &str) -> Result<&Tensor> {
+        self.states.get(name).with_context(|| format!("the model has no state `{name}`"))
+    }
+}
+
+/// All that a head may look at.
+#[non_exhaustive]
+pub struct HeadContext<'a> {
+    /// The document.
+    pub document: &'a Document,
+    /// Its tokens, and where its nodes lie among them.
+    pub input: &'a ModelInput,
+    /// Its states.
+    pub encoded: &'a Encoded,
+    /// The model's tokenizer.
+    pub vocabulary: &'a Vocabulary,
+    /// The precision and dropout of this pass.
+    pub pass: &'a Pass,
+    pub(crate) decoder: Option<&'a dyn Decoder>,
+}
+
+impl HeadContext<'_> {
+    /// The decoder, for a head that said it [needs](Head::needs_decoder) it.
+    pub fn decoder(&self) -> Result<&dyn Decoder> {
+        self.decoder.context("no head asked for the decoder")
+    }
+}

@@ -1,0 +1,106 @@
+use anyhow::bail;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tch::{Kind, Reduction, Tensor};
+
+use super::{Head, HeadContext, HeadNetwork, TOKENS};
+use crate::Result;
+use crate::backbone::Facts;
+use crate::nn::{Linear, Scope, indices};
+use crate::prediction::{Output, OutputKind, Target};
+
+/// Decides for each evidence candidate, from the state of its first token, whether to select it.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct NodeClassifier {
+    /// The loss weights of other nodes and of evidence, or "balanced". Unset, both count the same.
+    class_weights: Option<ClassWeights>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum ClassWeights {
+    Fixed([Weight; 2]),
+    Rule(Rule),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+struct Weight(#[schemars(extend("exclusiveMinimum" = 0))] f64);
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Rule {
+    /// In each example, a class weighs one more than the other class has nodes.
+    Balanced,
+}
+
+impl Head for NodeClassifier {
+    fn gives(&self, kind: &OutputKind) -> bool {
+        *kind == OutputKind::Nodes
+    }
+
+    fn build(
+        &self,
+        scope: &Scope,
+        backbone: &Facts,
+        _: &OutputKind,
+    ) -> Result<Box<dyn HeadNetwork>> {
+        Ok(Box::new(Network {
+            linear: Linear::new(scope, backbone.hidden, 2)?,
+            class_weights: self.class_weights,
+        }))
+    }
+}
+
+struct Network {
+    linear: Linear,
+    class_weights: Option<ClassWeights>,
+}
+
+impl Network {
+    /// `[candidates, 2]`: not evidence, evidence.
+    fn logits(&self, context: &HeadContext) -> Result<Tensor> {
+        let states = context.encoded.get(TOKENS)?;
+        let anchors =
+            indices(context.input.candidates().map(|span| span.tokens.start), states.device());
+        Ok(self
+            .linear
+            .forward(&states.index_select(0, &anchors), context.pass)
+            .to_kind(Kind::Float))
+    }
+}
+
+impl HeadNetwork for Network {
+    fn loss(&self, context: &HeadContext, target: &Target) -> Result<Option<Tensor>> {
+        let Target::Nodes(evidence) = target else {
+            bail!("a node classifier cannot learn {target:?}")
+        };
+        let labels: Vec<bool> =
+            context.input.candidates().map(|span| evidence.contains(&span.node)).collect();
+        if labels.is_empty() {
+            return Ok(None);
+        }
+        let logits = self.logits(context)?;
+        let weights = self.class_weights.map(|weights| match weights {
+            ClassWeights::Fixed(weights) => weights.map(|Weight(weight)| weight as f32),
+            ClassWeights::Rule(Rule::Balanced) => [true, false]
+                .map(|other| labels.iter().filter(|&&label| label == other).count() as f32 + 1.0),
+        });
+        let weights =
+            weights.map(|weights| Tensor::from_slice(&weights).to_device(logits.device()));
+        Ok(Some(logits.cross_entropy_loss(
+            &indices(labels, logits.device()),
+            weights,
+            Reduction::Mean,
+            -100,
+            0.0,
+        )))
+    }
+
+    fn predict(&self, context: &HeadContext) -> Result<Output> {
+        let probabilities = Vec::<f64>::try_from(
+            self.logits(context)?.softmax(1, Kind::Float).select(1, 1).contiguous(),
+        )?;
+        let scored = context.input.candidates().map(|span| span.node).zip(probabilities);
+        Ok(Output::Nodes(scored.filter(|&(_, probability)| probability > 0.5).collect()))
+    }
+}

@@ -1,0 +1,164 @@
+//! T5-style span corruption, the pre-training objective.
+
+use rand::seq::{IndexedRandom, index};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{ModelInput, Segment};
+use crate::Seed;
+
+/// Which tokens pre-training hides.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Noise {
+    /// The share of tokens that are hidden.
+    #[schemars(range(max = 0.5), extend("exclusiveMinimum" = 0))]
+    density: f64,
+    /// The mean length of a hidden span; each input draws one of these.
+    #[schemars(length(min = 1), inner(range(min = 1)))]
+    mean_spans: Vec<usize>,
+}
+
+impl Default for Noise {
+    fn default() -> Self {
+        Self { density: 0.03, mean_spans: vec![4, 8, 12] }
+    }
+}
+
+fn round(value: f64) -> usize {
+    value.round_ties_even() as usize
+}
+
+impl Noise {
+    /// How many of `maskable` tokens are hidden, and in how many spans.
+    fn amounts(&self, maskable: usize, mean_span: usize) -> (usize, usize) {
+        let hidden = round(self.density * maskable as f64).clamp(1, maskable - 1);
+        (hidden, round(hidden as f64 / mean_span as f64).clamp(1, maskable - hidden))
+    }
+
+    fn largest_amounts(&self, max_tokens: usize) -> (usize, usize) {
+        self.amounts(max_tokens, self.mean_spans.iter().copied().min().unwrap_or(1))
+    }
+
+    /// The number of sentinel tokens: the authors' count, or more if short spans need more.
+    pub fn sentinels(&self, max_tokens: usize) -> usize {
+        let (hidden, spans) = self.largest_amounts(max_tokens);
+        spans.max(2 * round(hidden as f64 / 5.0))
+    }
+
+    /// The most tokens that a target for an input of this length has.
+    pub fn longest_target(&self, tokens: usize) -> usize {
+        let (hidden, spans) = self.largest_amounts(tokens);
+        hidden + spans + 1
+    }
+
+    /// Whether the input has a token to keep and one to hide before its end token.
+    pub fn fits(input: &ModelInput) -> bool {
+        input.ids.len() >= 3
+    }
+
+    /// Replaces spans by sentinels, and returns that input and the target: each sentinel, then its
+    /// span, and last the end token. The first token and the end token are never hidden.
+    pub fn corrupt(
+        &self,
+        input: &ModelInput,
+        first_sentinel: u32,
+        seed: Seed,
+    ) -> (ModelInput, Vec<u32>) {
+        let mut rng = seed.rng();
+        let maskable = input.ids.len() - 1;
+        let (hidden, spans) =
+            self.amounts(maskable, self.mean_spans.choose(&mut rng).copied().unwrap_or(1));
+        let mut partition = |total: usize| {
+            let mut ends: Vec<_> =
+                index::sample(&mut rng, total - 1, spans - 1).iter().map(|cut| cut + 1).collect();
+            ends.extend([0, total]);
+            ends.sort_unstable();
+            ends.windows(2).map(|pair| pair[1] - pair[0]).collect::<Vec<_>>()
+        };
+        let lengths = partition(maskable - hidden).into_iter().zip(partition(hidden));
+
+        let mut corrupted =
+            ModelInput { signals: vec![Vec::new(); input.signals.len()], ..ModelInput::default() };
+        let (mut target, mut position) = (Vec::new(), 0);
+        let mut append = |kept: std::ops::Range<usize>, unlabelled: u32| {
+            corrupted.ids.extend(&input.ids[kept.clone()]);
+            corrupted.ids.push(unlabelled);
+            for (rows, original) in corrupted.signals.iter_mut().zip(&input.signals) {
+                rows.extend(&original[kept.clone()]);
+                rows.push(0);
+            }
+        };
+        for (sentinel, (kept, span)) in (first_sentinel..).zip(lengths) {
+            append(position..position + kept, sentinel);
+            target.push(sentinel);
+            target.extend(&input.ids[position + kept..][..span]);
+            position += kept + span;
+        }
+        let end = input.ids[maskable];
+        append(position..position, end);
+        target.push(end);
+        corrupted.segments = vec![Segment { tokens: corrupted.ids.len(), ..input.segments[0] }];
+        (corrupted, target)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const SENTINEL: u32 = 1_000_000;
+
+    fn input(tokens: usize) -> ModelInput {
+        ModelInput {
+            ids: (0..tokens as u32).collect(),
+            signals: vec![(1..tokens as u32).chain([0]).collect()],
+            segments: vec![Segment { tokens, globals: 1 }],
+            ..ModelInput::default()
+        }
+    }
+
+    #[test]
+    fn sentinel_counts_are_the_authors() {
+        assert_eq!([16384, 8192].map(|tokens| Noise::default().sentinels(tokens)), [196, 98]);
+    }
+
+    #[test]
+    fn three_percent_are_hidden_in_spans_of_each_mean_length() {
+        let spans = (0..30).map(|seed| {
+            let (_, target) = Noise::default().corrupt(&input(1001), SENTINEL, Seed(seed));
+            let spans = target.iter().filter(|&&id| id >= SENTINEL).count();
+            assert_eq!(target.len() - spans - 1, 30);
+            spans
+        });
+        // 30/4, 30/8 and 30/12, with halves rounded to even.
+        assert_eq!(spans.collect::<std::collections::BTreeSet<_>>(), [2, 4, 8].into());
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded_cases(200))]
+
+        #[test]
+        fn the_target_restores_the_input(tokens in 3usize..3000, density in 0.01..0.5, mean in 1usize..13, seed: u64) {
+            let (noise, original) = (Noise { density, mean_spans: vec![mean] }, input(tokens));
+            let (corrupted, target) = noise.corrupt(&original, SENTINEL, Seed(seed));
+            let mut spans = target[..target.len() - 1].split(|&id| id >= SENTINEL).skip(1);
+            let mut restored: Vec<u32> = Vec::new();
+            for (&id, &row) in corrupted.ids.iter().zip(&corrupted.signals[0]) {
+                if id >= SENTINEL {
+                    let span = spans.next().unwrap();
+                    prop_assert!(row == 0 && !span.is_empty() && ((id - SENTINEL) as usize) < noise.sentinels(tokens));
+                    restored.extend(span);
+                } else {
+                    prop_assert_eq!(row, original.signals[0][id as usize]);
+                    restored.push(id);
+                }
+            }
+            prop_assert_eq!(&restored, &original.ids);
+            prop_assert_eq!((corrupted.ids[0], corrupted.ids.last()), (0, original.ids.last()));
+            prop_assert!(target.len() <= noise.longest_target(tokens));
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! A model input spelled out, for people and for scripts.
+
+use std::fmt;
+use std::ops::Range;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::{InputBuilder, ModelInput};
+use crate::document::Document;
+use crate::support::wording::count;
+
+pub(crate) struct Inspection<'a> {
+    pub builder: &'a InputBuilder,
+    pub document: &'a Document,
+    pub input: &'a ModelInput,
+}
+
+impl Inspection<'_> {
+    fn tokens(&self, range: Range<usize>) -> Vec<String> {
+        self.input.ids[range]
+            .iter()
+            .map(|&id| self.builder.vocabulary().token(id).unwrap_or_default())
+            .collect()
+    }
+
+    fn signals(&self) -> impl Iterator<Item = (&str, &Vec<u32>)> {
+        self.builder.tables().map(|(name, _)| name).zip(&self.input.signals)
+    }
+
+    pub fn to_json(&self) -> Value {
+        let input = self.input;
+        let nodes = input.nodes.iter().map(|span| {
+            let node = self.document.node(span.node);
+            json!({
+                "node": node.id(), "type": node.kind(), "depth": self.document.depth(span.node),
+                "start": span.tokens.start, "end": span.tokens.end, "candidate": span.is_candidate,
+            })
+        });
+        json!({
+            "input_ids": input.ids,
+            "tokens": self.tokens(0..input.ids.len()),
+            "global_attention": input.global_attention().into_iter().map(u8::from).collect_vec(),
+            "emb": self.signals().collect::<IndexMap<_, _>>(),
+            "nodes": nodes.collect_vec(),
+            "cut": input.cut,
+        })
+    }
+}
+
+/// A line per node: its first position, type, `emb` ids and tokens.
+impl fmt::Display for Inspection<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let input = self.input;
+        let end = input.ids.len() - 1;
+        let opening = 0..input.nodes.first().map_or(end, |span| span.tokens.start);
+        let nodes = input.nodes.iter().map(|span| {
+            let mark = if span.is_candidate { "*" } else { "" };
+            (format!("{}{mark}", self.document.node(span.node).kind()), span.tokens.clone())
+        });
+        let rows =
+            itertools::chain!([(String::new(), opening)], nodes, [(String::new(), end..end + 1)]);
+        for (label, range) in rows.filter(|(_, range)| !range.is_empty()) {
+            let ids =
+                self.signals().map(|(name, ids)| format!("{name}={} ", ids[range.start])).join("");
+            writeln!(
+                formatter,
+                "{:>5} {label:<14} {ids}{}",
+                range.start,
+                self.tokens(range.clone()).join(" ")
+            )?;
+        }
+        write!(formatter, "{input}; * may be evidence")
+    }
+}
+
+/// The input's size, and what was cut off.
+impl fmt::Display for ModelInput {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let globals: usize = self.segments.iter().map(|segment| segment.globals).sum();
+        write!(
+            formatter,
+            "{} ({globals} global) in {}; ",
+            count(self.ids.len(), "token"),
+            count(self.nodes.len(), "node")
+        )?;
+        match self.cut.tokens {
+            0 => write!(formatter, "nothing cut off"),
+            tokens => write!(
+                formatter,
+                "{} of {} cut off",
+                count(tokens, "token"),
+                count(self.cut.nodes, "node")
+            ),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! From documents to token ids. Nothing here touches a tensor.
+
+mod builder;
+pub(crate) mod denoising;
+mod inspection;
+mod settings;
+pub(crate) mod signal;
+mod vocabulary;
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use builder::{InputBuilder, Inputs};
+pub(crate) use inspection::Inspection;
+pub(crate) use settings::Infusion;
+pub use settings::InputSettings;
+pub use signal::Signal;
+pub(crate) use vocabulary::TOKENIZER_FILE;
+pub use vocabulary::{SpecialTokens, Vocabulary};
+
+use crate::document::NodeId;
+
+/// One example as the encoder reads it.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ModelInput {
+    /// Token ids, all segments end to end.
+    pub ids: Vec<u32>,
+    /// Stretches of `ids` that are encoded apart from each other.
+    pub segments: Vec<Segment>,
+    /// The question's tokens.
+    pub question: Option<Range<usize>>,
+    /// The nodes that have tokens here, in reading order.
+    pub nodes: Vec<NodeSpan>,
+    /// For each `emb` signal, an id per token. Id 0 marks tokens that the signal says nothing of.
+    pub signals: Vec<Vec<u32>>,
+    /// What did not fit.
+    pub cut: Cut,
+}
+
+impl ModelInput {
+    /// The nodes that may be evidence.
+    pub fn candidates(&self) -> impl Iterator<Item = &NodeSpan> {
+        self.nodes.iter().filter(|span| span.is_candidate)
+    }
+
+    /// For each token, whether it has global attention.
+    pub fn global_attention(&self) -> Vec<bool> {
+        let flags =
+            |segment: Segment| (0..segment.tokens).map(move |index| index < segment.globals);
+        self.segments.iter().copied().flat_map(flags).collect()
+    }
+}
+
+/// A stretch of tokens that attend only to each other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Segment {
+    /// Its length.
+    pub tokens: usize,
+    /// How many of its first tokens attend to all others, in encoders that have such tokens.
+    pub globals: usize,
+}
+
+/// Where a node lies in the input.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NodeSpan {
+    /// The node.
+    pub node: NodeId,
+    /// Its tokens, structural ones first. Never empty; the first is the node's anchor.
+    pub tokens: Range<usize>,
+    /// Whether it may be evidence.
+    pub is_candidate: bool,
+}
+
+/// What the token limit took from the end of a document.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cut {
+    /// Tokens left out.
+    pub tokens: usize,
+    /// Nodes left out wholly or in part.
+    pub nodes: usize,
+}

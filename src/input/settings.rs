@@ -1,0 +1,74 @@
+//! The `[input]` and `[infusion]` tables of a recipe.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::signal::SignalSettings;
+use crate::component::Choice;
+use crate::document::{Node, kind};
+
+/// Which parts of a document reach the model.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct InputSettings {
+    /// What the encoder reads in one piece.
+    pub(crate) scope: Scope,
+    /// The node types that reach the model, each with a type id of its own.
+    #[schemars(length(min = 1), extend("uniqueItems" = true))]
+    pub(crate) node_types: Vec<String>,
+    /// Further types that reach the model and count as one of `node_types`, as in `list = "p"`.
+    pub(crate) aliases: IndexMap<String, String>,
+    /// The node types that may be evidence. An alias may be if the type that it counts as may.
+    pub(crate) evidence: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Scope {
+    /// The question and the whole document.
+    Document,
+}
+
+impl Default for InputSettings {
+    fn default() -> Self {
+        Self {
+            scope: Scope::Document,
+            node_types: [kind::ARTICLE_TITLE, kind::ABSTRACT, kind::TITLE, kind::PARAGRAPH]
+                .map(String::from)
+                .into(),
+            aliases: IndexMap::new(),
+            evidence: vec![kind::PARAGRAPH.to_owned()],
+        }
+    }
+}
+
+impl InputSettings {
+    /// The node types that have an id of their own.
+    pub fn node_types(&self) -> &[String] {
+        &self.node_types
+    }
+
+    /// The index of the node's type in [`Self::node_types`], or `None` if it does not reach the model.
+    pub fn type_of(&self, node: &Node) -> Option<usize> {
+        let kind = self.aliases.get(node.kind()).map_or(node.kind(), String::as_str);
+        self.node_types.iter().position(|name| name == kind)
+    }
+
+    /// Whether the node may be evidence.
+    pub fn is_candidate(&self, node: &Node) -> bool {
+        self.type_of(node).is_some_and(|index| {
+            self.evidence.iter().any(|name| name == node.kind() || *name == self.node_types[index])
+        })
+    }
+}
+
+/// How the document's structure gets into the model: signals, by pathway.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Infusion {
+    /// Signals added as a learned vector to each token of a node.
+    pub emb: Vec<Choice<SignalSettings>>,
+    /// Signals put as a token before each node.
+    pub tok: Vec<Choice<SignalSettings>>,
+}

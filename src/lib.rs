@@ -1,0 +1,52 @@
+//! Long-document models that read a document as a tree, declared by a TOML [`Recipe`].
+//!
+//! [`run()`] trains and scores a recipe, and [`Model`] applies the result. What a recipe can name
+//! is in the [`Registry`]; [`plugin`] has what is needed to add to it.
+#![warn(missing_docs)]
+
+mod backbone;
+pub mod cli;
+mod component;
+mod dataset;
+pub mod document;
+mod head;
+mod input;
+mod model;
+mod nn;
+mod prediction;
+mod recipe;
+mod registry;
+mod run;
+mod support;
+mod task;
+#[cfg(test)]
+mod testing;
+mod train;
+
+pub use input::{Cut, ModelInput, NodeSpan, Segment};
+pub use model::Model;
+pub use nn::device::DeviceChoice;
+pub use prediction::{Output, Prediction};
+pub use recipe::{Overrides, Recipe};
+pub use registry::Registry;
+pub use run::{Outcome, RunOptions, Scores, run};
+pub use support::error::{BadInput, Result};
+pub use task::Metrics;
+pub use tch;
+
+pub(crate) use support::seed::Seed;
+
+/// The traits of each role, and the types in their signatures.
+pub mod plugin {
+    pub use crate::backbone::{
+        Architecture, Backbone, Checkpoint, CheckpointName, Decoder, Decoding, Encoder,
+        EncoderInput, EncoderNetwork, Facts,
+    };
+    pub use crate::component::{Catalog, PlayedBy, Role};
+    pub use crate::dataset::{Answer, Data, DataFiles, Dataset, Example, Reference, Split};
+    pub use crate::head::{Encoded, Head, HeadContext, HeadNetwork, TOKENS};
+    pub use crate::input::{InputSettings, Signal, SpecialTokens, Vocabulary};
+    pub use crate::nn::{Init, Linear, Pass, Scope, Weights};
+    pub use crate::prediction::{OutputKind, Target, Targets};
+    pub use crate::task::{Evidence, Outputs, Record, ScoreRequest, Task};
+}

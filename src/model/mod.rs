@@ -1,0 +1,151 @@
+//! A whole model: inputs, backbone, infusion tables and heads.
+
+mod blueprint;
+mod folder;
+#[cfg(test)]
+mod tests;
+
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use tch::{Device, Tensor};
+
+pub(crate) use blueprint::{Blueprint, HeadSpec, ModelSpec, Purpose};
+pub(crate) use folder::is_model_folder;
+
+use crate::backbone::{Backbone, EncoderInput};
+use crate::document::Document;
+use crate::head::{Encoded, HeadContext, HeadNetwork};
+use crate::input::ModelInput;
+use crate::nn::{Parameters, Pass, embed, indices};
+use crate::prediction::{Prediction, Targets};
+use crate::{Result, Seed};
+
+/// Starts the names of heads' parameters.
+pub(crate) const HEADS_PREFIX: &str = "heads";
+
+/// A model with its weights on a device.
+pub struct Model {
+    blueprint: Rc<Blueprint>,
+    device: Device,
+    parameters: Parameters,
+    /// The tensors that the checkpoint did not hold.
+    new_tensors: Vec<String>,
+    backbone: Backbone,
+    /// `[labels + 1, hidden]` for each `emb` signal.
+    tables: Vec<Tensor>,
+    /// With the weight of each loss.
+    heads: IndexMap<String, (f64, Box<dyn HeadNetwork>)>,
+}
+
+/// One training example.
+pub(crate) struct Lesson<'a> {
+    pub document: &'a Document,
+    pub input: ModelInput,
+    pub targets: Targets,
+}
+
+impl Model {
+    /// What the model reads of a document and an optional question.
+    pub fn input(&self, document: &Document, question: Option<&str>) -> Result<ModelInput> {
+        self.blueprint.inputs.build(document, question)
+    }
+
+    /// The encoder's output, fp32 `[tokens, hidden]`.
+    pub fn encode(&self, input: &ModelInput) -> Tensor {
+        tch::no_grad(|| self.token_states(input, &self.evaluation()))
+    }
+
+    /// Each head's output.
+    pub fn predict(&self, document: &Document, input: &ModelInput) -> Result<Prediction> {
+        let _no_gradients = tch::no_grad_guard();
+        self.with_context(document, input, &self.evaluation(), |context| {
+            self.heads
+                .iter()
+                .map(|(name, (_, head))| Ok((name.clone(), head.predict(context)?)))
+                .collect()
+        })
+    }
+
+    /// The loss without dropout.
+    pub(crate) fn loss(&self, lesson: &Lesson) -> Result<f64> {
+        let loss = tch::no_grad(|| self.weighted_loss(lesson, &self.evaluation()))?;
+        Ok(loss.map_or(0.0, |loss| loss.double_value(&[])))
+    }
+
+    /// Adds `share` of the lesson's gradients to the parameters', and returns that share of its
+    /// loss as a tensor, so that a GPU need not be waited for.
+    pub(crate) fn learn(
+        &self,
+        lesson: &Lesson,
+        share: f64,
+        seed: Seed,
+        checkpointing: bool,
+    ) -> Result<Option<Tensor>> {
+        let pass = Pass::training(self.blueprint.spec.precision, seed, checkpointing);
+        let Some(loss) = self.weighted_loss(lesson, &pass)?.map(|loss| loss * share) else {
+            return Ok(None);
+        };
+        let value = loss.detach();
+        pass.backward(loss);
+        Ok(Some(value))
+    }
+
+    pub(crate) fn parameters(&self) -> &Parameters {
+        &self.parameters
+    }
+
+    pub(crate) fn new_tensors(&self) -> &[String] {
+        &self.new_tensors
+    }
+
+    fn evaluation(&self) -> Pass {
+        Pass::evaluation(self.blueprint.spec.precision)
+    }
+
+    fn layer_states(&self, input: &ModelInput, every_layer: bool, pass: &Pass) -> Vec<Tensor> {
+        let on_device = |ids: &[u32]| indices(ids.iter().copied(), self.device);
+        let vectors = self
+            .tables
+            .iter()
+            .zip(&input.signals)
+            .map(|(table, rows)| embed(table, &on_device(rows)));
+        let structure = vectors.reduce(|sum, vectors| sum + vectors);
+        let input = EncoderInput {
+            ids: on_device(&input.ids),
+            structure,
+            segments: &input.segments,
+            every_layer,
+        };
+        self.backbone.encoder.encode(&input, pass)
+    }
+
+    fn token_states(&self, input: &ModelInput, pass: &Pass) -> Tensor {
+        self.layer_states(input, false, pass).pop().expect("an encoder has a layer")
+    }
+
+    fn with_context<T>(
+        &self,
+        document: &Document,
+        input: &ModelInput,
+        pass: &Pass,
+        work: impl FnOnce(&HeadContext) -> T,
+    ) -> T {
+        let encoded = &Encoded::new(pass.share(self.token_states(input, pass)));
+        let (vocabulary, decoder) =
+            (self.blueprint.inputs.vocabulary(), self.backbone.decoder.as_deref());
+        work(&HeadContext { document, input, encoded, vocabulary, pass, decoder })
+    }
+
+    fn weighted_loss(&self, lesson: &Lesson, pass: &Pass) -> Result<Option<Tensor>> {
+        self.with_context(lesson.document, &lesson.input, pass, |context| {
+            let mut losses = Vec::new();
+            for (name, (weight, head)) in &self.heads {
+                if let Some(target) = lesson.targets.get(name) {
+                    losses.extend(head.loss(context, target)?.map(|loss| loss * *weight));
+                }
+            }
+            Ok(losses.into_iter().reduce(|sum, loss| sum + loss))
+        })
+    }
+}

@@ -1,0 +1,166 @@
+//! One forward pass: its precision, its dropout, and its activation checkpoints.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use rand::Rng;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tch::{Kind, Tensor};
+
+use crate::Seed;
+
+/// Rows that a row-wise layer takes at once when nothing is kept for a backward pass.
+const ROWS_AT_ONCE: i64 = 1024;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Precision {
+    /// Everything in 32-bit floats.
+    #[default]
+    Fp32,
+    /// Matrix products in bfloat16; weights, norms, residuals and losses stay in 32 bits.
+    Bf16,
+}
+
+/// The pieces of the backward pass that autograd does not know of, last first.
+type Tape = Rc<RefCell<Vec<Box<dyn FnOnce()>>>>;
+
+/// How layers compute during one forward pass.
+pub struct Pass {
+    kind: Kind,
+    /// Set while training; dropout draws from it.
+    seed: Option<Seed>,
+    draws: Cell<u64>,
+    /// Set while training with activation checkpointing.
+    tape: Option<Tape>,
+}
+
+impl Pass {
+    pub(crate) fn evaluation(precision: Precision) -> Self {
+        let kind = if precision == Precision::Bf16 { Kind::BFloat16 } else { Kind::Float };
+        Self { kind, seed: None, draws: Cell::new(0), tape: None }
+    }
+
+    pub(crate) fn training(precision: Precision, seed: Seed, checkpointing: bool) -> Self {
+        Self {
+            seed: Some(seed),
+            tape: checkpointing.then(Tape::default),
+            ..Self::evaluation(precision)
+        }
+    }
+
+    /// Whether dropout is on.
+    pub fn is_training(&self) -> bool {
+        self.seed.is_some()
+    }
+
+    /// Casts an operand of a matrix product to the recipe's precision.
+    pub fn cast(&self, operand: &Tensor) -> Tensor {
+        operand.to_kind(self.kind)
+    }
+
+    /// A seed that this pass has not given before, or `None` outside training.
+    pub(crate) fn draw(&self) -> Option<Seed> {
+        self.seed.map(|seed| seed.derive(self.draws.replace(self.draws.get() + 1)))
+    }
+
+    /// Zeroes a share `rate` of the values while training, and scales the others up.
+    pub fn dropout(&self, values: &Tensor, rate: f64) -> Tensor {
+        let Some(seed) = self.draw().filter(|_| rate > 0.0) else { return values.shallow_clone() };
+        if values.device().is_cuda() {
+            tch::manual_seed(seed.0 as i64);
+            return values.dropout(rate, true);
+        }
+        // Sixteen bits a value from our own generator cost half as much as libtorch's masks, and
+        // do not depend on a global state that other threads share.
+        let mut bytes = vec![0u8; 2 * values.numel()];
+        seed.rng().fill_bytes(&mut bytes);
+        let uniform = Tensor::from_data_size(&bytes, &values.size(), Kind::Int16);
+        let is_kept = uniform.ge(((rate - 0.5) * 65536.0) as i64);
+        (values * is_kept).g_mul_scalar_(1.0 / (1.0 - rate))
+    }
+
+    /// Applies a layer that treats rows alike. Outside training it takes a few at a time, so that
+    /// its wide inner states stay small.
+    pub(crate) fn by_rows(&self, rows: &Tensor, layer: impl Fn(&Tensor) -> Tensor) -> Tensor {
+        if self.is_training() || rows.size()[0] <= ROWS_AT_ONCE {
+            return layer(rows);
+        }
+        Tensor::cat(&rows.split(ROWS_AT_ONCE, 0).iter().map(layer).collect::<Vec<_>>(), 0)
+    }
+
+    /// Runs a layer. With activation checkpointing only its input is kept, and the backward pass
+    /// runs it again with the same dropout.
+    ///
+    /// Nothing else may use `input` unless it came from this call or [`Self::share`], and any
+    /// computed tensor that `layer` captures must have come from [`Self::share`].
+    pub fn checkpoint(
+        &self,
+        input: &Tensor,
+        layer: impl Fn(&Pass, &Tensor) -> Tensor + 'static,
+    ) -> Tensor {
+        let (kind, seed) = (self.kind, self.draw());
+        let run = move |input: &Tensor| {
+            layer(&Pass { kind, seed, draws: Cell::new(0), tape: None }, input)
+        };
+        if self.tape.is_none() {
+            return run(input);
+        }
+        let output = tch::no_grad(|| run(input));
+        let input = input.shallow_clone();
+        self.cut(&output, move || run(&input))
+    }
+
+    /// Readies a computed tensor for use by several checkpointed layers: their gradients gather on
+    /// the result, and go on from there once.
+    pub fn share(&self, tensor: Tensor) -> Tensor {
+        if self.tape.is_none() || !tensor.requires_grad() {
+            return tensor;
+        }
+        self.cut(&tensor.detach(), move || tensor)
+    }
+
+    /// A leaf holding `value`, whose gradient later flows into what `attached` gives.
+    fn cut(&self, value: &Tensor, attached: impl FnOnce() -> Tensor + 'static) -> Tensor {
+        let leaf = value.detach().set_requires_grad(true);
+        let end = leaf.shallow_clone();
+        let resume = move || {
+            let upstream = end.grad();
+            if upstream.defined() {
+                (attached() * upstream).sum(None).backward();
+            }
+        };
+        if let Some(tape) = &self.tape {
+            tape.borrow_mut().push(Box::new(resume));
+        }
+        leaf
+    }
+
+    /// Adds the gradients of `loss` to the parameters'.
+    pub(crate) fn backward(self, loss: Tensor) {
+        loss.backward();
+        drop(loss);
+        for resume in self.tape.map(|tape| tape.take()).unwrap_or_default().into_iter().rev() {
+            resume();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tch::Device;
+
+    use super::*;
+
+    #[test]
+    fn dropout_drops_its_share_and_keeps_the_mean() {
+        let ones = Tensor::ones([200_000], (Kind::Float, Device::Cpu));
+        let pass = Pass::training(Precision::Fp32, Seed(1), false);
+        let (first, second) = (pass.dropout(&ones, 0.1), pass.dropout(&ones, 0.1));
+        assert!((first.eq(0.0).mean(Kind::Float).double_value(&[]) - 0.1).abs() < 0.003);
+        assert!((first.mean(Kind::Float).double_value(&[]) - 1.0).abs() < 0.003);
+        assert!(!first.equal(&second));
+        assert!(Pass::evaluation(Precision::Fp32).dropout(&ones, 0.1).equal(&ones));
+    }
+}

@@ -1,0 +1,69 @@
+//! What passes between tasks and heads: targets one way, outputs the other. No tensors.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::document::NodeId;
+
+/// The shape of something that a task wants predicted.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum OutputKind {
+    /// Free text.
+    Text,
+    /// A subset of the document's evidence candidates.
+    Nodes,
+    /// One of these labels.
+    Class(Vec<String>),
+    /// A plugin's own kind, by name.
+    Custom(String),
+}
+
+impl OutputKind {
+    pub(crate) fn describe(&self) -> &str {
+        match self {
+            Self::Text => "text",
+            Self::Nodes => "a set of nodes",
+            Self::Class(_) => "a label",
+            Self::Custom(name) => name,
+        }
+    }
+}
+
+/// What a head should have given.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Target {
+    /// Text to generate.
+    Text(String),
+    /// Exact token ids to generate, the end token included.
+    Tokens(Vec<u32>),
+    /// The nodes to select.
+    Nodes(Vec<NodeId>),
+    /// The index of the right label.
+    Class(usize),
+    /// A plugin's own target.
+    Custom(Value),
+}
+
+/// What a head gave.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Output {
+    /// Generated text.
+    Text(String),
+    /// The selected nodes with their scores, in reading order.
+    Nodes(Vec<(NodeId, f64)>),
+    /// The probability of each label.
+    Class(Vec<f64>),
+    /// A plugin's own output.
+    Custom(Value),
+}
+
+/// Each head's target, under the head's name.
+pub type Targets = IndexMap<String, Target>;
+
+/// Each head's output, under the head's name.
+pub type Prediction = IndexMap<String, Output>;

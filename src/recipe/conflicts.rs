@@ -1,0 +1,204 @@
+//! Settings that are each valid but cannot work together.
+
+use super::{Settings, TaskSettings};
+use crate::component::Choice;
+use crate::head::TOKENS;
+use crate::input::InputSettings;
+use crate::prediction::OutputKind;
+use crate::support::wording::{quoted, suggest};
+use crate::task::Outputs;
+use crate::{Registry, Result};
+
+type KeyPath = Vec<String>;
+
+fn path(base: &[String], keys: &[&str]) -> KeyPath {
+    base.iter().cloned().chain(keys.iter().map(|key| key.to_string())).collect()
+}
+
+pub(super) struct Conflict {
+    pub at: KeyPath,
+    pub message: String,
+    pub help: String,
+    /// If one of these has a mistake of its own, the conflict may only follow from that.
+    pub relies_on: Vec<KeyPath>,
+}
+
+pub(super) fn find(settings: &Settings, registry: &Registry) -> Result<Vec<Conflict>> {
+    let mut finder = Finder { settings, registry, conflicts: Vec::new() };
+    if settings.tasks.is_empty() && settings.encoder.is_none() {
+        let help = "start from a shipped recipe, as in `extends = \"led-vanilla\"`";
+        finder
+            .add(Vec::new(), "the recipe has neither an encoder nor a task".into(), help)
+            .relies_on
+            .push(Vec::new());
+    }
+    for (pathway, signals) in [("emb", &settings.infusion.emb), ("tok", &settings.infusion.tok)] {
+        for (index, signal) in signals.iter().enumerate() {
+            if signals[..index].iter().any(|earlier| earlier.name == signal.name) {
+                let at = path(&[], &["infusion", pathway, &index.to_string()]);
+                finder.add(
+                    at,
+                    format!("signal `{}` is on `{pathway}` twice", signal.name),
+                    "remove one",
+                );
+            }
+        }
+    }
+    finder.input(&settings.input, &|key| path(&[], &["input", key]));
+    for (name, task) in &settings.tasks {
+        finder.task(name, task)?;
+    }
+    Ok(finder.conflicts)
+}
+
+struct Finder<'a> {
+    settings: &'a Settings,
+    registry: &'a Registry,
+    conflicts: Vec<Conflict>,
+}
+
+impl Finder<'_> {
+    fn add(&mut self, at: KeyPath, message: String, help: impl Into<String>) -> &mut Conflict {
+        let index = self.conflicts.len();
+        self.conflicts.push(Conflict { at, message, help: help.into(), relies_on: Vec::new() });
+        &mut self.conflicts[index]
+    }
+
+    /// `written_at` gives the path of the table entry that a key of `input` came from.
+    fn input(&mut self, input: &InputSettings, written_at: &dyn Fn(&str) -> KeyPath) {
+        let types = &input.node_types;
+        for (alias, target) in input.aliases.iter().filter(|(_, target)| !types.contains(target)) {
+            let message = format!("`{alias}` counts as `{target}`, which is not in `node_types`");
+            self.add(path(&written_at("aliases"), &[alias]), message, suggest(target, types))
+                .relies_on
+                .push(written_at("node_types"));
+        }
+        let reaching: Vec<_> = types.iter().chain(input.aliases.keys()).collect();
+        for (index, kind) in
+            input.evidence.iter().enumerate().filter(|(_, kind)| !reaching.contains(kind))
+        {
+            let message =
+                format!("`{kind}` nodes cannot be evidence, as they do not reach the model");
+            let help = format!(
+                "add the type to `node_types` or `aliases`, or {}",
+                suggest(kind, &reaching)
+            );
+            let relies_on = ["node_types", "aliases", "evidence"].map(written_at).into();
+            self.add(path(&written_at("evidence"), &[&index.to_string()]), message, help)
+                .relies_on = relies_on;
+        }
+    }
+
+    fn task(&mut self, name: &str, choice: &Choice<TaskSettings>) -> Result<()> {
+        let (at, settings) = (path(&[], &["tasks", name]), &choice.shared);
+        if name.is_empty() || name.starts_with('.') || name.contains(['/', '\\']) {
+            self.add(
+                at.clone(),
+                format!("`{name}` cannot name a task's folder"),
+                "use letters, digits and `-`",
+            );
+        }
+        let task = self.registry.tasks.build(choice)?;
+        let data = &settings.data;
+        let dataset = self.registry.datasets.build(data)?;
+        let lacking: Vec<_> =
+            task.needs().iter().filter(|need| !dataset.provides().contains(need)).collect();
+        if !lacking.is_empty() {
+            let message = format!(
+                "task `{}` needs {}, which data set `{}` does not give",
+                choice.name,
+                quoted(lacking),
+                data.name
+            );
+            self.add(
+                path(&at, &["data", "type"]),
+                message,
+                "`docstruct components` lists the data sets",
+            );
+        }
+        if data.shared.resplit.as_ref().is_some_and(|resplit| resplit.total() == 0.0) {
+            self.add(
+                path(&at, &["data", "resplit"]),
+                "all shares of `resplit` are 0".into(),
+                "give at least one split a share",
+            );
+        }
+
+        let input = settings.input.apply(&self.settings.input)?;
+        let written_at =
+            |key: &str| path(if settings.input.contains(key) { &at } else { &[] }, &["input", key]);
+        self.input(&input, &written_at);
+        let outputs = task.outputs();
+        let selects_nodes =
+            settings.heads.keys().any(|head| outputs.get(head) == Some(&OutputKind::Nodes));
+        if selects_nodes && input.evidence.is_empty() {
+            let help = "list a type such as \"p\", or remove the head with `false`";
+            self.add(
+                written_at("evidence"),
+                format!("task `{name}` selects evidence, but no node type may be evidence"),
+                help,
+            );
+        }
+        self.heads(&at, settings, &outputs)
+    }
+
+    fn heads(&mut self, task_at: &[String], task: &TaskSettings, outputs: &Outputs) -> Result<()> {
+        let heads_at = path(task_at, &["heads"]);
+        if task.heads.is_empty() {
+            let help = format!("add a head for one of {}", quoted(outputs.keys()));
+            self.add(heads_at, "the task has no heads".into(), help).relies_on.push(task_at.into());
+            return Ok(());
+        }
+        if self.settings.encoder.is_none() {
+            let help = format!(
+                "add `[encoder]` with a `type`: {}",
+                quoted(self.registry.encoders.names())
+            );
+            self.add(heads_at.clone(), "heads need an encoder".into(), help)
+                .relies_on
+                .push(path(&[], &["encoder"]));
+        }
+        if task.train.is_some() && task.heads.values().all(|head| head.shared.weight == 0.0) {
+            self.add(
+                heads_at.clone(),
+                "every head has weight 0, so nothing would be learnt".into(),
+                "raise a `weight`",
+            );
+        }
+        for (name, choice) in &task.heads {
+            let (at, head) = (path(&heads_at, &[name]), self.registry.heads.build(choice)?);
+            match outputs.get(name) {
+                None => drop(self.add(
+                    at.clone(),
+                    format!("the task has no output `{name}`"),
+                    suggest(name, outputs.keys()),
+                )),
+                Some(kind) if !head.gives(kind) => {
+                    let catalog = &self.registry.heads;
+                    let able = catalog.names().filter(|other| {
+                        catalog.build_default(other).is_ok_and(|head| head.gives(kind))
+                    });
+                    let message = format!(
+                        "`{name}` is {}, which head `{}` cannot give",
+                        kind.describe(),
+                        choice.name
+                    );
+                    self.add(
+                        path(&at, &["type"]),
+                        message,
+                        format!("choose from {}", quoted(able)),
+                    );
+                }
+                Some(_) => {}
+            }
+            for state in head.reads().iter().filter(|state| *state != TOKENS) {
+                self.add(
+                    at.clone(),
+                    format!("head `{name}` reads `{state}`, which nothing gives"),
+                    suggest(state, [TOKENS]),
+                );
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,187 @@
+//! The layers of a recipe, lowest first: `extends`, the file, profiles, `--set`.
+
+use std::path::Path;
+
+use toml::de::DeValue;
+
+use super::Overrides;
+use super::problem::Problem;
+use super::sources::{Place, Source, Sources};
+use super::tree::{Content, Item, Table};
+use crate::Result;
+use crate::support::error::bad_input;
+use crate::support::wording::suggest;
+
+pub(super) const EXTENDS_KEY: &str = "extends";
+pub(super) const PROFILE_KEY: &str = "profile";
+
+pub(super) struct Layers {
+    /// The file over all that it extends.
+    files: Item,
+    profiles: Table,
+    sets: Vec<Item>,
+    own_source: usize,
+}
+
+impl Layers {
+    /// Fails only if the file itself cannot be had.
+    pub fn read(
+        file: &Path,
+        overrides: &Overrides,
+        sources: &mut Sources,
+    ) -> Result<(Self, Vec<Problem>)> {
+        let (caller, name) = (Source::of_flag("", String::new()), file.to_string_lossy());
+        let missing = || {
+            bad_input!(
+                "no recipe `{name}`, as a file or among the shipped ones; {}",
+                caller.suggest(&name)
+            )
+        };
+        let own_source = sources.add(caller.open(&name)?.ok_or_else(missing)?);
+        let mut reader =
+            Reader { sources, problems: Vec::new(), files: Item::empty_table(own_source) };
+        reader.add_file(&[own_source]);
+        let profiles = reader.take_profiles(&overrides.profiles);
+        let sets =
+            overrides.sets.iter().filter_map(|assignment| reader.read_set(assignment)).collect();
+        Ok((Self { files: reader.files, profiles, sets, own_source }, reader.problems))
+    }
+
+    pub fn resolve(&self, profiles: &[String]) -> Item {
+        let mut tree = self.files.clone();
+        for profile in profiles.iter().filter_map(|name| self.profiles.get(name)) {
+            tree.merge(profile.clone(), false);
+        }
+        for set in &self.sets {
+            tree.merge(set.clone(), true);
+        }
+        tree
+    }
+
+    pub fn profile_names(&self) -> impl Iterator<Item = &String> {
+        self.profiles.keys()
+    }
+
+    /// Whether `place` is in the part of `profile` that the file itself wrote.
+    pub fn own_profile_wrote(&self, profile: &str, place: &Place) -> bool {
+        place.source == self.own_source && self.profiles[profile].holds(place)
+    }
+}
+
+struct Reader<'a> {
+    sources: &'a mut Sources,
+    problems: Vec<Problem>,
+    files: Item,
+}
+
+impl Reader<'_> {
+    fn parse(&mut self, source: usize) -> Option<Item> {
+        Item::parse(&self.sources.get(source).text, source)
+            .map_err(|problem| self.problems.push(problem))
+            .ok()
+    }
+
+    /// Merges in the last source of `chain`, after all that it extends.
+    fn add_file(&mut self, chain: &[usize]) {
+        let Some(mut tree) = self.parse(chain[chain.len() - 1]) else { return };
+        let parents = match tree.take(EXTENDS_KEY) {
+            Some(Item { content: Content::Array(items), .. }) => items,
+            other => other.into_iter().collect(),
+        };
+        for parent in parents {
+            match self.open_parent(&parent, chain) {
+                Ok(source) => self.add_file(&[chain, &[source]].concat()),
+                Err(problem) => self.problems.push(problem),
+            }
+        }
+        self.files.merge(tree, true);
+    }
+
+    fn open_parent(
+        &mut self,
+        entry: &Item,
+        chain: &[usize],
+    ) -> std::result::Result<usize, Problem> {
+        let problem = |message: String, help: &str| Problem::new(message, &entry.place, help);
+        let Some(name) = entry.as_str() else {
+            return Err(problem(
+                "`extends` must be a recipe or a list of recipes".into(),
+                "write `extends = \"led-vanilla\"`",
+            ));
+        };
+        let child = self.sources.get(entry.place.source);
+        let parent = child
+            .open(name)
+            .map_err(|error| problem(format!("cannot read `{name}`"), &format!("{error:#}")))?
+            .ok_or_else(|| {
+                problem(
+                    format!("no recipe `{name}`, beside this file or among the shipped ones"),
+                    &child.suggest(name),
+                )
+            })?;
+        if let Some(start) =
+            chain.iter().position(|&source| self.sources.get(source).origin == parent.origin)
+        {
+            let names: Vec<_> = chain[start..]
+                .iter()
+                .map(|&source| self.sources.get(source).name.as_str())
+                .collect();
+            let message =
+                format!("`extends` forms a cycle: {} -> {}", names.join(" -> "), names[0]);
+            return Err(problem(
+                message,
+                "remove this entry, or move what the files share into another one",
+            ));
+        }
+        Ok(self.sources.add(Source { extended_at: Some(entry.place.clone()), ..parent }))
+    }
+
+    fn take_profiles(&mut self, wanted: &[String]) -> Table {
+        let mut is_table = |item: &Item| {
+            if item.as_table().is_none() && !item.is_false() {
+                let help = "write `[profile.NAME]` with keys under it, and choose it with `--profile NAME`";
+                self.problems.push(Problem::new("a profile must be a table", &item.place, help));
+            }
+            item.as_table().is_some()
+        };
+        let all = self.files.take(PROFILE_KEY).filter(&mut is_table);
+        let mut profiles = all.as_ref().and_then(Item::as_table).cloned().unwrap_or_default();
+        profiles.retain(|_, profile| is_table(profile));
+        // After a file failed to load, the profile may well be in it.
+        if self.problems.is_empty() {
+            for name in wanted.iter().filter(|name| !profiles.contains_key(*name)) {
+                let place = self.flag_place("--profile", name);
+                self.problems.push(Problem::new(
+                    format!("unknown profile `{name}`"),
+                    &place,
+                    suggest(name, profiles.keys()),
+                ));
+            }
+        }
+        profiles
+    }
+
+    fn read_set(&mut self, assignment: &str) -> Option<Item> {
+        let Some((key, value)) = assignment.split_once('=') else {
+            let place = self.flag_place("--set", assignment);
+            self.problems.push(Problem::new(
+                "`--set` needs KEY=VALUE",
+                &place,
+                "for example `--set optimizer.lr=3e-5`",
+            ));
+            return None;
+        };
+        let quoted = toml::Value::from(value).to_string();
+        let value = if DeValue::parse(value.trim()).is_ok() { value.trim() } else { &quoted };
+        let source =
+            self.sources.add(Source::of_flag("--set", format!("{} = {value}", key.trim())));
+        self.parse(source)
+    }
+
+    fn flag_place(&mut self, flag: &str, text: &str) -> Place {
+        Place {
+            source: self.sources.add(Source::of_flag(flag, text.to_owned())),
+            span: 0..text.len(),
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Recipes: from TOML files and overrides to checked settings, or to every mistake at its line.
+
+mod conflicts;
+pub(crate) mod expectation;
+mod layers;
+mod problem;
+pub(crate) mod schema;
+mod settings;
+mod sources;
+mod tree;
+mod validate;
+
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::Context;
+use indexmap::IndexMap;
+use serde_json::Value;
+
+pub(crate) use settings::{Pretraining, Settings, TaskSettings};
+
+use crate::component::{Choice, schema_of};
+use crate::model::{Blueprint, HeadSpec, ModelSpec, Purpose};
+use crate::support::error::bad_input;
+use crate::support::wording::suggest;
+use crate::{BadInput, DeviceChoice, Model, Registry, Result, Seed};
+use layers::Layers;
+use problem::Problem;
+use sources::Sources;
+use tree::Item;
+
+/// What is laid over a recipe's files.
+#[derive(Debug, Clone, Default, clap::Args)]
+#[non_exhaustive]
+pub struct Overrides {
+    /// Apply the recipe's `[profile.NAME]`; repeat it for several, in order
+    #[arg(long = "profile", value_name = "NAME")]
+    pub profiles: Vec<String>,
+    /// Set a key last of all, such as `optimizer.lr=3e-5`; the value is TOML, or else a string
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    pub sets: Vec<String>,
+}
+
+/// A resolved and checked recipe.
+#[derive(Debug, Clone)]
+pub struct Recipe {
+    /// `<file name>[@<profiles>]`, which names its runs' folder.
+    pub(crate) name: String,
+    pub(crate) settings: Settings,
+    /// The profiles that it has but that were not applied.
+    pub(crate) other_profiles: Vec<String>,
+}
+
+impl Recipe {
+    /// Loads a file, or a shipped recipe by name. The error shows every mistake at its line.
+    pub fn load(file: &Path, overrides: &Overrides, registry: &Registry) -> Result<Self> {
+        let mut sources = Sources::default();
+        let (layers, mut problems) = Layers::read(file, overrides, &mut sources)?;
+        // After a file failed to load, whatever is missing may well be in it.
+        let is_whole = problems.is_empty();
+        let check = |tree: Item| check(&tree, is_whole, &sources, registry);
+        let (settings, found) = check(layers.resolve(&overrides.profiles))?;
+        problems.extend(found);
+
+        let other_profiles: Vec<_> = layers
+            .profile_names()
+            .filter(|name| !overrides.profiles.contains(name))
+            .cloned()
+            .collect();
+        for profile in &other_profiles {
+            // A typo in the file's own profile should not wait for the day that it is used.
+            let (_, found) = check(layers.resolve(std::slice::from_ref(profile)))?;
+            problems.extend(
+                found
+                    .into_iter()
+                    .filter(|problem| layers.own_profile_wrote(profile, &problem.place)),
+            );
+        }
+        if !problems.is_empty() {
+            return Err(BadInput(problem::render(problems, &sources)).into());
+        }
+        let mut name = file
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .trim_end_matches(".toml")
+            .to_owned();
+        if !overrides.profiles.is_empty() {
+            name += &format!("@{}", overrides.profiles.join("+"));
+        }
+        Ok(Self { name, settings, other_profiles })
+    }
+
+    /// Every setting, in the shape of a recipe.
+    pub fn to_json(&self) -> Result<Value> {
+        Ok(as_written(serde_json::to_value(&self.settings)?))
+    }
+
+    /// A recipe file that gives this recipe and needs no other.
+    pub fn to_toml(&self) -> Result<String> {
+        Ok(toml::to_string(&self.to_json()?)?)
+    }
+
+    /// The encoder with its infusion as they are before any training, without heads.
+    pub fn untrained_model(&self, device: DeviceChoice, registry: &Registry) -> Result<Model> {
+        let purpose = Purpose::Task(Seed(self.settings.seeds[0]));
+        self.encoder_blueprint(None, registry)?.build(purpose, device.resolve()?, registry)
+    }
+
+    /// A model without heads, with the input settings of `task` if one is named.
+    pub(crate) fn encoder_blueprint(
+        &self,
+        task: Option<&str>,
+        registry: &Registry,
+    ) -> Result<Rc<Blueprint>> {
+        Blueprint::open(
+            ModelSpec { heads: IndexMap::new(), ..self.model_spec(task, registry)? },
+            None,
+            registry,
+        )
+    }
+
+    pub(crate) fn task(&self, name: &str) -> Result<&Choice<TaskSettings>> {
+        let tasks = &self.settings.tasks;
+        tasks.get(name).ok_or_else(|| {
+            bad_input!("the recipe has no task `{name}`; {}", suggest(name, tasks.keys()))
+        })
+    }
+
+    pub(crate) fn model_spec(&self, task: Option<&str>, registry: &Registry) -> Result<ModelSpec> {
+        let settings = &self.settings;
+        let mut spec = ModelSpec {
+            encoder: settings
+                .encoder
+                .clone()
+                .ok_or_else(|| bad_input!("the recipe has no `[encoder]`"))?,
+            input: settings.input.clone(),
+            infusion: settings.infusion.clone(),
+            precision: settings.runtime.precision,
+            heads: IndexMap::new(),
+        };
+        if let Some(task) = task {
+            let task = self.task(task)?;
+            spec.input = task.shared.input.apply(&settings.input)?;
+            for (name, output) in registry.tasks.build(task)?.outputs() {
+                spec.heads.extend(
+                    task.shared
+                        .heads
+                        .get(&name)
+                        .cloned()
+                        .map(|head| (name, HeadSpec { head, output })),
+                );
+            }
+        }
+        Ok(spec)
+    }
+}
+
+/// The settings that are valid, with defaults for the others, and all that is wrong.
+fn check(
+    tree: &Item,
+    is_whole: bool,
+    sources: &Sources,
+    registry: &Registry,
+) -> Result<(Settings, Vec<Problem>)> {
+    let mut outcome =
+        validate::validate(tree, &schema_of::<Settings>(), is_whole, sources, registry);
+    let settings = serde_json::from_value(outcome.value.take())
+        .context("the recipe's schema and its reader disagree")?;
+    if is_whole {
+        for conflict in conflicts::find(&settings, registry)? {
+            if !conflict.relies_on.iter().any(|path| outcome.has_dropped(path)) {
+                outcome.problems.push(Problem::new(
+                    conflict.message,
+                    tree.place_of(&conflict.at),
+                    conflict.help,
+                ));
+            }
+        }
+    }
+    Ok((settings, outcome.problems))
+}
+
+/// Leaves out unset keys, and shortens listed components without settings to their names.
+fn as_written(value: Value) -> Value {
+    match value {
+        Value::Object(table) => table
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key, as_written(value)))
+            .collect(),
+        Value::Array(items) => {
+            let shorten = |item: Value| match item.as_object() {
+                Some(table) if table.keys().eq([tree::TYPE_KEY]) => item[tree::TYPE_KEY].clone(),
+                _ => item,
+            };
+            items.into_iter().map(as_written).map(shorten).collect()
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,71 @@
+//! The tables of a recipe. Doc comments here are the help in the JSON Schema.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::backbone::EncoderSettings;
+use crate::component::{Choice, Override, Role, Shared};
+use crate::dataset::DataSettings;
+use crate::head::HeadSettings;
+use crate::input::denoising::Noise;
+use crate::input::{Infusion, InputSettings};
+use crate::task::Task;
+use crate::train::optimizer::OptimizerSettings;
+use crate::train::{Runtime, Schedule};
+
+/// A docstruct recipe: one model configuration, and the tasks to run it on.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Settings {
+    /// Each task is run once per seed.
+    #[serde(default = "default_seeds")]
+    #[schemars(length(min = 1), extend("uniqueItems" = true))]
+    pub seeds: Vec<u64>,
+    pub encoder: Option<Choice<EncoderSettings>>,
+    #[serde(default)]
+    pub input: InputSettings,
+    #[serde(default)]
+    pub infusion: Infusion,
+    #[serde(default)]
+    pub optimizer: OptimizerSettings,
+    #[serde(default)]
+    pub runtime: Runtime,
+    /// The tasks, by the name of their run folder.
+    #[serde(default)]
+    pub tasks: IndexMap<String, Choice<TaskSettings>>,
+}
+
+fn default_seeds() -> Vec<u64> {
+    vec![42]
+}
+
+/// What to learn, from which data, and for how long.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct TaskSettings {
+    pub data: Choice<DataSettings>,
+    /// A head for each output of the task that is wanted, by the output's name.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub heads: IndexMap<String, Choice<HeadSettings>>,
+    /// Keys of `[input]` that differ in this task.
+    #[serde(default, skip_serializing_if = "Override::is_empty")]
+    pub input: Override<InputSettings>,
+    /// Span denoising on the training documents, before fine-tuning.
+    pub pretrain: Option<Pretraining>,
+    /// Fine-tuning on the task.
+    pub train: Option<Schedule>,
+}
+
+impl Shared for TaskSettings {
+    const ROLE: &'static str = <dyn Task>::NAME;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Pretraining {
+    #[serde(flatten)]
+    pub schedule: Schedule,
+    /// Pre-training has a seed of its own, so that all of the recipe's `seeds` share it.
+    #[serde(default)]
+    pub seed: u64,
+    #[serde(default)]
+    pub noise: Noise,
+}

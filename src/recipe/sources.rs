@@ -1,0 +1,160 @@
+//! The texts that a recipe is made of, and what paths in each are relative to.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::Result;
+use crate::dataset::Location;
+use crate::support::{bundled, files, wording};
+
+/// A stretch of one source.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(super) struct Place {
+    pub source: usize,
+    pub span: Range<usize>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// A file, by its canonical path.
+    Disk(PathBuf),
+    /// A file under the compiled-in `recipes/`.
+    Bundled(PathBuf),
+    CommandLine,
+}
+
+pub(super) struct Source {
+    /// As messages show it.
+    pub name: String,
+    pub text: String,
+    pub origin: Origin,
+    /// The `extends` entry that brought it in.
+    pub extended_at: Option<Place>,
+}
+
+#[derive(Default)]
+pub(super) struct Sources(Vec<Source>);
+
+impl Sources {
+    pub fn add(&mut self, source: Source) -> usize {
+        self.0.push(source);
+        self.0.len() - 1
+    }
+
+    pub fn get(&self, index: usize) -> &Source {
+        &self.0[index]
+    }
+
+    /// `file:line`
+    pub fn describe(&self, place: &Place) -> String {
+        let source = self.get(place.source);
+        format!("{}:{}", source.name, source.text[..place.span.start].matches('\n').count() + 1)
+    }
+}
+
+impl Source {
+    pub fn of_flag(flag: &str, text: String) -> Self {
+        Self { name: flag.to_owned(), text, origin: Origin::CommandLine, extended_at: None }
+    }
+
+    /// The recipe that this source calls `name`: a file beside it, or else a shipped recipe.
+    pub fn open(&self, name: &str) -> Result<Option<Source>> {
+        let source = |name, text, origin| Some(Source { name, text, origin, extended_at: None });
+        let endings = [name.to_owned(), format!("{name}.toml")];
+        let (disk_folder, bundled_folder) = match &self.origin {
+            Origin::Disk(file) => (file.parent(), None),
+            Origin::Bundled(file) => (None, file.parent()),
+            Origin::CommandLine => (Some(Path::new("")), None),
+        };
+        for (folder, file) in itertools::iproduct!(disk_folder, &endings) {
+            let path = folder.join(expand_home(file));
+            if path.is_file() {
+                let shown = Path::new(&self.name).parent().unwrap_or(Path::new(""));
+                let shown = bundled::join(shown, file).display().to_string();
+                return Ok(source(
+                    shown,
+                    files::read_text(&path)?,
+                    Origin::Disk(path.canonicalize()?),
+                ));
+            }
+        }
+        for file in &endings {
+            let path = bundled::join(bundled_folder.unwrap_or(Path::new("")), file);
+            if let Some(text) = bundled::text(&path) {
+                return Ok(source(
+                    format!("{}{}", bundled::SCHEME, path.display()),
+                    text.to_owned(),
+                    Origin::Bundled(path),
+                ));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Help for a `name` that [`Self::open`] did not find.
+    pub fn suggest(&self, name: &str) -> String {
+        let name = Path::new(name);
+        let folder = name.parent().unwrap_or(Path::new(""));
+        let beside = self
+            .on_disk(&folder.join(".").to_string_lossy())
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut choices: Vec<_> = beside
+            .filter(|entry| files::has_ending(&entry.path(), &[".toml"]))
+            .map(|entry| folder.join(entry.file_name()).display().to_string())
+            .collect();
+        choices.sort();
+        choices.extend(bundled::recipe_names().into_iter().map(String::from));
+        wording::suggest(&name.to_string_lossy(), choices)
+    }
+
+    /// Makes a data location mean the same from any folder.
+    pub fn locate(&self, written: &str) -> String {
+        match &self.origin {
+            _ if Location(written.to_owned()).is_url() || written.starts_with(bundled::SCHEME) => {
+                written.to_owned()
+            }
+            Origin::Bundled(file) => {
+                let path = bundled::join(file.parent().unwrap_or(Path::new("")), written);
+                format!("{}{}", bundled::SCHEME, path.display())
+            }
+            _ => self.on_disk(written).display().to_string(),
+        }
+    }
+
+    /// Makes a checkpoint folder absolute, and leaves a hub name as it is.
+    pub fn locate_checkpoint(&self, written: &str) -> String {
+        let could_be_on_hub = !written.starts_with(['.', '/', '~'])
+            && !written.ends_with('/')
+            && written.matches('/').count() <= 1;
+        let is_folder =
+            !matches!(self.origin, Origin::Bundled(_)) && self.on_disk(written).is_dir();
+        if could_be_on_hub && !is_folder {
+            written.to_owned()
+        } else {
+            self.on_disk(written).display().to_string()
+        }
+    }
+
+    fn on_disk(&self, written: &str) -> PathBuf {
+        let path = match &self.origin {
+            Origin::Disk(file) => file.parent().unwrap_or(file).join(expand_home(written)),
+            _ => expand_home(written),
+        };
+        let path = std::path::absolute(&path).unwrap_or(path);
+        // Only the folder is resolved: the name of a linked file still tells its format.
+        match (path.parent().and_then(|folder| folder.canonicalize().ok()), path.file_name()) {
+            (Some(folder), Some(name)) => folder.join(name),
+            _ => path,
+        }
+    }
+}
+
+/// No shell expands `~` inside a recipe or after `KEY=`.
+fn expand_home(path: &str) -> PathBuf {
+    path.strip_prefix("~/")
+        .zip(dirs::home_dir())
+        .map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+}

@@ -1,0 +1,162 @@
+//! TOML values that remember where they were written, and how they merge.
+
+use indexmap::IndexMap;
+use serde_json::{Number, Value};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::problem::Problem;
+use super::sources::Place;
+
+/// The key that picks a component.
+pub(super) const TYPE_KEY: &str = "type";
+
+pub(super) type Table = IndexMap<String, Item>;
+
+#[derive(Debug, Clone)]
+pub(super) enum Content {
+    /// A string, number or truth value; null for `inf`, `nan` and integers past 64 bits.
+    Scalar(Value),
+    Array(Vec<Item>),
+    Table(Table),
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Item {
+    pub content: Content,
+    pub place: Place,
+    /// Where its key stands; in an array, the same as `place`.
+    pub key_place: Place,
+    /// Whether it took the place of an earlier value.
+    pub replaces: bool,
+}
+
+impl Item {
+    pub fn new(content: Content, place: Place) -> Self {
+        Self { content, key_place: place.clone(), place, replaces: false }
+    }
+
+    pub fn empty_table(source: usize) -> Self {
+        Self::new(Content::Table(Table::new()), Place { source, span: 0..0 })
+    }
+
+    pub fn parse(text: &str, source: usize) -> Result<Self, Problem> {
+        match DeTable::parse(text) {
+            Ok(table) => {
+                Ok(Self::convert(Spanned::new(0..0, DeValue::Table(table.into_inner())), source))
+            }
+            Err(error) => Err(Problem::new(
+                format!("not valid TOML: {}", error.message().trim()),
+                &Place { source, span: error.span().unwrap_or_default() },
+                "write `key = value` once per key, with text in \"quotes\"",
+            )),
+        }
+    }
+
+    fn convert(value: Spanned<DeValue>, source: usize) -> Self {
+        let place = Place { source, span: value.span() };
+        let content = match value.into_inner() {
+            DeValue::String(text) => Content::Scalar(text.into()),
+            DeValue::Boolean(truth) => Content::Scalar(truth.into()),
+            DeValue::Datetime(date) => Content::Scalar(date.to_string().into()),
+            DeValue::Integer(number) => {
+                let number = i128::from_str_radix(number.as_str(), number.radix())
+                    .ok()
+                    .and_then(Number::from_i128);
+                Content::Scalar(number.into())
+            }
+            DeValue::Float(number) => Content::Scalar(number.as_str().parse::<f64>().ok().into()),
+            DeValue::Array(items) => {
+                Content::Array(items.into_iter().map(|item| Self::convert(item, source)).collect())
+            }
+            DeValue::Table(table) => {
+                let entries = table.into_iter().map(|(key, value)| {
+                    let key_place = Place { source, span: key.span() };
+                    (
+                        key.into_inner().into_owned(),
+                        Self { key_place, ..Self::convert(value, source) },
+                    )
+                });
+                Content::Table(entries.collect())
+            }
+        };
+        Self::new(content, place)
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Content::Scalar(value) = &self.content { value.as_str() } else { None }
+    }
+
+    pub fn as_table(&self) -> Option<&Table> {
+        if let Content::Table(table) = &self.content { Some(table) } else { None }
+    }
+
+    pub fn is_false(&self) -> bool {
+        matches!(self.content, Content::Scalar(Value::Bool(false)))
+    }
+
+    pub fn take(&mut self, key: &str) -> Option<Item> {
+        if let Content::Table(table) = &mut self.content { table.shift_remove(key) } else { None }
+    }
+
+    /// A bare string is short for `{ type = "…" }`.
+    pub fn expanded(&self) -> Self {
+        match self.as_str() {
+            Some(_) => Self {
+                content: Content::Table([(TYPE_KEY.to_owned(), self.clone())].into()),
+                ..self.clone()
+            },
+            None => self.clone(),
+        }
+    }
+
+    fn type_name(&self) -> Option<&str> {
+        self.as_table()?.get(TYPE_KEY)?.as_str()
+    }
+
+    /// Lays `overlay` over this item. Tables merge unless their `type` differs, and all else is
+    /// replaced. Unless the overlay `revives`, a table that `false` removed stays removed.
+    pub fn merge(&mut self, mut overlay: Item, revives: bool) {
+        if self.is_false() && overlay.as_table().is_some() && !revives {
+            return;
+        }
+        if overlay.as_table().is_some() {
+            *self = self.expanded();
+        } else if self.type_name().is_some() {
+            overlay = overlay.expanded();
+        }
+        let is_other_type =
+            self.type_name().zip(overlay.type_name()).is_some_and(|(old, new)| old != new);
+        match (&mut self.content, overlay.content) {
+            (Content::Table(table), Content::Table(entries)) if !is_other_type => {
+                for (key, item) in entries {
+                    match table.get_mut(&key) {
+                        Some(existing) => existing.merge(item, revives),
+                        None => drop(table.insert(key, item)),
+                    }
+                }
+            }
+            (_, content) => *self = Self { content, replaces: true, ..overlay },
+        }
+    }
+
+    /// Where the value at `path` was written, or else the nearest table above it.
+    pub fn place_of(&self, path: &[String]) -> &Place {
+        let inner = path.split_first().and_then(|(key, rest)| match &self.content {
+            Content::Table(table) => Some(table.get(key)?.place_of(rest)),
+            Content::Array(items) => Some(items.get(key.parse::<usize>().ok()?)?.place_of(rest)),
+            Content::Scalar(_) => None,
+        });
+        inner.unwrap_or(if self.as_table().is_some() { &self.key_place } else { &self.place })
+    }
+
+    /// Whether `place` is that of this item, or of a key or value in it.
+    pub fn holds(&self, place: &Place) -> bool {
+        let inside = match &self.content {
+            Content::Table(table) => table.values().any(|item| item.holds(place)),
+            Content::Array(items) => items.iter().any(|item| item.holds(place)),
+            Content::Scalar(_) => false,
+        };
+        inside || self.place == *place || self.key_place == *place
+    }
+}

@@ -1,0 +1,63 @@
+//! All components that recipes can name.
+
+use indexmap::IndexMap;
+
+use crate::Result;
+use crate::backbone::{self, Encoder};
+use crate::component::{Catalog, Description};
+use crate::dataset::{self, Dataset};
+use crate::document::{Format, formats};
+use crate::head::{self, Head};
+use crate::input::{Signal, signal};
+use crate::task::{self, Task};
+
+/// One catalog per role. A plugin adds to [`Registry::builtin`] and hands it to
+/// [`cli::main`](crate::cli::main).
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Registry {
+    /// Readers of document files.
+    pub formats: Catalog<dyn Format>,
+    /// For `tasks.<name>.data`.
+    pub datasets: Catalog<dyn Dataset>,
+    /// For `infusion.emb` and `infusion.tok`.
+    pub signals: Catalog<dyn Signal>,
+    /// For `encoder`.
+    pub encoders: Catalog<dyn Encoder>,
+    /// For `tasks.<name>.heads`.
+    pub heads: Catalog<dyn Head>,
+    /// For `tasks.<name>`.
+    pub tasks: Catalog<dyn Task>,
+}
+
+impl Registry {
+    /// The components that ship with docstruct.
+    pub fn builtin() -> Self {
+        let mut registry = Self::default();
+        registry.add_builtins().expect("built-in names are distinct");
+        registry
+    }
+
+    fn add_builtins(&mut self) -> Result<()> {
+        formats::register(&mut self.formats)?;
+        dataset::register(&mut self.datasets)?;
+        signal::register(&mut self.signals)?;
+        backbone::register(&mut self.encoders)?;
+        head::register(&mut self.heads)?;
+        task::register(&mut self.tasks)
+    }
+
+    /// Each role's components, by name.
+    pub(crate) fn roles(&self) -> IndexMap<&'static str, &IndexMap<String, Description>> {
+        let Self { formats, datasets, signals, encoders, heads, tasks } = self;
+        [
+            formats.describe(),
+            datasets.describe(),
+            signals.describe(),
+            encoders.describe(),
+            heads.describe(),
+            tasks.describe(),
+        ]
+        .into()
+    }
+}

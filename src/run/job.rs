@@ -1,0 +1,125 @@
+//! One task of a recipe with its data loaded: what all of its seeds share, whatever predicts.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::folder::{Manifest, RunFolder, Scores};
+use crate::component::Choice;
+use crate::dataset::{self, Data, Example, Split};
+use crate::recipe::TaskSettings;
+use crate::support::error::require;
+use crate::support::progress;
+use crate::support::wording::count;
+use crate::task::{Record, Task};
+use crate::{Recipe, Registry, Result};
+
+/// Raise it when a change to the code changes what a stage gives, so that no old result is reused.
+pub(super) const IMPLEMENTATION: u32 = 1;
+
+pub(super) struct Job<'a> {
+    pub name: &'a str,
+    pub recipe: &'a Recipe,
+    pub settings: &'a Choice<TaskSettings>,
+    pub task: Box<dyn Task>,
+    pub data: Data,
+    pub data_hashes: BTreeMap<Split, String>,
+}
+
+/// What a way of predicting adds to a run's manifest.
+pub(super) struct PredictorFacts {
+    /// All that decides its predictions, apart from the data and the seed.
+    pub identity: Value,
+    /// What a reader may want to know besides.
+    pub details: Value,
+}
+
+impl<'a> Job<'a> {
+    pub fn load(recipe: &'a Recipe, name: &'a str, registry: &Registry) -> Result<Self> {
+        let settings = recipe.task(name)?;
+        let source = &settings.shared.data;
+        let data = source.shared.load(&*registry.datasets.build(source)?)?;
+        let hashes = data
+            .splits
+            .iter()
+            .map(|(&split, examples)| Ok((split, dataset::fingerprint(examples)?)));
+        let data_hashes = hashes.collect::<Result<_>>()?;
+        let job = Self {
+            name,
+            recipe,
+            settings,
+            task: registry.tasks.build(settings)?,
+            data,
+            data_hashes,
+        };
+        let learns = settings.shared.train.is_some() || settings.shared.pretrain.is_some();
+        require!(
+            !learns
+                || job.examples(Split::Train).iter().any(|example| !example.references.is_empty()),
+            "task `{name}` has nothing to train on; add the training split to `data.path`, or divide the others with `data.resplit = {{}}`"
+        );
+        job.describe_data().iter().for_each(|line| progress::note(format!("{name}: {line}")));
+        Ok(job)
+    }
+
+    /// Empty where the data lacks the split.
+    pub fn examples(&self, split: Split) -> &[Example] {
+        self.data.splits.get(&split).map_or(&[], Vec::as_slice)
+    }
+
+    fn describe_data(&self) -> Vec<String> {
+        let size = |split| match self.examples(split) {
+            [] => format!("no {split} split"),
+            examples => format!(
+                "{split} {} on {}",
+                count(examples.len(), "example"),
+                count(dataset::documents_of(examples).len(), "document")
+            ),
+        };
+        [Split::ALL.map(size).join("; ")]
+            .into_iter()
+            .chain(self.data.notes.iter().cloned())
+            .collect()
+    }
+
+    /// The recipe with only this task and seed.
+    pub fn recipe_of_run(&self, seed: u64) -> Recipe {
+        let mut recipe = self.recipe.clone();
+        recipe.settings.seeds = vec![seed];
+        recipe.settings.tasks.retain(|name, _| name == self.name);
+        recipe
+    }
+
+    pub fn manifest(&self, seed: u64, predictor: PredictorFacts) -> Result<Manifest> {
+        let mut identity = predictor.identity;
+        identity["implementation"] = IMPLEMENTATION.into();
+        identity["seed"] = seed.into();
+        identity["task"] = json!({ "type": self.settings.name, "settings": self.settings.own });
+        identity["data"] = json!(self.data_hashes);
+        let sizes: BTreeMap<_, _> =
+            self.data.splits.iter().map(|(split, examples)| (split, examples.len())).collect();
+        let mut details = predictor.details;
+        details["protocol"] = self.task.protocol().into();
+        details["data"] = json!({ "path": self.settings.shared.data.shared.path, "examples": sizes, "counts": self.data.counts });
+        Ok(Manifest::new(self.name, seed, identity, details))
+    }
+
+    /// Predicts and scores dev and test. Writing the scores finishes the run.
+    pub fn evaluate(
+        &self,
+        seed: u64,
+        folder: &RunFolder,
+        predict: impl Fn(Split) -> Result<Vec<Record>>,
+    ) -> Result<Scores> {
+        let mut scores = Scores::new(self.name, seed);
+        for (split, metrics) in [(Split::Dev, &mut scores.dev), (Split::Test, &mut scores.test)] {
+            if !self.examples(split).is_empty() {
+                let records = predict(split)?;
+                folder.write_predictions(split, &records)?;
+                *metrics = self.task.score(self.examples(split), &records)?;
+            }
+        }
+        folder.finish(&scores)?;
+        Ok(scores)
+    }
+}

@@ -1,0 +1,136 @@
+//! Running a recipe: for each task and seed, the stages that lead to a run folder.
+
+mod coverage;
+mod finetuning;
+mod folder;
+mod job;
+mod plan;
+mod pretraining;
+mod stages;
+
+use std::path::PathBuf;
+
+use itertools::Itertools;
+
+pub use folder::Scores;
+pub(crate) use plan::plan;
+
+use crate::support::progress;
+use crate::{DeviceChoice, Recipe, Registry, Result};
+use folder::RunFolder;
+use job::Job;
+use stages::Stages;
+
+/// Which runs of a recipe to do, and where.
+#[derive(Debug, Clone, Default, clap::Args)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// Run only this task; repeat it for several
+    #[arg(long = "task", value_name = "TASK")]
+    pub tasks: Vec<String>,
+    /// Run this seed in place of the recipe's; repeat it for several
+    #[arg(long = "seed", value_name = "N")]
+    pub seeds: Vec<u64>,
+    /// auto, cpu, cuda or cuda:N
+    #[arg(long, default_value = "auto")]
+    pub device: DeviceChoice,
+    /// Write to DIR/<task>/seed-<N>/ [default: runs/<recipe>[@<profile>]]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Replace what the run folders hold, even a run with other settings
+    #[arg(long)]
+    pub force: bool,
+}
+
+impl RunOptions {
+    fn tasks<'a>(&'a self, recipe: &'a Recipe) -> Result<Vec<&'a str>> {
+        let all = &recipe.settings.tasks;
+        crate::support::error::require!(!all.is_empty(), "the recipe has no tasks to run");
+        self.tasks.iter().try_for_each(|name| recipe.task(name).map(drop))?;
+        Ok(all
+            .keys()
+            .filter(|name| self.tasks.is_empty() || self.tasks.contains(name))
+            .map(String::as_str)
+            .collect())
+    }
+
+    fn seeds(&self, recipe: &Recipe) -> Vec<u64> {
+        if self.seeds.is_empty() {
+            recipe.settings.seeds.clone()
+        } else {
+            self.seeds.iter().copied().unique().collect()
+        }
+    }
+
+    fn folder(&self, recipe: &Recipe, task: &str, seed: u64) -> RunFolder {
+        let out = self.out.clone().unwrap_or_else(|| PathBuf::from("runs").join(&recipe.name));
+        RunFolder::new(out.join(task).join(format!("seed-{seed}")))
+    }
+}
+
+/// A finished run.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Its folder.
+    pub folder: PathBuf,
+    /// What its `metrics.json` holds.
+    pub scores: Scores,
+    /// How the scores were computed.
+    pub protocol: String,
+}
+
+/// Trains and scores each chosen task with each seed, and calls `finished` after every run.
+/// Work that an earlier call finished or began is not done again.
+pub fn run(
+    recipe: &Recipe,
+    options: &RunOptions,
+    registry: &Registry,
+    mut finished: impl FnMut(Outcome) -> Result<()>,
+) -> Result<()> {
+    let device = options.device.resolve()?;
+    // Whatever can be refused is refused before anything trains, and the cheapest checks come first.
+    let tasks = options.tasks(recipe)?;
+    let blueprints: Vec<_> =
+        tasks.iter().map(|task| Stages::blueprint(recipe, task, registry)).try_collect()?;
+    let jobs: Vec<_> = tasks.iter().map(|task| Job::load(recipe, task, registry)).try_collect()?;
+    let mut runs = Vec::new();
+    let all_stages: Vec<_> = jobs
+        .iter()
+        .zip(blueprints)
+        .map(|(job, blueprint)| Stages::new(job, blueprint, device, registry))
+        .try_collect()?;
+    for ((job, stages), seed) in
+        jobs.iter().zip(&all_stages).cartesian_product(options.seeds(recipe))
+    {
+        let (folder, manifest) =
+            (options.folder(recipe, job.name, seed), job.manifest(seed, stages.facts()?)?);
+        if !options.force {
+            folder.check_free_for(&manifest)?;
+        }
+        runs.push((job, stages, seed, folder, manifest));
+    }
+
+    for (job, stages, seed, folder, manifest) in runs {
+        let _lock = folder.claim(&manifest, &job.recipe_of_run(seed).to_toml()?, options.force)?;
+        let scores = match folder.scores()? {
+            Some(scores) => {
+                progress::note(format!(
+                    "{}, seed {seed}: already finished; `--force` runs it again",
+                    job.name
+                ));
+                scores
+            }
+            None => {
+                stages.announce(seed);
+                job.evaluate(seed, &folder, stages.run(seed, &folder)?)?
+            }
+        };
+        finished(Outcome {
+            folder: folder.path().to_owned(),
+            scores,
+            protocol: job.task.protocol(),
+        })?;
+    }
+    Ok(())
+}

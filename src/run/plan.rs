@@ -1,0 +1,63 @@
+//! `run --dry-run`: what would be done. It downloads nothing and loads no weights.
+
+use std::fmt::Write;
+
+use itertools::Itertools;
+
+use super::RunOptions;
+use super::job::Job;
+use crate::backbone::Checkpoint;
+use crate::{Recipe, Registry, Result};
+
+pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -> Result<String> {
+    let mut text = format!("recipe {}\n", recipe.name);
+    if let Some(choice) = &recipe.settings.encoder {
+        let encoder = registry.encoders.build(choice)?;
+        if encoder.checkpoint().folder().is_some() {
+            encoder.open(&Checkpoint::open(encoder.checkpoint(), None)?)?;
+        }
+        writeln!(
+            text,
+            "encoder {}: {}, up to {} tokens",
+            choice.name,
+            encoder.checkpoint(),
+            encoder.max_tokens()
+        )?;
+    }
+    for name in options.tasks(recipe)? {
+        let task = &recipe.task(name)?.shared;
+        writeln!(text, "task {name}")?;
+        let mut is_at_hand = true;
+        for location in task.data.shared.path.as_slice() {
+            let needs_download = location.needs_download()?;
+            writeln!(
+                text,
+                "  convert   {location}{}",
+                if needs_download { " (to download)" } else { "" }
+            )?;
+            is_at_hand &= !needs_download;
+        }
+        if is_at_hand {
+            Job::load(recipe, name, registry)?;
+        }
+        if let Some(stage) = &task.pretrain {
+            writeln!(text, "  pretrain  {}, once for all seeds", stage.schedule)?;
+        }
+        if let Some(schedule) = &task.train {
+            writeln!(text, "  train     {schedule}, for {}", task.heads.keys().join(" and "))?;
+        }
+        writeln!(text, "  evaluate  dev and test")?;
+        for seed in options.seeds(recipe) {
+            let folder = options.folder(recipe, name, seed);
+            let state = if folder.is_finished() {
+                " (holds a finished run)"
+            } else if folder.path().exists() {
+                " (holds an unfinished run)"
+            } else {
+                ""
+            };
+            writeln!(text, "  seed {seed} -> {}{state}", folder.path().display())?;
+        }
+    }
+    Ok(text)
+}

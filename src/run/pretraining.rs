@@ -1,0 +1,102 @@
+//! Denoising on a task's documents, as something to train on.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::job::Job;
+use crate::dataset::{Split, documents_of};
+use crate::document::Document;
+use crate::head::GENERATOR;
+use crate::input::ModelInput;
+use crate::input::denoising::Noise;
+use crate::model::{Blueprint, Lesson, Model};
+use crate::prediction::Target;
+use crate::recipe::Pretraining;
+use crate::support::error::require;
+use crate::support::interrupt;
+use crate::support::progress::Progress;
+use crate::task::Metrics;
+use crate::train::Objective;
+use crate::{Result, Seed};
+
+type Documents<'a> = Vec<(&'a Arc<Document>, ModelInput)>;
+
+pub(super) struct Denoising<'a> {
+    pub settings: &'a Pretraining,
+    first_sentinel: u32,
+    train: Documents<'a>,
+    dev: Documents<'a>,
+}
+
+impl<'a> Denoising<'a> {
+    pub fn new(job: &'a Job, settings: &'a Pretraining, blueprint: &Blueprint) -> Result<Self> {
+        let builder = &blueprint.inputs;
+        let prepare = |split| -> Result<Documents> {
+            let documents = documents_of(job.examples(split)).into_par_iter();
+            let mut inputs: Documents = documents
+                .map(|document| Ok((document, builder.build(document, None)?)))
+                .collect::<Result<_>>()?;
+            inputs.retain(|(_, input)| Noise::fits(input));
+            Ok(inputs)
+        };
+        let (train, dev) = (prepare(Split::Train)?, prepare(Split::Dev)?);
+        require!(
+            !train.is_empty(),
+            "task `{}` cannot pre-train: its documents have no text of the types in `input.node_types`",
+            job.name
+        );
+        let target = train
+            .iter()
+            .chain(&dev)
+            .map(|(_, input)| settings.noise.longest_target(input.ids.len()))
+            .max()
+            .unwrap_or(0);
+        let limit = blueprint.facts.max_target_tokens.unwrap_or(usize::MAX);
+        require!(
+            target <= limit,
+            "denoising would ask for up to {target} tokens, but the decoder has {limit} positions; lower `pretrain.noise.density` or `encoder.max_tokens`"
+        );
+        Ok(Self { settings, first_sentinel: builder.vocabulary().size() as u32, train, dev })
+    }
+
+    pub fn mean_tokens(&self) -> usize {
+        self.train.iter().map(|(_, input)| input.ids.len()).sum::<usize>() / self.train.len()
+    }
+
+    fn corrupt(
+        &self,
+        (document, input): &(&'a Arc<Document>, ModelInput),
+        seed: Seed,
+    ) -> Lesson<'a> {
+        let (input, target) = self.settings.noise.corrupt(input, self.first_sentinel, seed);
+        Lesson { document, input, targets: [(GENERATOR.to_owned(), Target::Tokens(target))].into() }
+    }
+}
+
+impl Objective for Denoising<'_> {
+    fn lessons(&self) -> usize {
+        self.train.len()
+    }
+
+    fn lesson(&self, index: usize, seed: Seed) -> Result<Lesson<'_>> {
+        Ok(self.corrupt(&self.train[index], seed))
+    }
+
+    fn validate(&self, model: &Model) -> Result<Option<(Metrics, f64)>> {
+        if self.dev.is_empty() {
+            return Ok(None);
+        }
+        let progress = Progress::counting("dev loss", 0, self.dev.len());
+        let mut loss = 0.0;
+        for (done, document) in (1..).zip(&self.dev) {
+            interrupt::check()?;
+            // The same spans every time, so that losses compare.
+            loss += model.loss(
+                &self.corrupt(document, Seed(self.settings.seed).derive("dev").derive(done)),
+            )? / self.dev.len() as f64;
+            progress.update(done, "");
+        }
+        Ok(Some(([("loss".to_owned(), loss)].into(), -loss)))
+    }
+}

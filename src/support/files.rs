@@ -1,0 +1,131 @@
+//! Reading users' text files, and writing ours so that a crash leaves no half file.
+
+use std::fs::{self, File, Permissions};
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::Context;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::error::{Blame, Result, require};
+
+const PARTIAL_PREFIX: &str = ".partial-";
+
+/// Reads UTF-8, or whichever Unicode encoding a byte order mark announces.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let bytes = fs::read(path).blame(path.display())?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    require!(
+        !malformed,
+        "{}:{}: not UTF-8 text; save the file as UTF-8",
+        path.display(),
+        text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1
+    );
+    Ok(text.into_owned())
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    serde_json::from_str(&read_text(path)?).blame(path.display())
+}
+
+/// Converts each line of a JSON Lines file, passing over blank ones. Errors name the line.
+pub(crate) fn read_json_lines<T: DeserializeOwned, U>(
+    path: &Path,
+    mut convert: impl FnMut(T) -> Result<U>,
+) -> Result<Vec<U>> {
+    let text = read_text(path)?;
+    let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
+    lines
+        .map(|(number, line)| {
+            let place = format!("{}:{number}", path.display());
+            let parsed = serde_json::from_str(line).map_err(|error| {
+                format!("{error} (each line must be one JSON object)").replace("line 1 ", "")
+            });
+            convert(parsed.blame(&place)?).blame(&place)
+        })
+        .collect()
+}
+
+/// Lets `write` fill a temporary file, which takes the place of `path` only when complete.
+pub(crate) fn write_atomically(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> Result<()>,
+) -> Result<()> {
+    let attempt = || -> Result<()> {
+        let path = std::path::absolute(path)?;
+        let folder = path.parent().context("not a file name")?;
+        fs::create_dir_all(folder)?;
+        let partial = partial().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        let mut writer = BufWriter::new(partial.as_file());
+        write(&mut writer)?;
+        writer.into_inner().map_err(|error| error.into_error())?.sync_all()?;
+        partial.persist(&path)?;
+        Ok(())
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Lets `fill` write into a temporary folder, which becomes `path` only when complete.
+pub(crate) fn create_folder_atomically(
+    path: &Path,
+    fill: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
+    let parent = path.parent().context("not a folder name")?;
+    create_folder(parent)?;
+    let folder = partial().tempdir_in(parent)?;
+    fill(folder.path())?;
+    fs::rename(folder.path(), path).with_context(|| format!("cannot create {}", path.display()))
+}
+
+fn partial() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(PARTIAL_PREFIX);
+    builder
+}
+
+/// Deletes what killed writers left in `folder`. The caller must hold the folder's lock.
+pub(crate) fn remove_partial_files(folder: &Path) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().starts_with(PARTIAL_PREFIX) {
+            remove(&entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn create_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Deletes a file or folder, if it exists.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    let removed = match path.symlink_metadata() {
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    };
+    removed.with_context(|| format!("cannot remove {}", path.display()))
+}
+
+pub(crate) fn write_text(path: &Path, text: &str) -> Result<()> {
+    write_atomically(path, |file| Ok(file.write_all(text.as_bytes())?))
+}
+
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write_text(path, &(serde_json::to_string_pretty(value)? + "\n"))
+}
+
+pub(crate) fn write_json_lines(path: &Path, rows: &[impl Serialize]) -> Result<()> {
+    write_atomically(path, |file| {
+        rows.iter().try_for_each(|row| Ok(writeln!(file, "{}", serde_json::to_string(row)?)?))
+    })
+}
+
+/// Whether the file name ends in one of `endings`, in any letter case.
+pub(crate) fn has_ending(path: &Path, endings: &[&str]) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    endings.iter().any(|ending| name.ends_with(ending))
+}

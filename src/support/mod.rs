@@ -1,0 +1,11 @@
+//! Plumbing that knows nothing of documents or models.
+
+pub(crate) mod bundled;
+pub(crate) mod cache;
+pub(crate) mod error;
+pub(crate) mod files;
+pub(crate) mod hash;
+pub(crate) mod interrupt;
+pub(crate) mod progress;
+pub(crate) mod seed;
+pub(crate) mod wording;

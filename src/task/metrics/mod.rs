@@ -1,0 +1,4 @@
+//! Metrics, as pure functions.
+
+pub(super) mod qasper;
+mod text;

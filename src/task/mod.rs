@@ -1,0 +1,77 @@
+//! Tasks: what to learn from an example, and how to score predictions. They know no encoder.
+
+mod gold;
+mod metrics;
+mod qasper;
+mod record;
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+pub use record::{Evidence, Record};
+
+use crate::Result;
+use crate::component::{Catalog, role};
+use crate::dataset::{Example, Reference, Split};
+use crate::prediction::{OutputKind, Prediction, Targets};
+use crate::support::error::bad_input;
+
+/// Scores by name, as fractions from 0 to 1.
+pub type Metrics = IndexMap<String, f64>;
+
+/// What a task wants predicted, by the names that `heads` must use.
+pub type Outputs = IndexMap<String, OutputKind>;
+
+/// Turns references into targets, and predictions into metrics.
+pub trait Task {
+    /// What it wants predicted. A recipe may leave some out.
+    fn outputs(&self) -> Outputs;
+
+    /// What the data set must [provide](crate::plugin::Dataset::provides).
+    fn needs(&self) -> &[&str];
+
+    /// The target of each output for one annotation.
+    fn targets(&self, reference: &Reference) -> Result<Targets>;
+
+    /// A prediction as it is stored and scored.
+    fn record(&self, example: &Example, prediction: &Prediction) -> Record {
+        Record::new(example, prediction, &self.outputs())
+    }
+
+    /// Scores one record per example. Outputs that no record has get no metric.
+    fn score(&self, examples: &[Example], records: &[Record]) -> Result<Metrics>;
+
+    /// How [`Self::score`] works, in a line that is shown with the results.
+    fn protocol(&self) -> String;
+
+    /// What the best checkpoint is highest in.
+    fn merit(&self, metrics: &Metrics) -> f64 {
+        metrics.values().sum()
+    }
+
+    /// `docstruct score`: scores a file of predictions, under the official script's keys.
+    fn score_file(&self, _request: &ScoreRequest) -> Result<Value> {
+        Err(bad_input!("this task has no official scorer"))
+    }
+}
+role!(Task, "task");
+
+pub(crate) fn register(tasks: &mut Catalog<dyn Task>) -> Result<()> {
+    tasks.add::<qasper::Qasper>("qasper")
+}
+
+/// The arguments of `docstruct score`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ScoreRequest<'a> {
+    /// One split's file, or the whole data set.
+    pub gold: &'a Path,
+    /// The file to score.
+    pub predictions: &'a Path,
+    /// Which split of a whole data set; by default the one that the predictions are for.
+    pub split: Option<Split>,
+    /// Whether figures and tables are left out of the gold evidence.
+    pub text_evidence_only: bool,
+}

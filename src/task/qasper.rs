@@ -1,0 +1,133 @@
+use std::collections::HashMap;
+
+use anyhow::Context;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::metrics::qasper::{self as metric, Guess, Scores};
+use super::{Metrics, Outputs, Record, ScoreRequest, Task};
+use crate::Result;
+use crate::dataset::qasper::{self as dataset, GOLD_DETAIL};
+use crate::dataset::{Data, Example, Reference};
+use crate::prediction::{OutputKind, Target, Targets};
+use crate::support::files;
+
+/// Answer a question about a paper, and select the paragraphs that support the answer.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct Qasper {
+    /// Leaves figures and tables out of the gold evidence, as the structure paper does.
+    text_evidence_only: bool,
+}
+
+impl Default for Qasper {
+    fn default() -> Self {
+        Self { text_evidence_only: true }
+    }
+}
+
+impl Task for Qasper {
+    fn outputs(&self) -> Outputs {
+        [("answer".to_owned(), OutputKind::Text), ("evidence".to_owned(), OutputKind::Nodes)].into()
+    }
+
+    fn needs(&self) -> &[&str] {
+        &["answers", "evidence", GOLD_DETAIL]
+    }
+
+    fn targets(&self, reference: &Reference) -> Result<Targets> {
+        let answer = reference.answers.first().context("an annotation has no answer")?;
+        Ok([
+            ("answer".to_owned(), Target::Text(answer.text.clone())),
+            ("evidence".to_owned(), Target::Nodes(reference.evidence.clone())),
+        ]
+        .into())
+    }
+
+    fn score(&self, examples: &[Example], records: &[Record]) -> Result<Metrics> {
+        let guesses = records.iter().cloned().map(guess_of).collect();
+        let scores = score(examples, &guesses, self.text_evidence_only)?;
+        let answer = records
+            .iter()
+            .any(|record| record.answers.is_some())
+            .then_some(("answer_f1", scores.answer_f1));
+        let evidence = records
+            .iter()
+            .any(|record| record.evidence.is_some())
+            .then_some(("evidence_f1", scores.evidence_f1));
+        Ok(answer
+            .into_iter()
+            .chain(evidence)
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect())
+    }
+
+    fn protocol(&self) -> String {
+        let evidence = if self.text_evidence_only {
+            "text evidence only"
+        } else {
+            "figures and tables count as evidence"
+        };
+        format!("official QASPER metric, {evidence}")
+    }
+
+    fn score_file(&self, request: &ScoreRequest) -> Result<Value> {
+        let guesses = request.by_id(files::read_json_lines(request.predictions, read_line)?)?;
+        let examples = if files::has_ending(request.gold, &[".json", ".jsonl"]) {
+            dataset::read_file(request.gold, &mut Data::default())?
+        } else {
+            request.gold_split(&dataset::Qasper {}, &guesses)?
+        };
+        request.note_strays(&examples, &guesses);
+        Ok(serde_json::to_value(score(&examples, &guesses, request.text_evidence_only)?)?)
+    }
+}
+
+fn score(
+    examples: &[Example],
+    guesses: &HashMap<String, Guess>,
+    text_evidence_only: bool,
+) -> Result<Scores> {
+    let case = |example: &Example| {
+        let golds: Result<_> =
+            example.references.iter().map(|reference| reference.detail(GOLD_DETAIL)).collect();
+        Ok((guesses.get(&example.id), golds?))
+    };
+    Ok(metric::score(&examples.iter().map(case).collect::<Result<Vec<_>>>()?, text_evidence_only))
+}
+
+fn guess_of(record: Record) -> (String, Guess) {
+    let answer =
+        record.answers.into_iter().flatten().next().map(|answer| answer.text).unwrap_or_default();
+    (
+        record.id,
+        Guess {
+            answer,
+            evidence: record.evidence.into_iter().flatten().map(|node| node.text).collect(),
+        },
+    )
+}
+
+/// A line in the official format or in a run's own.
+fn read_line(line: Value) -> Result<(String, Guess)> {
+    #[derive(Deserialize)]
+    struct Official {
+        question_id: String,
+        predicted_answer: String,
+        predicted_evidence: Vec<String>,
+    }
+    if line.get("id").is_some() && line.get("question_id").is_none() {
+        let record = Record::deserialize(line)?;
+        anyhow::ensure!(
+            record.answers.is_some() || record.evidence.is_some(),
+            "neither `answers` nor `evidence`"
+        );
+        return Ok(guess_of(record));
+    }
+    let line = Official::deserialize(line)?;
+    Ok((
+        line.question_id,
+        Guess { answer: line.predicted_answer, evidence: line.predicted_evidence },
+    ))
+}

@@ -1,0 +1,96 @@
+//! One line of `predictions-<split>.jsonl`.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Outputs;
+use crate::dataset::{Answer, Example};
+use crate::input::Cut;
+use crate::prediction::{Output, OutputKind, Prediction};
+
+/// What a model said about one example. Parts that it has no head for are absent.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// The example's id.
+    pub id: String,
+    /// The document's id.
+    #[serde(default)]
+    pub document: String,
+    /// The answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answers: Option<Vec<Answer>>,
+    /// The most probable label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// The probability of each label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probabilities: Option<IndexMap<String, f64>>,
+    /// The selected nodes, highest score first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Vec<Evidence>>,
+    /// The outputs of plugins' heads, by name.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub custom: Map<String, Value>,
+    /// What the model did not get to read.
+    #[serde(default)]
+    pub cut: Cut,
+}
+
+/// A node that supports a prediction.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Evidence {
+    /// The node's id in its document.
+    pub node: String,
+    /// The headings above it, outermost first.
+    pub heading_path: Vec<String>,
+    /// Its text.
+    pub text: String,
+    /// How sure the model is.
+    pub score: f64,
+}
+
+impl Record {
+    /// Takes text as the answer, a class as the label, and nodes as the evidence.
+    pub fn new(example: &Example, prediction: &Prediction, outputs: &Outputs) -> Self {
+        let document = &example.document;
+        let mut record =
+            Self { id: example.id.clone(), document: document.id().to_owned(), ..Self::default() };
+        for (name, output) in prediction {
+            match output {
+                Output::Text(text) => record.answers = Some(vec![Answer::new(text)]),
+                Output::Nodes(nodes) => {
+                    let evidence = nodes.iter().map(|&(id, score)| Evidence {
+                        node: document.node(id).id().to_owned(),
+                        heading_path: document
+                            .heading_path(id)
+                            .into_iter()
+                            .map(String::from)
+                            .collect(),
+                        text: document.node(id).text().to_owned(),
+                        score,
+                    });
+                    record
+                        .evidence
+                        .insert(evidence.collect())
+                        .sort_by(|a, b| b.score.total_cmp(&a.score));
+                }
+                Output::Class(probabilities) => {
+                    let Some(OutputKind::Class(labels)) = outputs.get(name) else { continue };
+                    let by_label = record.probabilities.insert(
+                        labels.iter().cloned().zip(probabilities.iter().copied()).collect(),
+                    );
+                    record.label = by_label
+                        .iter()
+                        .min_by(|a, b| b.1.total_cmp(a.1))
+                        .map(|(label, _)| label.clone());
+                }
+                Output::Custom(value) => record.custom.extend([(name.clone(), value.clone())]),
+            }
+        }
+        record
+    }
+}

@@ -1,0 +1,50 @@
+//! `log.jsonl`: a line per step and per evaluation.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use serde_json::Value;
+
+use crate::Result;
+use crate::support::files;
+
+pub(crate) const LOG_FILE: &str = "log.jsonl";
+
+pub(super) struct Log {
+    file: File,
+    path: PathBuf,
+}
+
+impl Log {
+    pub fn create(path: &Path, first_lines: &str) -> Result<Self> {
+        files::write_text(path, first_lines)?;
+        Self::reopen(path, first_lines.len() as u64)
+    }
+
+    /// Drops what was logged after the last save, since those steps are taken again.
+    pub fn reopen(path: &Path, bytes: u64) -> Result<Self> {
+        let open = || -> std::io::Result<File> {
+            let file = File::options().append(true).create(true).open(path)?;
+            file.set_len(bytes.min(file.metadata()?.len()))?;
+            Ok(file)
+        };
+        Ok(Self {
+            file: open().with_context(|| format!("cannot open {}", path.display()))?,
+            path: path.to_owned(),
+        })
+    }
+
+    pub fn append(&mut self, line: Value) -> Result<()> {
+        self.file
+            .write_all(format!("{line}\n").as_bytes())
+            .with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    /// Puts the log on disk, and returns its length.
+    pub fn sync(&self) -> Result<u64> {
+        self.file.sync_data()?;
+        Ok(self.file.metadata()?.len())
+    }
+}
