@@ -5,6 +5,7 @@
 #![warn(missing_docs)]
 
 mod backbone;
+mod baseline;
 pub mod cli;
 mod component;
 mod dataset;
@@ -42,6 +43,7 @@ pub mod plugin {
         Architecture, Backbone, Checkpoint, CheckpointName, Decoder, Decoding, Encoder,
         EncoderInput, EncoderNetwork, Facts,
     };
+    pub use crate::baseline::{Baseline, Trial};
     pub use crate::component::{Catalog, PlayedBy, Role};
     pub use crate::dataset::{Answer, Data, DataFiles, Dataset, Example, Reference, Split};
     pub use crate::head::{Encoded, Head, HeadContext, HeadNetwork, TOKENS};

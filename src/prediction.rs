@@ -33,7 +33,7 @@ impl OutputKind {
 }
 
 /// What a head should have given.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Target {
     /// Text to generate.
@@ -54,7 +54,7 @@ pub enum Target {
 pub enum Output {
     /// Generated text.
     Text(String),
-    /// The selected nodes with their scores, in reading order.
+    /// The selected nodes with their scores.
     Nodes(Vec<(NodeId, f64)>),
     /// The probability of each label.
     Class(Vec<f64>),

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use crate::Result;
 use crate::backbone::{self, Encoder};
+use crate::baseline::{self, Baseline};
 use crate::component::{Catalog, Description};
 use crate::dataset::{self, Dataset};
 use crate::document::{Format, formats};
@@ -26,6 +27,8 @@ pub struct Registry {
     pub encoders: Catalog<dyn Encoder>,
     /// For `tasks.<name>.heads`.
     pub heads: Catalog<dyn Head>,
+    /// For `tasks.<name>.baselines`.
+    pub baselines: Catalog<dyn Baseline>,
     /// For `tasks.<name>`.
     pub tasks: Catalog<dyn Task>,
 }
@@ -44,18 +47,20 @@ impl Registry {
         signal::register(&mut self.signals)?;
         backbone::register(&mut self.encoders)?;
         head::register(&mut self.heads)?;
+        baseline::register(&mut self.baselines)?;
         task::register(&mut self.tasks)
     }
 
     /// Each role's components, by name.
     pub(crate) fn roles(&self) -> IndexMap<&'static str, &IndexMap<String, Description>> {
-        let Self { formats, datasets, signals, encoders, heads, tasks } = self;
+        let Self { formats, datasets, signals, encoders, heads, baselines, tasks } = self;
         [
             formats.describe(),
             datasets.describe(),
             signals.describe(),
             encoders.describe(),
             heads.describe(),
+            baselines.describe(),
             tasks.describe(),
         ]
         .into()

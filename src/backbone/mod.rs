@@ -6,6 +6,7 @@ mod embedding;
 pub(crate) mod generation;
 mod hub;
 mod led;
+mod t5;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -40,7 +41,9 @@ pub trait Encoder {
 role!(Encoder, "encoder");
 
 pub(crate) fn register(encoders: &mut Catalog<dyn Encoder>) -> Result<()> {
-    encoders.add::<led::Led>("led")
+    encoders.add::<led::Led>("led")?;
+    encoders.add::<t5::LongT5>("longt5")?;
+    encoders.add::<t5::T5>("t5")
 }
 
 /// The pretrained model that reads the document.
@@ -112,11 +115,6 @@ pub struct EncoderInput<'a> {
 }
 
 impl EncoderInput<'_> {
-    /// The length of each segment.
-    pub fn lengths(&self) -> Vec<i64> {
-        self.segments.iter().map(|segment| segment.tokens as i64).collect()
-    }
-
     /// Adds the structure, if any, to embeddings `[tokens, hidden]`.
     pub fn infuse(&self, embeddings: Tensor) -> Tensor {
         match &self.structure {

@@ -2,6 +2,7 @@
 
 mod division;
 mod download;
+pub(crate) mod evidence_inference;
 mod example;
 mod files;
 mod location;
@@ -34,7 +35,8 @@ pub trait Dataset {
 role!(Dataset, "dataset");
 
 pub(crate) fn register(datasets: &mut Catalog<dyn Dataset>) -> Result<()> {
-    datasets.add::<qasper::Qasper>("qasper")
+    datasets.add::<qasper::Qasper>("qasper")?;
+    datasets.add::<evidence_inference::EvidenceInference>("evidence-inference")
 }
 
 /// A part of a data set.

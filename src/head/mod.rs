@@ -1,7 +1,9 @@
 //! Heads: the last layers of a model, each giving one output of a task.
 
+mod classifier;
 mod generator;
 mod node_classifier;
+mod scorer;
 
 use anyhow::Context;
 use indexmap::IndexMap;
@@ -49,6 +51,7 @@ role!(Head, "head");
 
 pub(crate) fn register(heads: &mut Catalog<dyn Head>) -> Result<()> {
     heads.add::<generator::Generator>(GENERATOR)?;
+    heads.add::<classifier::Classifier>("classifier")?;
     heads.add::<node_classifier::NodeClassifier>("node-classifier")
 }
 

@@ -3,10 +3,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Reduction, Tensor};
 
+use super::scorer::Scorer;
 use super::{Head, HeadContext, HeadNetwork, TOKENS};
 use crate::Result;
 use crate::backbone::Facts;
-use crate::nn::{Linear, Scope, indices};
+use crate::nn::{Scope, indices};
 use crate::prediction::{Output, OutputKind, Target};
 
 /// Decides for each evidence candidate, from the state of its first token, whether to select it.
@@ -45,14 +46,14 @@ impl Head for NodeClassifier {
         _: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>> {
         Ok(Box::new(Network {
-            linear: Linear::new(scope, backbone.hidden, 2)?,
+            scorer: Scorer::new(scope, backbone.hidden, 2)?,
             class_weights: self.class_weights,
         }))
     }
 }
 
 struct Network {
-    linear: Linear,
+    scorer: Scorer,
     class_weights: Option<ClassWeights>,
 }
 
@@ -62,10 +63,7 @@ impl Network {
         let states = context.encoded.get(TOKENS)?;
         let anchors =
             indices(context.input.candidates().map(|span| span.tokens.start), states.device());
-        Ok(self
-            .linear
-            .forward(&states.index_select(0, &anchors), context.pass)
-            .to_kind(Kind::Float))
+        Ok(self.scorer.forward(&states.index_select(0, &anchors), context.pass))
     }
 }
 

@@ -14,8 +14,9 @@ use crate::document::{Node, kind};
 pub struct InputSettings {
     /// What the encoder reads in one piece.
     pub(crate) scope: Scope,
-    /// The node types that reach the model, each with a type id of its own.
-    #[schemars(length(min = 1), extend("uniqueItems" = true))]
+    /// The node types that reach the model, each with a type id of its own. With none, it reads
+    /// the question alone.
+    #[schemars(extend("uniqueItems" = true))]
     pub(crate) node_types: Vec<String>,
     /// Further types that reach the model and count as one of `node_types`, as in `list = "p"`.
     pub(crate) aliases: IndexMap<String, String>,

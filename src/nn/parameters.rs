@@ -88,7 +88,10 @@ impl Loader {
 
     /// The tensors, and the names of those that the checkpoint did not hold.
     pub fn finish(self) -> (Parameters, Vec<String>) {
-        (Parameters(self.tensors.into_inner()), self.drawn.into_inner())
+        let (tensors, drawn) = (self.tensors.into_inner(), self.drawn.into_inner());
+        let derived = tensors.keys().filter(|name| self.weights.is_new(name)).cloned();
+        let new = derived.chain(drawn).collect();
+        (Parameters(tensors), new)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Files of named tensors. A tensor is read only when asked for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -23,6 +23,8 @@ type Reader = Rc<dyn Fn() -> Result<Tensor>>;
 pub struct Weights {
     file: String,
     readers: BTreeMap<String, Reader>,
+    /// The names that [`Self::derive_new`] added.
+    new: BTreeSet<String>,
     /// The free text that [`save`] stored with the tensors.
     pub(crate) note: Option<String>,
 }
@@ -32,8 +34,12 @@ const NOTE_KEY: &str = "docstruct";
 impl Weights {
     /// Opens safetensors, or a PyTorch state dict (`.bin`) without running any of its code.
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let mut weights =
-            Self { file: path.display().to_string(), readers: BTreeMap::new(), note: None };
+        let mut weights = Self {
+            file: path.display().to_string(),
+            readers: BTreeMap::new(),
+            new: BTreeSet::new(),
+            note: None,
+        };
         let opened = if files::has_ending(path, &[".bin"]) {
             weights.open_pytorch(path)
         } else {
@@ -125,6 +131,21 @@ impl Weights {
         if let Some(read) = self.readers.get(source).cloned() {
             self.readers.insert(name.to_owned(), Rc::new(move || change(read()?)));
         }
+    }
+
+    /// [`Self::derive`] for a tensor that pre-training never saw. The run's log names it.
+    pub fn derive_new(
+        &mut self,
+        name: &str,
+        source: &str,
+        first_values: impl Fn(Tensor) -> Result<Tensor> + 'static,
+    ) {
+        self.derive(name, source, first_values);
+        self.new.insert(name.to_owned());
+    }
+
+    pub(crate) fn is_new(&self, name: &str) -> bool {
+        self.new.contains(name)
     }
 
     /// Takes a tensor out, as if the file lacked it.

@@ -1,7 +1,7 @@
 //! Settings that are each valid but cannot work together.
 
 use super::{Settings, TaskSettings};
-use crate::component::Choice;
+use crate::component::{Catalog, Choice, Role};
 use crate::head::TOKENS;
 use crate::input::InputSettings;
 use crate::prediction::OutputKind;
@@ -129,8 +129,11 @@ impl Finder<'_> {
             |key: &str| path(if settings.input.contains(key) { &at } else { &[] }, &["input", key]);
         self.input(&input, &written_at);
         let outputs = task.outputs();
-        let selects_nodes =
-            settings.heads.keys().any(|head| outputs.get(head) == Some(&OutputKind::Nodes));
+        let selects_nodes = settings
+            .heads
+            .keys()
+            .chain(settings.baselines.keys())
+            .any(|name| outputs.get(name) == Some(&OutputKind::Nodes));
         if selects_nodes && input.evidence.is_empty() {
             let help = "list a type such as \"p\", or remove the head with `false`";
             self.add(
@@ -139,7 +142,11 @@ impl Finder<'_> {
                 help,
             );
         }
-        self.heads(&at, settings, &outputs)
+        if settings.baselines.is_empty() {
+            self.heads(&at, settings, &outputs)
+        } else {
+            self.baselines(&at, settings, &outputs)
+        }
     }
 
     fn heads(&mut self, task_at: &[String], task: &TaskSettings, outputs: &Outputs) -> Result<()> {
@@ -167,30 +174,13 @@ impl Finder<'_> {
         }
         for (name, choice) in &task.heads {
             let (at, head) = (path(&heads_at, &[name]), self.registry.heads.build(choice)?);
-            match outputs.get(name) {
-                None => drop(self.add(
-                    at.clone(),
-                    format!("the task has no output `{name}`"),
-                    suggest(name, outputs.keys()),
-                )),
-                Some(kind) if !head.gives(kind) => {
-                    let catalog = &self.registry.heads;
-                    let able = catalog.names().filter(|other| {
-                        catalog.build_default(other).is_ok_and(|head| head.gives(kind))
-                    });
-                    let message = format!(
-                        "`{name}` is {}, which head `{}` cannot give",
-                        kind.describe(),
-                        choice.name
-                    );
-                    self.add(
-                        path(&at, &["type"]),
-                        message,
-                        format!("choose from {}", quoted(able)),
-                    );
-                }
-                Some(_) => {}
-            }
+            self.pairing(
+                &at,
+                choice,
+                &self.registry.heads,
+                |head, kind| head.gives(kind),
+                outputs,
+            )?;
             for state in head.reads().iter().filter(|state| *state != TOKENS) {
                 self.add(
                     at.clone(),
@@ -198,6 +188,71 @@ impl Finder<'_> {
                     suggest(state, [TOKENS]),
                 );
             }
+        }
+        Ok(())
+    }
+
+    fn baselines(
+        &mut self,
+        task_at: &[String],
+        task: &TaskSettings,
+        outputs: &Outputs,
+    ) -> Result<()> {
+        let for_a_model = [
+            ("heads", !task.heads.is_empty()),
+            ("pretrain", task.pretrain.is_some()),
+            ("train", task.train.is_some()),
+        ];
+        for (key, _) in for_a_model.into_iter().filter(|&(_, is_set)| is_set) {
+            let help = format!("set `{key} = false`, or start from the recipe `baseline-majority`");
+            self.add(
+                path(task_at, &["baselines"]),
+                format!("a task with `baselines` has no model, and so no `{key}`"),
+                help,
+            );
+        }
+        for (name, choice) in &task.baselines {
+            let at = path(task_at, &["baselines", name]);
+            self.pairing(
+                &at,
+                choice,
+                &self.registry.baselines,
+                |baseline, kind| baseline.gives(kind),
+                outputs,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Checks that the component at `at` can give the output that its key names.
+    fn pairing<R: Role + ?Sized, S>(
+        &mut self,
+        at: &[String],
+        choice: &Choice<S>,
+        catalog: &Catalog<R>,
+        gives: impl Fn(&R, &OutputKind) -> bool,
+        outputs: &Outputs,
+    ) -> Result<()> {
+        let name = &at[at.len() - 1];
+        let Some(kind) = outputs.get(name) else {
+            self.add(
+                at.into(),
+                format!("the task has no output `{name}`"),
+                suggest(name, outputs.keys()),
+            );
+            return Ok(());
+        };
+        if !gives(&*catalog.build(choice)?, kind) {
+            let able = catalog.names().filter(|other| {
+                catalog.build_default(other).is_ok_and(|other| gives(&other, kind))
+            });
+            let message = format!(
+                "`{name}` is {}, which {} `{}` cannot give",
+                kind.describe(),
+                R::NAME,
+                choice.name
+            );
+            self.add(path(at, &["type"]), message, format!("choose from {}", quoted(able)));
         }
         Ok(())
     }

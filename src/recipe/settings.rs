@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::backbone::EncoderSettings;
+use crate::baseline::BaselineSettings;
 use crate::component::{Choice, Override, Role, Shared};
 use crate::dataset::DataSettings;
 use crate::head::HeadSettings;
@@ -46,6 +47,9 @@ pub(crate) struct TaskSettings {
     /// A head for each output of the task that is wanted, by the output's name.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub heads: IndexMap<String, Choice<HeadSettings>>,
+    /// In place of `heads`: a baseline for each output that is wanted. No model is loaded.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub baselines: IndexMap<String, Choice<BaselineSettings>>,
     /// Keys of `[input]` that differ in this task.
     #[serde(default, skip_serializing_if = "Override::is_empty")]
     pub input: Override<InputSettings>,

@@ -26,6 +26,14 @@ pub(super) struct Job<'a> {
     pub data_hashes: BTreeMap<Split, String>,
 }
 
+/// A way to get a job's predictions.
+pub(super) trait Predictor {
+    fn facts(&self) -> Result<PredictorFacts>;
+
+    /// Does what is left of one run, ending with [`Job::evaluate`].
+    fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores>;
+}
+
 /// What a way of predicting adds to a run's manifest.
 pub(super) struct PredictorFacts {
     /// All that decides its predictions, apart from the data and the seed.

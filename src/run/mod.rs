@@ -1,5 +1,6 @@
 //! Running a recipe: for each task and seed, the stages that lead to a run folder.
 
+mod baselines;
 mod coverage;
 mod finetuning;
 mod folder;
@@ -15,10 +16,13 @@ use itertools::Itertools;
 pub use folder::Scores;
 pub(crate) use plan::plan;
 
+use crate::model::Blueprint;
+use crate::support::error::require;
 use crate::support::progress;
 use crate::{DeviceChoice, Recipe, Registry, Result};
+use baselines::Baselines;
 use folder::RunFolder;
-use job::Job;
+use job::{Job, Predictor};
 use stages::Stages;
 
 /// Which runs of a recipe to do, and where.
@@ -45,7 +49,7 @@ pub struct RunOptions {
 impl RunOptions {
     fn tasks<'a>(&'a self, recipe: &'a Recipe) -> Result<Vec<&'a str>> {
         let all = &recipe.settings.tasks;
-        crate::support::error::require!(!all.is_empty(), "the recipe has no tasks to run");
+        require!(!all.is_empty(), "the recipe has no tasks to run");
         self.tasks.iter().try_for_each(|name| recipe.task(name).map(drop))?;
         Ok(all
             .keys()
@@ -91,27 +95,34 @@ pub fn run(
     let device = options.device.resolve()?;
     // Whatever can be refused is refused before anything trains, and the cheapest checks come first.
     let tasks = options.tasks(recipe)?;
-    let blueprints: Vec<_> =
-        tasks.iter().map(|task| Stages::blueprint(recipe, task, registry)).try_collect()?;
+    let open = |task: &&str| -> Result<_> {
+        let has_model = recipe.task(task)?.shared.baselines.is_empty();
+        has_model
+            .then(|| Blueprint::open(recipe.model_spec(Some(task), registry)?, None, registry))
+            .transpose()
+    };
+    let blueprints: Vec<_> = tasks.iter().map(open).try_collect()?;
     let jobs: Vec<_> = tasks.iter().map(|task| Job::load(recipe, task, registry)).try_collect()?;
+    let mut predictors: Vec<Box<dyn Predictor>> = Vec::new();
+    for (job, blueprint) in jobs.iter().zip(blueprints) {
+        predictors.push(match blueprint {
+            Some(blueprint) => Box::new(Stages::new(job, blueprint, device, registry)?),
+            None => Box::new(Baselines::new(job, registry)?),
+        });
+    }
     let mut runs = Vec::new();
-    let all_stages: Vec<_> = jobs
-        .iter()
-        .zip(blueprints)
-        .map(|(job, blueprint)| Stages::new(job, blueprint, device, registry))
-        .try_collect()?;
-    for ((job, stages), seed) in
-        jobs.iter().zip(&all_stages).cartesian_product(options.seeds(recipe))
+    for ((job, predictor), seed) in
+        jobs.iter().zip(&predictors).cartesian_product(options.seeds(recipe))
     {
         let (folder, manifest) =
-            (options.folder(recipe, job.name, seed), job.manifest(seed, stages.facts()?)?);
+            (options.folder(recipe, job.name, seed), job.manifest(seed, predictor.facts()?)?);
         if !options.force {
             folder.check_free_for(&manifest)?;
         }
-        runs.push((job, stages, seed, folder, manifest));
+        runs.push((job, predictor, seed, folder, manifest));
     }
 
-    for (job, stages, seed, folder, manifest) in runs {
+    for (job, predictor, seed, folder, manifest) in runs {
         let _lock = folder.claim(&manifest, &job.recipe_of_run(seed).to_toml()?, options.force)?;
         let scores = match folder.scores()? {
             Some(scores) => {
@@ -121,10 +132,7 @@ pub fn run(
                 ));
                 scores
             }
-            None => {
-                stages.announce(seed);
-                job.evaluate(seed, &folder, stages.run(seed, &folder)?)?
-            }
+            None => predictor.run(seed, &folder)?,
         };
         finished(Outcome {
             folder: folder.path().to_owned(),

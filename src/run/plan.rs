@@ -46,6 +46,9 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
         if let Some(schedule) = &task.train {
             writeln!(text, "  train     {schedule}, for {}", task.heads.keys().join(" and "))?;
         }
+        for (output, baseline) in &task.baselines {
+            writeln!(text, "  baseline  {}, for {output}", baseline.name)?;
+        }
         writeln!(text, "  evaluate  dev and test")?;
         for seed in options.seeds(recipe) {
             let folder = options.folder(recipe, name, seed);

@@ -10,8 +10,8 @@ use tch::Device;
 
 use super::coverage::Coverage;
 use super::finetuning::Finetuning;
-use super::folder::RunFolder;
-use super::job::{IMPLEMENTATION, Job, PredictorFacts};
+use super::folder::{RunFolder, Scores};
+use super::job::{IMPLEMENTATION, Job, Predictor, PredictorFacts};
 use super::pretraining::Denoising;
 use crate::backbone::WEIGHTS_FILE;
 use crate::dataset::Split;
@@ -20,9 +20,8 @@ use crate::nn::{Weights, device, weights};
 use crate::support::progress::note;
 use crate::support::wording::{count, quoted};
 use crate::support::{cache, files, hash};
-use crate::task::Record;
 use crate::train::{LOG_FILE, Objective, Schedule, Training};
-use crate::{Recipe, Registry, Result, Seed};
+use crate::{Registry, Result, Seed};
 
 /// A CPU trains a base-size model on a few hundred tokens a second, so this many take an hour.
 const LONG_ON_A_CPU: usize = 1_000_000;
@@ -39,10 +38,6 @@ pub(super) struct Stages<'a> {
 }
 
 impl<'a> Stages<'a> {
-    pub fn blueprint(recipe: &Recipe, task: &str, registry: &Registry) -> Result<Rc<Blueprint>> {
-        Blueprint::open(recipe.model_spec(Some(task), registry)?, None, registry)
-    }
-
     /// Tokenises the data and downloads the weights.
     pub fn new(
         job: &'a Job,
@@ -109,31 +104,8 @@ impl<'a> Stages<'a> {
         Ok(cache::root()?.join("stages").join(format!("pretrain-{}", hash::short(&key))))
     }
 
-    pub fn facts(&self) -> Result<PredictorFacts> {
-        let (settings, blueprint) = (&self.job.settings.shared, &self.blueprint);
-        let mut identity = self.backbone_identity()?;
-        identity["heads"] = json!(settings.heads);
-        identity["pretrain"] = json!(
-            settings
-                .pretrain
-                .as_ref()
-                .map(|stage| self.stage_identity(stage, &stage.schedule))
-                .transpose()?
-        );
-        identity["train"] = json!(
-            settings.train.as_ref().map(|stage| self.stage_identity(stage, stage)).transpose()?
-        );
-        let details = json!({
-            "device": device::describe(self.device),
-            "checkpoint": { "name": blueprint.checkpoint.name(), "conversion": blueprint.facts.conversion },
-            "infusion_parameters": blueprint.infusion_parameters(),
-            "inputs": self.coverage,
-        });
-        Ok(PredictorFacts { identity, details })
-    }
-
     /// Says what is about to be done, and how large it is.
-    pub fn announce(&self, seed: u64) {
+    fn announce(&self, seed: u64) {
         let (job, blueprint) = (self.job, &self.blueprint);
         let conversion = blueprint
             .facts
@@ -182,24 +154,6 @@ impl<'a> Stages<'a> {
                 "  hint: this is a long run for a CPU; `--profile quick` shows every stage in minutes",
             );
         }
-    }
-
-    /// Trains what is left to train, and returns a predictor that uses the saved model.
-    pub fn run(
-        &self,
-        seed: u64,
-        folder: &RunFolder,
-    ) -> Result<impl Fn(Split) -> Result<Vec<Record>>> {
-        if !folder.model().exists() {
-            self.finetune(Seed(seed), folder)?;
-        }
-        files::remove(&folder.state())?;
-        let model = Blueprint::of_folder(&folder.model(), self.registry)?.build(
-            Purpose::Saved,
-            self.device,
-            self.registry,
-        )?;
-        Ok(move |split| self.finetuning.predict(&model, split))
     }
 
     /// Returns the stage's folder, which holds its weights and log.
@@ -287,5 +241,45 @@ impl<'a> Stages<'a> {
             runtime: &settings.runtime,
             seed,
         }
+    }
+}
+
+impl Predictor for Stages<'_> {
+    fn facts(&self) -> Result<PredictorFacts> {
+        let (settings, blueprint) = (&self.job.settings.shared, &self.blueprint);
+        let mut identity = self.backbone_identity()?;
+        identity["heads"] = json!(settings.heads);
+        identity["pretrain"] = json!(
+            settings
+                .pretrain
+                .as_ref()
+                .map(|stage| self.stage_identity(stage, &stage.schedule))
+                .transpose()?
+        );
+        identity["train"] = json!(
+            settings.train.as_ref().map(|stage| self.stage_identity(stage, stage)).transpose()?
+        );
+        let details = json!({
+            "device": device::describe(self.device),
+            "checkpoint": { "name": blueprint.checkpoint.name(), "conversion": blueprint.facts.conversion },
+            "infusion_parameters": blueprint.infusion_parameters(),
+            "inputs": self.coverage,
+        });
+        Ok(PredictorFacts { identity, details })
+    }
+
+    fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores> {
+        self.announce(seed);
+        if !folder.model().exists() {
+            self.finetune(Seed(seed), folder)?;
+        }
+        files::remove(&folder.state())?;
+        // The scores are those of the saved model, as anyone else would open it.
+        let model = Blueprint::of_folder(&folder.model(), self.registry)?.build(
+            Purpose::Saved,
+            self.device,
+            self.registry,
+        )?;
+        self.job.evaluate(seed, folder, |split| self.finetuning.predict(&model, split))
     }
 }

@@ -1,5 +1,6 @@
 //! Tasks: what to learn from an example, and how to score predictions. They know no encoder.
 
+mod evidence_inference;
 mod gold;
 mod metrics;
 mod qasper;
@@ -59,7 +60,8 @@ pub trait Task {
 role!(Task, "task");
 
 pub(crate) fn register(tasks: &mut Catalog<dyn Task>) -> Result<()> {
-    tasks.add::<qasper::Qasper>("qasper")
+    tasks.add::<qasper::Qasper>("qasper")?;
+    tasks.add::<evidence_inference::EvidenceInference>("evidence-inference")
 }
 
 /// The arguments of `docstruct score`.

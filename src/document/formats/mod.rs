@@ -1,6 +1,7 @@
 //! File formats that documents are read from.
 
 pub(crate) mod itg;
+pub(crate) mod jats;
 
 use std::path::Path;
 
@@ -21,7 +22,8 @@ pub trait Format {
 role!(Format, "format");
 
 pub(crate) fn register(formats: &mut Catalog<dyn Format>) -> Result<()> {
-    formats.add::<itg::Itg>("itg")
+    formats.add::<itg::Itg>("itg")?;
+    formats.add::<jats::Jats>("jats")
 }
 
 impl Catalog<dyn Format> {

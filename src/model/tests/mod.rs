@@ -1,1 +1,151 @@
+//! Whole models on the tiny checkpoints of `tests/fixtures`, whose script records what
+//! transformers and PyTorch give.
 
+mod behaviour;
+mod loading;
+mod parity;
+mod real;
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use tch::{Device, Tensor};
+
+use super::{Blueprint, Lesson, Model, Purpose};
+use crate::backbone::generation::Search;
+use crate::document::{Document, DocumentBuilder};
+use crate::input::{ModelInput, Segment};
+use crate::nn::{Weights, indices};
+use crate::prediction::Target;
+use crate::testing::{fixture, max_difference};
+use crate::{Overrides, Recipe, Registry, Result, Seed};
+
+const TOLERANCE: f64 = 1e-4;
+/// One of each way to attend.
+const CHECKPOINTS: [&str; 4] = ["led", "t5", "longt5-local", "longt5-tglobal"];
+
+/// A model for `task`, whose encoder is of the type that the checkpoint's name tells.
+fn try_model(checkpoint: &Path, task: &str, sets: &[&str]) -> Result<Model> {
+    let name = checkpoint.file_name().unwrap().to_string_lossy();
+    let encoder = match name.split('-').next().unwrap() {
+        "t5" | "flan" => "t5",
+        "longt5" => "longt5",
+        _ => "led",
+    };
+    let base = [
+        format!("encoder.type={encoder}"),
+        format!("encoder.checkpoint={}", checkpoint.display()),
+        "encoder.max_tokens=640".to_owned(),
+    ];
+    let overrides = Overrides {
+        sets: base.into_iter().chain(sets.iter().map(|set| set.to_string())).collect(),
+        ..Overrides::default()
+    };
+    let registry = Registry::builtin();
+    let spec = Recipe::load(Path::new("led-vanilla"), &overrides, &registry)?
+        .model_spec(Some(task), &registry)?;
+    Blueprint::open(spec, None, &registry)?.build(Purpose::Task(Seed(0)), Device::Cpu, &registry)
+}
+
+fn tiny(name: &str, task: &str, sets: &[&str]) -> Model {
+    try_model(&fixture("checkpoints").join(name), task, sets).unwrap()
+}
+
+/// The backbone alone: a generator whose loss is the plain cross-entropy.
+fn language_model(checkpoint: &Path, sets: &[&str]) -> Result<Model> {
+    let own = [
+        "encoder.dropout=0",
+        "tasks.qasper.heads.evidence=false",
+        "tasks.qasper.heads.answer.weight=1",
+    ];
+    try_model(checkpoint, "qasper", &[&own, sets].concat())
+}
+
+fn expected(path: &str) -> Weights {
+    Weights::open(&fixture("expected").join(path)).unwrap()
+}
+
+fn ids(file: &Weights, name: &str) -> Vec<u32> {
+    Vec::<i64>::try_from(file.get(name).unwrap()).unwrap().into_iter().map(|id| id as u32).collect()
+}
+
+fn input_of(ids: Vec<u32>, globals: usize) -> ModelInput {
+    ModelInput {
+        segments: vec![Segment { tokens: ids.len(), globals }],
+        ids,
+        ..ModelInput::default()
+    }
+}
+
+/// A title, then `paragraphs` under one heading.
+fn document(paragraphs: usize) -> Document {
+    let mut builder = DocumentBuilder::new("d", "On sorting owls");
+    let section = builder.push(builder.root(), "title", "Method");
+    for number in 0..paragraphs {
+        builder.push(section, "p", &format!("We train model {number} on the data set."));
+    }
+    builder.finish().unwrap()
+}
+
+#[track_caller]
+fn assert_close(actual: &Tensor, expected: &Tensor, what: &str) {
+    let difference = max_difference(actual, expected);
+    assert!(difference < TOLERANCE, "{what} differs by {difference}");
+}
+
+impl Model {
+    fn teacher_forced_logits(&self, input: &ModelInput, labels: &[u32]) -> Tensor {
+        let (decoder, pass) = (self.backbone.decoder.as_ref().unwrap(), self.evaluation());
+        let inputs = [self.blueprint.facts.special.decoder_start]
+            .into_iter()
+            .chain(labels.iter().copied())
+            .take(labels.len());
+        decoder.logits(
+            &decoder.states(&indices(inputs, self.device), &self.encode(input), &pass),
+            &pass,
+        )
+    }
+
+    fn generate(&self, input: &ModelInput, search: Search) -> Vec<u32> {
+        let _no_gradients = tch::no_grad_guard();
+        let (memory, pass) = (self.encode(input), self.evaluation());
+        let mut decoding = self.backbone.decoder.as_ref().unwrap().start(&memory, &pass);
+        search.run(&mut *decoding, self.blueprint.facts.special, self.device).unwrap()
+    }
+
+    /// The loss and every gradient of one lesson.
+    fn gradients(
+        &self,
+        lesson: &Lesson,
+        seed: u64,
+        checkpointing: bool,
+    ) -> (f64, HashMap<String, Tensor>) {
+        let loss =
+            self.learn(lesson, 1.0, Seed(seed), checkpointing).unwrap().unwrap().double_value(&[]);
+        let take = |(name, mut parameter): (String, Tensor)| {
+            let gradient = if parameter.grad().defined() {
+                parameter.grad().copy()
+            } else {
+                parameter.zeros_like()
+            };
+            parameter.zero_grad();
+            (name, gradient)
+        };
+        (loss, self.parameters.trainable().into_iter().map(take).collect())
+    }
+
+    /// A lesson for every head of either task.
+    fn lesson<'a>(&self, document: &'a Document) -> Lesson<'a> {
+        let targets = [
+            ("answer", Target::Text("the data set".to_owned())),
+            ("label", Target::Class(2)),
+            ("evidence", Target::Nodes(vec![document.reading_order()[3]])),
+        ];
+        let input = self.input(document, Some("Which data?")).unwrap();
+        Lesson {
+            document,
+            input,
+            targets: targets.map(|(name, target)| (name.to_owned(), target)).into(),
+        }
+    }
+}

@@ -1,0 +1,40 @@
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Baseline, Trial};
+use crate::prediction::{Output, OutputKind, Target};
+use crate::{Result, Seed};
+
+/// A uniformly drawn label, answer from training, or evidence candidate.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct Random {}
+
+impl Baseline for Random {
+    fn gives(&self, kind: &OutputKind) -> bool {
+        matches!(kind, OutputKind::Text | OutputKind::Class(_) | OutputKind::Nodes)
+    }
+
+    fn predict(&self, trial: &Trial) -> Result<Vec<Output>> {
+        let mut rng = Seed(trial.seed).rng();
+        let guess = |example| match trial.kind {
+            OutputKind::Class(labels) => {
+                trial.certain_of(&Target::Class(rng.random_range(0..labels.len())))
+            }
+            OutputKind::Nodes => Ok(Output::Nodes(
+                trial
+                    .candidates(example)
+                    .choose(&mut rng)
+                    .map(|&node| (node, 1.0))
+                    .into_iter()
+                    .collect(),
+            )),
+            _ => {
+                trial.require_training()?;
+                trial.certain_of(&trial.training[rng.random_range(0..trial.training.len())])
+            }
+        };
+        trial.examples.iter().map(guess).collect()
+    }
+}

@@ -1,0 +1,156 @@
+//! Joins the official tables of prompts and annotations.
+
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use indexmap::IndexMap;
+
+use super::prompt::{self, Prompt};
+use super::report::{Dropped, Report};
+use super::table::{self, Cell, Row};
+use crate::Result;
+
+const PROMPT_COLUMNS: [&str; 5] = ["PromptID", "PMCID", "Outcome", "Intervention", "Comparator"];
+const ANNOTATION_COLUMNS: [&str; 9] = [
+    "UserID",
+    "PromptID",
+    "PMCID",
+    "Valid Label",
+    "Valid Reasoning",
+    "Label",
+    "Label Code",
+    "Evidence Start",
+    "Evidence End",
+];
+const INVALID_PROMPT_LABEL: &str = "invalid prompt";
+
+pub(super) struct AnnotatedPrompt {
+    pub id: String,
+    pub article: u64,
+    pub prompt: Prompt,
+    /// By user: the rows that share prompt and user are one annotation.
+    pub annotations: IndexMap<String, Annotation>,
+}
+
+pub(super) struct Annotation {
+    pub label: &'static str,
+    pub spans: Vec<Span>,
+}
+
+/// The evidence of one row.
+pub(super) struct Span {
+    /// The row's file and line.
+    pub place: String,
+    /// Code points of the article's text file. Empty where the offsets are -1.
+    pub characters: Range<usize>,
+}
+
+type Prompts = IndexMap<String, AnnotatedPrompt>;
+
+/// The number in `1382202` or `PMC1382202`.
+pub(super) fn article_number(text: &str) -> Option<u64> {
+    text.to_uppercase().trim_start_matches("PMC").parse().ok()
+}
+
+/// The prompts that have a valid annotation and no caveat, in the order of their file.
+pub(super) fn read(
+    prompts_file: &Path,
+    annotations_file: &Path,
+    report: &mut Report,
+) -> Result<Vec<AnnotatedPrompt>> {
+    let mut prompts = Prompts::new();
+    for Row { place, cells } in table::read(prompts_file, PROMPT_COLUMNS)? {
+        if let Err(cause) = cells.and_then(|cells| add_prompt(cells, &mut prompts)) {
+            report.broken_row(&place, cause);
+        }
+    }
+    for Row { place, cells } in table::read(annotations_file, ANNOTATION_COLUMNS)? {
+        if let Err(cause) =
+            cells.and_then(|cells| add_annotation(cells, &place, &mut prompts, report))
+        {
+            report.broken_row(&place, cause);
+        }
+    }
+    let mut usable = Vec::new();
+    for prompt in prompts.into_values() {
+        if prompt::has_caveat(&prompt.id) {
+            report.drop_prompt(Dropped::Caveat);
+        } else if prompt.annotations.is_empty() {
+            report.drop_prompt(Dropped::Unannotated);
+        } else {
+            usable.push(prompt);
+        }
+    }
+    Ok(usable)
+}
+
+fn add_prompt(
+    [id, article, outcome, intervention, comparator]: [Cell; 5],
+    prompts: &mut Prompts,
+) -> Result<()> {
+    let (id, article) = (id.filled()?, read_article(&article)?);
+    ensure!(!prompts.contains_key(&id), "an earlier row also has `PromptID` {id}");
+    let prompt = Prompt {
+        outcome: outcome.text,
+        intervention: intervention.text,
+        comparator: comparator.text,
+    };
+    prompts
+        .insert(id.clone(), AnnotatedPrompt { id, article, prompt, annotations: IndexMap::new() });
+    Ok(())
+}
+
+fn add_annotation(
+    cells: [Cell; 9],
+    place: &str,
+    prompts: &mut Prompts,
+    report: &mut Report,
+) -> Result<()> {
+    let [user, id, article, valid_label, valid_reasoning, label, code, start, end] = cells;
+    let (user, id) = (user.filled()?, id.filled()?);
+    if prompt::has_caveat(&id) {
+        return Ok(());
+    }
+    let is_accepted = valid_label.truth()? && valid_reasoning.truth()?;
+    if !is_accepted || label.text.eq_ignore_ascii_case(INVALID_PROMPT_LABEL) {
+        report.data.count("rows_marked_invalid", 1);
+        return Ok(());
+    }
+    // The code decides, as the official file misspells labels.
+    let label = prompt::label_of(code.integer()?)?;
+    let span =
+        Span { place: place.to_owned(), characters: characters(start.integer()?, end.integer()?)? };
+    let article = read_article(&article)?;
+    let prompt = prompts.get_mut(&id).with_context(|| format!("no prompt has the id `{id}`"))?;
+    ensure!(
+        article == prompt.article,
+        "`PMCID` is {article}, but prompt {id} is about {}",
+        prompt.article
+    );
+    let annotation =
+        prompt.annotations.entry(user).or_insert(Annotation { label, spans: Vec::new() });
+    ensure!(
+        annotation.label == label,
+        "an earlier row of this user and prompt says `{}`",
+        annotation.label
+    );
+    if span.characters.is_empty() {
+        report.data.count("evidence_without_offsets", 1);
+    }
+    annotation.spans.push(span);
+    Ok(())
+}
+
+fn read_article(cell: &Cell) -> Result<u64> {
+    cell.read("an article's number", article_number)
+}
+
+/// The end is exclusive, whatever the data set's README says.
+fn characters(start: i64, end: i64) -> Result<Range<usize>> {
+    match (usize::try_from(start), usize::try_from(end)) {
+        _ if start == -1 || end == -1 => Ok(0..0),
+        (Ok(start), Ok(end)) if start <= end => Ok(start..end),
+        _ => bail!("the evidence cannot run from {start} to {end}; write -1 for unknown offsets"),
+    }
+}

@@ -1,0 +1,75 @@
+//! Evidence Inference 2.0 (DeYoung et al., 2020): what clinical trials found, and where they say so.
+
+mod annotations;
+mod converted;
+mod matching;
+mod official;
+mod prompt;
+mod report;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Data, DataFiles, Dataset};
+use crate::Result;
+use crate::document::formats::jats::Layout;
+use report::Report;
+
+/// The classes. A label's index is its `Label Code` plus one.
+pub(crate) const LABELS: [&str; 3] =
+    ["significantly decreased", "no significant difference", "significantly increased"];
+
+/// Evidence Inference 2.0, as the `annotations` folder of its repository or converted to ITG as
+/// `deep-<split>.jsonl`.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct EvidenceInference {
+    /// Which tree an article's XML becomes. Converted files keep the tree that they have.
+    tree: Tree,
+    /// Leaves out broken articles and rows, naming and counting them, instead of stopping.
+    skip_broken: bool,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Tree {
+    /// The article's own sections.
+    #[default]
+    Sections,
+    /// As in the structure paper: headings repeat before each subsection and split at full stops.
+    Authors,
+}
+
+impl EvidenceInference {
+    /// The default reader, then the one that builds the authors' tree.
+    pub fn with_each_tree() -> [Self; 2] {
+        [Tree::Sections, Tree::Authors].map(|tree| Self { tree, skip_broken: false })
+    }
+}
+
+impl Dataset for EvidenceInference {
+    fn provides(&self) -> &[&str] {
+        &["label", "evidence"]
+    }
+
+    fn load(&self, files: &DataFiles) -> Result<Data> {
+        let mut report = Report::default();
+        if let Some(annotations) = files.find(official::ANNOTATIONS_FILE)? {
+            let layout = match self.tree {
+                Tree::Sections => Layout::SectionsOfParagraphs,
+                Tree::Authors => Layout::Authors,
+            };
+            official::read(files, annotations, layout, &mut report)?;
+        } else {
+            converted::read(files, &mut report)?;
+            if self.tree == Tree::Sections {
+                let note = "converted files keep the authors' tree; the true one needs the official layout";
+                report.data.notes.push(note.to_owned());
+            }
+        }
+        report.finish(self.skip_broken)
+    }
+}

@@ -1,0 +1,153 @@
+//! Reads named columns from a CSV file, as spreadsheets and people save it.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use csv::{ReaderBuilder, StringRecord};
+use itertools::Itertools;
+
+use crate::Result;
+use crate::support::error::{Blame, bad_input, require};
+use crate::support::files;
+use crate::support::wording::{count, quoted};
+
+const DELIMITERS: [u8; 3] = *b",;\t";
+/// Leaves room for a title and notes above the header.
+const ROWS_SEARCHED_FOR_HEADER: usize = 20;
+
+pub(super) struct Row<const N: usize> {
+    /// The file, and the line on which the row starts.
+    pub place: String,
+    /// The wanted columns' cells without outer spaces, or why the row does not fit the header.
+    pub cells: Result<[Cell; N]>,
+}
+
+pub(super) struct Cell {
+    column: &'static str,
+    pub text: String,
+}
+
+impl Cell {
+    pub fn filled(self) -> Result<String> {
+        ensure!(!self.text.is_empty(), "`{}` is empty", self.column);
+        Ok(self.text)
+    }
+
+    pub fn integer(&self) -> Result<i64> {
+        self.read("a whole number", |text| text.parse().ok())
+    }
+
+    pub fn truth(&self) -> Result<bool> {
+        self.read("True, False, 1 or 0", |text| match text.to_lowercase().as_str() {
+            "true" | "1" => Some(true),
+            "false" | "0" => Some(false),
+            _ => None,
+        })
+    }
+
+    pub fn read<T>(&self, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T> {
+        parse(&self.text).with_context(|| {
+            let found =
+                if self.text.is_empty() { "empty".to_owned() } else { quoted([&self.text]) };
+            format!("`{}` is {found}; expected {expected}", self.column)
+        })
+    }
+}
+
+/// The rows below the header, but for empty ones. Other columns than `columns` are ignored.
+pub(super) fn read<const N: usize>(path: &Path, columns: [&'static str; N]) -> Result<Vec<Row<N>>> {
+    let text = files::read_text(path)?;
+    let header = Header::find(&text, columns).blame(path.display())?;
+    let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect_vec();
+    let mut rows = Vec::new();
+    for record in records(&text, header.delimiter).skip(header.index + 1) {
+        let record = record.blame(path.display())?;
+        if width(&record) > 0 {
+            // The reader's own position lies before any line ends that it passed over.
+            let offset = record.position().map_or(0, |position| position.byte() as usize);
+            let start = text.len() - text[offset..].trim_start_matches(['\r', '\n']).len();
+            let line = line_ends.partition_point(|&end| end < start) + 1;
+            rows.push(Row {
+                place: format!("{}:{line}", path.display()),
+                cells: header.cells(&record),
+            });
+        }
+    }
+    require!(!rows.is_empty(), "{}: no rows below the header", path.display());
+    Ok(rows)
+}
+
+fn records(text: &str, delimiter: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(delimiter).has_headers(false).flexible(true);
+    builder.from_reader(text.as_bytes()).into_records()
+}
+
+/// The number of cells, not counting empty ones at the end.
+fn width(record: &StringRecord) -> usize {
+    record.len() - record.iter().rev().take_while(|cell| cell.trim().is_empty()).count()
+}
+
+struct Header<const N: usize> {
+    delimiter: u8,
+    /// Which record of the file it is.
+    index: usize,
+    width: usize,
+    columns: [&'static str; N],
+    /// Every place at which each of `columns` stands.
+    positions: [Vec<usize>; N],
+}
+
+impl<const N: usize> Header<N> {
+    /// The row and delimiter that give most of `columns`, which must be all of them, once each.
+    fn find(text: &str, columns: [&'static str; N]) -> Result<Self> {
+        let candidates = DELIMITERS.into_iter().flat_map(|delimiter| {
+            let top = records(text, delimiter)
+                .take(ROWS_SEARCHED_FOR_HEADER)
+                .map_while(|record| record.ok());
+            top.enumerate().map(move |(index, record)| {
+                let names = record.iter().map(plain).collect_vec();
+                let positions = columns
+                    .map(|column| names.iter().positions(|name| *name == plain(column)).collect());
+                Self { delimiter, index, width: width(&record), columns, positions }
+            })
+        });
+        let best = candidates.min_by_key(|header| header.columns_found(|times| times == 0).len());
+        let header = best
+            .filter(|header| !header.columns_found(|times| times > 0).is_empty())
+            .ok_or_else(|| {
+                bad_input!(
+                    "no header with the columns {}, separated by commas, semicolons or tabs",
+                    quoted(columns)
+                )
+            })?;
+        let missing = header.columns_found(|times| times == 0);
+        require!(missing.is_empty(), "the header lacks {}", quoted(missing));
+        let repeated = header.columns_found(|times| times > 1);
+        require!(repeated.is_empty(), "the header repeats {}", quoted(repeated));
+        Ok(header)
+    }
+
+    fn columns_found(&self, how_often: fn(usize) -> bool) -> Vec<&'static str> {
+        let columns = self.columns.iter().zip(&self.positions);
+        columns.filter(|(_, positions)| how_often(positions.len())).map(|(&name, _)| name).collect()
+    }
+
+    fn cells(&self, record: &StringRecord) -> Result<[Cell; N]> {
+        ensure!(
+            (width(record)..=record.len()).contains(&self.width),
+            "the row has {}, but the header has {}; check its quotes and separators",
+            count(record.len(), "cell"),
+            self.width
+        );
+        Ok(std::array::from_fn(|index| Cell {
+            column: self.columns[index],
+            text: record[self.positions[index][0]].trim().to_owned(),
+        }))
+    }
+}
+
+/// `Label Code`, `label_code` and `LABELCODE` are one name.
+fn plain(name: &str) -> String {
+    name.to_lowercase().chars().filter(|character| character.is_alphanumeric()).collect()
+}

@@ -1,0 +1,203 @@
+use itertools::Itertools;
+
+use super::xml::MAX_NESTING;
+use super::*;
+use crate::document::formats::itg::Itg;
+use crate::support::files::read_text;
+use crate::testing::real_data;
+
+const ARTICLE: &str = r#"<?xml version="1.0"?>
+<!DOCTYPE article PUBLIC "-//NLM//DTD JATS" "absent.dtd">
+<article><front><article-meta>
+  <title-group><article-title>On <italic>E. coli</italic></article-title></title-group>
+  <abstract abstract-type="toc"><p>Teaser</p></abstract>
+  <abstract><sec><title>Aim</title><p>To see</p></sec></abstract>
+</article-meta></front>
+<body>
+  <p>Opening</p>
+  <sec><label>1</label><title>Methods</title>
+    <sec><title>A vs. B</title><p>It&#x2019;s<fig><label>Fig. 1</label><caption><p>Plot</p></caption></fig> &#xfb01;ne</p></sec>
+    <sec><title>Steps</title><sec><p>Do<list><list-item><p>this</p></list-item></list>now</p></sec></sec>
+  </sec>
+</body>
+<back><ack><p>Thanks</p></ack></back>
+<floats-group><table-wrap><table><tr><td>a</td><td>b</td></tr></table></table-wrap></floats-group>
+<sub-article><body><p>Review</p></body></sub-article>
+</article>"#;
+
+fn outline(text: &str, layout: Layout) -> String {
+    parse(text, "a", layout).unwrap().outline()
+}
+
+fn with_body(body: &str) -> String {
+    format!("<article><body>{body}</body></article>")
+}
+
+fn texts(text: &str) -> Vec<String> {
+    let document = parse(text, "a", Layout::Sections).unwrap();
+    document.reading_order()[1..].iter().map(|&id| document.node(id).text().to_owned()).collect()
+}
+
+fn error(text: &str) -> String {
+    parse(text, "a", Layout::Sections).unwrap_err().to_string()
+}
+
+#[test]
+fn sections_nest_and_blocks_have_their_own_types() {
+    let expected = "\
+[article-title] On E. coli
+  [abstract] Abstract
+    [title] Aim
+      [p] To see
+  [p] Opening
+  [title] Methods
+    [title] A vs. B
+      [p] It’s ﬁne
+      [label] Fig. 1
+        [fig] Plot
+    [title] Steps
+      [p] Do
+      [list] this
+      [p] now
+  [table-wrap] a b
+";
+    assert_eq!(outline(ARTICLE, Layout::Sections), expected);
+
+    let as_paragraphs = expected
+        .replace("[label] Fig. 1\n        [fig]", "[p] Fig. 1")
+        .replace("[list]", "[p]")
+        .replace("[table-wrap]", "[p]");
+    assert_eq!(outline(ARTICLE, Layout::SectionsOfParagraphs), as_paragraphs);
+}
+
+#[test]
+fn the_authors_tree_repeats_headings_and_divides_them_at_full_stops() {
+    let expected = "\
+[article-title] On
+  [abstract] abstract
+    [p] Teaser
+  [p] Opening
+  [title] Methods
+    [p] 1
+  [title] Methods
+    [title] A vs
+      [title] B
+        [p] It'sFig. 1Plot fine
+  [title] Methods
+    [title] Steps
+      [p] Dothisnow
+";
+    assert_eq!(outline(ARTICLE, Layout::Authors), expected);
+}
+
+#[test]
+fn the_authors_tree_shares_the_abstract_heading_and_merges_equal_paths() {
+    let section =
+        |title: &str, text: &str| format!("<sec><title>{title}</title><p>{text}</p></sec>");
+    let summary =
+        format!("<p>0</p>{}{}{}", section("A", "1"), section("B", "2"), section("A", "3"));
+    let article = format!(
+        "<article><front><article-meta><abstract>{summary}</abstract></article-meta></front></article>"
+    );
+    let expected = "\
+[article-title]
+  [abstract] abstract
+    [p] 0
+  [abstract] abstract
+    [title] A
+      [p] 1
+      [p] 3
+    [title] B
+      [p] 2
+";
+    assert_eq!(outline(&article, Layout::Authors), expected);
+    let without_abstract = outline(&with_body(""), Layout::Authors);
+    assert_eq!(without_abstract, "[article-title]\n  [abstract] abstract\n    [p]\n");
+}
+
+#[test]
+fn text_reads_as_it_is_printed() {
+    let body = "<p>H<sub>2</sub>O,\n   <!-- note -->5&#160;ml <alternatives><tex-math>\\x</tex-math><math>x</math></alternatives></p>\
+        <table-wrap><object-id>doi</object-id><caption><title>T</title><p>c</p></caption>\
+        <table><tr><th>a</th><th>b</th></tr><tr><td>1</td><td>2</td></tr></table></table-wrap>\
+        <preformat>if a:\n    b</preformat><p> </p>";
+    assert_eq!(texts(&with_body(body)), ["H2O, 5\u{a0}ml x", "T c\na b\n1 2", "if a:\n    b"]);
+}
+
+#[test]
+fn custom_entities_are_never_expanded() {
+    let declared =
+        |body| format!("<!DOCTYPE article [<!ENTITY own \"text\">]>\n{}", with_body(body));
+    assert_eq!(texts(&declared("<p>a &amp; b</p>")), ["a & b"]);
+    let message = error(&declared("<p>&own;</p>"));
+    assert!(message.starts_with("line 2, column 19: custom entities such as `&own;`"), "{message}");
+    let message = error(&with_body("<p>&nbsp;</p>"));
+    assert!(
+        message.starts_with("line 1, column 19: custom entities such as `&nbsp;`"),
+        "{message}"
+    );
+}
+
+#[test]
+fn errors_give_the_place_and_the_cause() {
+    assert_eq!(
+        error("<article>\n <body></p>"),
+        "line 2, column 8: not well-formed XML: expected 'body' tag, not 'p'"
+    );
+    assert_eq!(
+        error("<article>\n<body>cut"),
+        "line 2, column 10: the file ends in the middle of the XML"
+    );
+    assert_eq!(error(""), "line 1, column 1: the file holds no XML element");
+    assert_eq!(
+        error("<html/>"),
+        "not a JATS article: the root element is `<html>`, not `<article>`"
+    );
+}
+
+#[test]
+fn an_article_set_must_hold_one_article() {
+    let set = |articles| {
+        format!("<pmc-articleset>{}</pmc-articleset>", with_body("<p>a</p>").repeat(articles))
+    };
+    assert_eq!(texts(&set(1)), ["a"]);
+    assert_eq!(error(&set(2)), "`<pmc-articleset>` holds 2 articles; give one a file");
+}
+
+#[test]
+fn nesting_is_limited() {
+    let nested = |tag, depth| {
+        with_body(&format!(
+            "{}x{}",
+            format!("<{tag}>").repeat(depth),
+            format!("</{tag}>").repeat(depth)
+        ))
+    };
+    for tag in ["sec", "list"] {
+        for layout in [Layout::Sections, Layout::Authors] {
+            assert!(parse(&nested(tag, MAX_NESTING - 2), "a", layout).is_ok());
+        }
+        for depth in [MAX_NESTING - 1, 100_000] {
+            assert!(error(&nested(tag, depth)).ends_with("elements nest more than 200 deep"));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs real data"]
+fn an_f1000_article_gives_its_published_graph() {
+    let read = |format: &dyn Format, path| {
+        let document = format.parse(&read_text(&real_data().join(path)).unwrap(), "a").unwrap();
+        let describe = |&id| {
+            let node = document.node(id);
+            // The published graph has raw XML for these, and spaces around inline elements.
+            let is_raw = matches!(node.kind(), "fig" | "boxed-text" | "supplementary-material");
+            let text =
+                if is_raw { String::new() } else { node.text().split_whitespace().collect() };
+            (document.depth(id), node.kind().to_owned(), text)
+        };
+        document.reading_order().iter().map(describe).collect_vec()
+    };
+    let ours = read(&Jats {}, "documents/f1000research-6-229-v1.xml");
+    itertools::assert_equal(ours, read(&Itg {}, "f1000rd/6-229.json"));
+}

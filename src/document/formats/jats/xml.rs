@@ -1,0 +1,109 @@
+//! Parses untrusted XML, and finds an article's parts in it.
+
+use std::sync::LazyLock;
+
+use anyhow::{anyhow, bail};
+use itertools::Itertools;
+use regex::Regex;
+use roxmltree::{Document, Error, Node, ParsingOptions, TextPos};
+
+use crate::Result;
+
+/// The readers recurse into elements. Real articles nest about 20 deep.
+pub(super) const MAX_NESTING: usize = 200;
+
+const PREDEFINED_ENTITIES: [&str; 5] = ["amp", "lt", "gt", "quot", "apos"];
+
+static NAMED_ENTITY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("&([^#;&< \t\r\n]+);").expect("a valid pattern"));
+
+/// Allows a DOCTYPE, but reads no DTD and expands none of its entities.
+pub(super) fn parse(text: &str) -> Result<Document<'_>> {
+    refuse_declared_entities(text)?;
+    let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
+    let xml = Document::parse_with_options(text, options).map_err(|error| explain(error, text))?;
+    let is_too_deep =
+        |node: &Node| node.is_element() && node.ancestors().nth(MAX_NESTING + 1).is_some();
+    if let Some(node) = xml.descendants().find(is_too_deep) {
+        let position = xml.text_pos_at(node.range().start);
+        return Err(at(position, &format!("elements nest more than {MAX_NESTING} deep")));
+    }
+    Ok(xml)
+}
+
+/// The parser would expand an entity that the file declares. One that is never used is harmless.
+fn refuse_declared_entities(text: &str) -> Result<()> {
+    if text.contains("<!ENTITY") {
+        let mut uses = NAMED_ENTITY.captures_iter(text);
+        if let Some(used) = uses.find(|used| !PREDEFINED_ENTITIES.contains(&&used[1])) {
+            return Err(custom_entity(&used[1], position_after(&text[..used.get_match().start()])));
+        }
+    }
+    Ok(())
+}
+
+fn explain(error: Error, text: &str) -> anyhow::Error {
+    match error {
+        Error::UnknownEntityReference(name, position) => custom_entity(&name, position),
+        Error::NoRootNode => at(error.pos(), "the file holds no XML element"),
+        // The parser gives these no position.
+        Error::UnclosedRootNode | Error::UnexpectedEndOfStream => {
+            at(position_after(text), "the file ends in the middle of the XML")
+        }
+        _ => {
+            let cause = error.to_string().replace(&format!(" at {}", error.pos()), "");
+            at(error.pos(), &format!("not well-formed XML: {cause}"))
+        }
+    }
+}
+
+fn custom_entity(name: &str, position: TextPos) -> anyhow::Error {
+    let help = "write the character itself, or its number as in `&#160;`";
+    at(position, &format!("custom entities such as `&{name};` are not expanded; {help}"))
+}
+
+fn at(position: TextPos, cause: &str) -> anyhow::Error {
+    anyhow!("line {}, column {}: {cause}", position.row, position.col)
+}
+
+fn position_after(text: &str) -> TextPos {
+    let column = text.chars().rev().take_while(|&character| character != '\n').count();
+    TextPos::new(text.matches('\n').count() as u32 + 1, column as u32 + 1)
+}
+
+pub(super) fn article<'a>(xml: &'a Document) -> Result<Node<'a, 'a>> {
+    let root = xml.root_element();
+    match name(root) {
+        "article" => Ok(root),
+        // PubMed Central's API wraps what it returns.
+        "pmc-articleset" => children(root, "article").exactly_one().map_err(|articles| {
+            anyhow!("`<pmc-articleset>` holds {} articles; give one a file", articles.count())
+        }),
+        other => bail!("not a JATS article: the root element is `<{other}>`, not `<article>`"),
+    }
+}
+
+pub(super) fn title<'a>(article: Node<'a, 'a>) -> Option<Node<'a, 'a>> {
+    child(child(metadata(article)?, "title-group")?, "article-title")
+}
+
+pub(super) fn abstracts<'a>(article: Node<'a, 'a>) -> impl Iterator<Item = Node<'a, 'a>> {
+    metadata(article).into_iter().flat_map(|metadata| children(metadata, "abstract"))
+}
+
+fn metadata<'a>(article: Node<'a, 'a>) -> Option<Node<'a, 'a>> {
+    child(child(article, "front")?, "article-meta")
+}
+
+/// Without its namespace prefix; empty for anything but an element.
+pub(super) fn name<'a>(node: Node<'a, 'a>) -> &'a str {
+    node.tag_name().name()
+}
+
+pub(super) fn child<'a>(parent: Node<'a, 'a>, wanted: &'a str) -> Option<Node<'a, 'a>> {
+    children(parent, wanted).next()
+}
+
+fn children<'a>(parent: Node<'a, 'a>, wanted: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {
+    parent.children().filter(move |&node| name(node) == wanted)
+}

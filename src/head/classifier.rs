@@ -1,0 +1,81 @@
+use anyhow::bail;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tch::{Kind, Tensor};
+
+use super::scorer::Scorer;
+use super::{Head, HeadContext, HeadNetwork, TOKENS};
+use crate::Result;
+use crate::backbone::Facts;
+use crate::nn::{Scope, indices};
+use crate::prediction::{Output, OutputKind, Target};
+
+/// Picks a label for the whole input, from one state.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct Classifier {
+    /// Whose state: by default the encoder's if inputs open with `<s>`, and else the decoder's.
+    state: Option<State>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum State {
+    /// The encoder's at the first token. No decoder is loaded.
+    Encoder,
+    /// The decoder's at its start token.
+    Decoder,
+}
+
+impl Head for Classifier {
+    fn gives(&self, kind: &OutputKind) -> bool {
+        matches!(kind, OutputKind::Class(_))
+    }
+
+    fn needs_decoder(&self, backbone: &Facts) -> bool {
+        self.state.map_or(backbone.special.start.is_none(), |state| state == State::Decoder)
+    }
+
+    fn build(
+        &self,
+        scope: &Scope,
+        backbone: &Facts,
+        kind: &OutputKind,
+    ) -> Result<Box<dyn HeadNetwork>> {
+        let OutputKind::Class(labels) = kind else {
+            bail!("a classifier cannot give {}", kind.describe())
+        };
+        let scorer = Scorer::new(scope, backbone.hidden, labels.len() as i64)?;
+        Ok(Box::new(Network { scorer, reads_decoder: self.needs_decoder(backbone) }))
+    }
+}
+
+struct Network {
+    scorer: Scorer,
+    reads_decoder: bool,
+}
+
+impl Network {
+    /// `[1, labels]`
+    fn logits(&self, context: &HeadContext) -> Result<Tensor> {
+        let tokens = context.encoded.get(TOKENS)?;
+        let state = if self.reads_decoder {
+            let start = indices([context.vocabulary.special().decoder_start], tokens.device());
+            context.decoder()?.states(&start, tokens, context.pass)
+        } else {
+            tokens.narrow(0, 0, 1)
+        };
+        Ok(self.scorer.forward(&state, context.pass))
+    }
+}
+
+impl HeadNetwork for Network {
+    fn loss(&self, context: &HeadContext, target: &Target) -> Result<Option<Tensor>> {
+        let &Target::Class(label) = target else { bail!("a classifier cannot learn {target:?}") };
+        let logits = self.logits(context)?;
+        Ok(Some(logits.cross_entropy_for_logits(&indices([label], logits.device()))))
+    }
+
+    fn predict(&self, context: &HeadContext) -> Result<Output> {
+        Ok(Output::Class(self.logits(context)?.softmax(1, Kind::Float).squeeze_dim(0).try_into()?))
+    }
+}

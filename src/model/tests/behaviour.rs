@@ -1,0 +1,171 @@
+//! What must hold whatever the weights.
+
+use super::*;
+
+const INFUSED: &str = "infusion={emb=['depth'], tok=['type']}";
+
+#[test]
+fn activation_checkpointing_keeps_gradients_with_dropout_on() {
+    let document = document(8);
+    for (name, task) in itertools::iproduct!(CHECKPOINTS, ["qasper", "evidence-inference"]) {
+        let model = tiny(name, task, &[INFUSED]);
+        let lesson = model.lesson(&document);
+        let ((loss, plain), (same_loss, recomputed)) =
+            (model.gradients(&lesson, 1, false), model.gradients(&lesson, 1, true));
+        assert_eq!(loss, same_loss);
+        assert_ne!(loss, model.gradients(&lesson, 2, false).0, "dropout is off");
+        for (parameter, gradient) in &plain {
+            // Gradients that gather from several layers are summed in another order.
+            assert!(
+                max_difference(&recomputed[parameter], gradient) < 1e-6,
+                "{name} {task} {parameter}"
+            );
+        }
+        for parameter in ["infusion.depth.weight", "heads.evidence.hidden.weight"] {
+            assert!(plain[parameter].norm().double_value(&[]) > 0.0, "{name} {task} {parameter}");
+        }
+    }
+}
+
+#[test]
+fn bf16_tracks_fp32_and_keeps_fp32_weights() {
+    let document = document(8);
+    for (name, checkpointing) in itertools::iproduct!(CHECKPOINTS, [false, true]) {
+        let [(loss, exact), (rough_loss, rough)] = ["fp32", "bf16"].map(|precision| {
+            let model = tiny(name, "qasper", &[INFUSED, &format!("runtime.precision={precision}")]);
+            let lesson = model.lesson(&document);
+            assert_eq!(model.predict(&document, &lesson.input).unwrap().len(), 2);
+            model.gradients(&lesson, 1, checkpointing)
+        });
+        assert!(
+            loss != rough_loss && (loss - rough_loss).abs() < 0.02 * loss,
+            "{name}: {loss} and {rough_loss}"
+        );
+        assert!(rough.values().all(|gradient| gradient.kind() == tch::Kind::Float));
+        let flat = |gradients: &HashMap<String, Tensor>| {
+            Tensor::cat(&exact.keys().map(|key| gradients[key].reshape(-1)).collect::<Vec<_>>(), 0)
+        };
+        let similarity =
+            Tensor::cosine_similarity(&flat(&exact), &flat(&rough), 0, 1e-12).double_value(&[]);
+        assert!(similarity > 0.98, "{name}: {similarity}");
+    }
+}
+
+#[test]
+fn a_segment_gets_the_same_states_alone_and_among_others() {
+    let parts = [
+        input_of((5..60).collect(), 3),
+        input_of((70..77).collect(), 1),
+        input_of((100..190).collect(), 6),
+    ];
+    let packed = ModelInput {
+        ids: parts.iter().flat_map(|part| part.ids.clone()).collect(),
+        segments: parts.iter().map(|part| part.segments[0]).collect(),
+        ..ModelInput::default()
+    };
+    for name in CHECKPOINTS {
+        let model = tiny(name, "qasper", &[]);
+        assert_close(
+            &model.encode(&packed),
+            &Tensor::cat(&parts.each_ref().map(|part| model.encode(part)), 0),
+            name,
+        );
+    }
+}
+
+/// Past 1,024 tokens, prediction takes rows in chunks and gathers keys group by group.
+#[test]
+fn training_and_prediction_get_the_same_states() {
+    let document = document(130);
+    for name in ["bart", "longt5-tglobal"] {
+        let model =
+            tiny(name, "qasper", &[INFUSED, "encoder.dropout=0", "encoder.max_tokens=1500"]);
+        let input = model.lesson(&document).input;
+        assert_eq!(input.ids.len(), 1500);
+        let training = crate::nn::Pass::training(model.blueprint.spec.precision, Seed(0), false);
+        assert_close(&model.token_states(&input, &training), &model.encode(&input), name);
+    }
+}
+
+#[test]
+fn every_head_runs_past_the_decoders_positions() {
+    let document = document(20);
+    for task in ["qasper", "evidence-inference"] {
+        let model = tiny("led", task, &[]);
+        let mut lesson = model.lesson(&document);
+        lesson.targets["answer"] = Target::Text("a long answer ".repeat(50));
+        assert!(Some(lesson.input.ids.len()) > model.blueprint.facts.max_target_tokens);
+        assert!(model.gradients(&lesson, 0, false).0.is_finite());
+        assert_eq!(model.predict(&document, &lesson.input).unwrap().len(), 2);
+    }
+}
+
+#[test]
+fn led_classifies_from_its_first_token_and_t5_from_its_decoder() {
+    let document = document(4);
+    for name in ["led", "longt5-tglobal"] {
+        let model = tiny(name, "evidence-inference", &[]);
+        let tensors: HashMap<_, _> = model.parameters.all().into_iter().collect();
+        assert_eq!(tensors.keys().any(|key| key.contains("decoder")), name != "led");
+        let input = model.lesson(&document).input;
+        let tokens = model.encode(&input);
+        let state = match &model.backbone.decoder {
+            Some(decoder) => {
+                decoder.states(&indices([0], Device::Cpu), &tokens, &model.evaluation()).get(0)
+            }
+            None => tokens.get(0),
+        };
+        let layer = |name: &str, input: Tensor| {
+            tensors[&format!("heads.label.{name}.weight")].mv(&input)
+                + &tensors[&format!("heads.label.{name}.bias")]
+        };
+        let by_hand = layer("output", layer("hidden", state).tanh()).softmax(0, None);
+        let crate::Output::Class(probabilities) =
+            &model.predict(&document, &input).unwrap()["label"]
+        else {
+            panic!("not a class")
+        };
+        assert_close(&Tensor::from_slice(probabilities), &by_hand, name);
+    }
+}
+
+#[test]
+fn balanced_weights_are_the_other_classs_count_plus_one() {
+    let document = document(4);
+    let loss = |weights: &str| {
+        let sets = [
+            "tasks.qasper.heads.answer=false",
+            &format!("tasks.qasper.heads.evidence.class_weights={weights}"),
+        ];
+        let model = tiny("led", "qasper", &sets);
+        model.loss(&model.lesson(&document)).unwrap()
+    };
+    assert_eq!(loss("balanced"), loss("[2, 4]"));
+    assert_ne!(loss("balanced"), loss("false"));
+}
+
+#[test]
+fn infusion_adds_the_parameters_of_table_5_with_the_papers_deviation() {
+    let count = |sets: &[&str]| tiny("led", "qasper", sets).parameters.count();
+    // Vectors of width 16 here, and of 768 in the paper. Tables have one more row, for id 0.
+    for (infusion, vectors) in [
+        ("tok=['sep']", 1),
+        ("tok=['type']", 4),
+        ("emb=['type']", 5),
+        ("tok=['depth']", 20),
+        ("emb=['depth']", 21),
+    ] {
+        assert_eq!(
+            count(&[&format!("infusion.{infusion}")]) - count(&[]),
+            vectors * 16,
+            "{infusion}"
+        );
+    }
+    for (name, deviation) in [("led", 0.0305), ("longt5-local", 4.875)] {
+        let model = tiny(name, "qasper", &["infusion.emb=[{type='depth', max=1000}]"]);
+        assert!(
+            (model.tables[0].std(true).double_value(&[]) / deviation - 1.0).abs() < 0.03,
+            "{name}"
+        );
+    }
+}
