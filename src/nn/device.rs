@@ -9,6 +9,7 @@ use tch::{Cuda, Device};
 
 use crate::Result;
 use crate::support::error::require;
+use crate::support::wording::count;
 
 /// The version that `tch` is generated for.
 pub(crate) const LIBTORCH_VERSION: &str = "2.11.0";
@@ -88,7 +89,7 @@ impl FromStr for DeviceChoice {
 pub(crate) fn describe(device: Device) -> String {
     match device {
         Device::Cuda(index) => format!("cuda:{index}"),
-        _ => format!("cpu ({} threads)", tch::get_num_threads()),
+        _ => format!("cpu ({})", count(tch::get_num_threads() as usize, "thread")),
     }
 }
 

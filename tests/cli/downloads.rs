@@ -1,0 +1,141 @@
+//! Data and checkpoints from a server on loopback.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+use std::{fs, thread};
+
+use flate2::write::GzEncoder;
+
+use crate::sandbox::{Sandbox, assert_says, project, small_document};
+
+/// A status, the length to announce, and the bytes that are really sent.
+type Reply = (u16, usize, Vec<u8>);
+
+fn whole(body: Vec<u8>) -> Reply {
+    (200, body.len(), body)
+}
+
+/// Answers by `reply(path, earlier requests)`. Returns its URL and the paths asked for.
+fn serve(
+    reply: impl Fn(&str, usize) -> Reply + Send + 'static,
+) -> (String, Arc<Mutex<Vec<String>>>) {
+    let (listener, requests) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<String>>>::default());
+    let (url, seen) = (format!("http://{}", listener.local_addr().unwrap()), requests.clone());
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let head: Vec<_> = BufReader::new(&stream)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let path = head[0].split(' ').nth(1).unwrap();
+            let (status, length, body) = reply(path, seen.lock().unwrap().len());
+            seen.lock().unwrap().push(path.to_owned());
+            // The hub names the commit and a hash of the file in these two headers.
+            let hub = format!("X-Repo-Commit: {}\r\nETag: \"{length:040}\"", "c".repeat(40));
+            write!(stream, "HTTP/1.1 {status} X\r\nContent-Length: {length}\r\nConnection: close\r\n{hub}\r\n\r\n").unwrap();
+            if head[0].starts_with("GET") {
+                stream.write_all(&body).unwrap();
+            }
+        }
+    });
+    (url, requests)
+}
+
+fn archive(splits: &[&str]) -> Vec<u8> {
+    let mut builder = tar::Builder::new(GzEncoder::new(Vec::new(), Default::default()));
+    for split in splits {
+        let name = format!("qasper-{split}-v0.3.json");
+        builder.append_path_with_name(project("recipes/sample/qasper").join(&name), name).unwrap();
+    }
+    builder.into_inner().unwrap().finish().unwrap()
+}
+
+fn baseline_on(path: &str) -> String {
+    format!(
+        "run baseline-majority --task qasper --device cpu --out out --set tasks.qasper.data.path={path}"
+    )
+}
+
+#[test]
+fn urls_archives_and_folders_are_the_same_data_and_a_url_is_fetched_once() {
+    let (url, requests) = serve(|path, _| {
+        whole(archive(if path == "/a.tgz" { &["train", "dev"] } else { &["test"] }))
+    });
+    let sandbox = Sandbox::new();
+    sandbox.succeeds(&baseline_on("sample/qasper"));
+    sandbox.write("all.tar.gz", archive(&["train", "dev", "test"]));
+    sandbox.write("downloads/a.tgz", archive(&["train", "dev"]));
+    sandbox.write("downloads/b.tgz", archive(&["test"]));
+    let urls = format!("['{url}/a.tgz','{url}/b.tgz']");
+    for path in [&urls, &urls, "all.tar.gz", "downloads"] {
+        // A run is known by the hash of its examples.
+        assert_says(&sandbox.succeeds(&baseline_on(path)).stderr, "already finished");
+    }
+    assert_eq!(*requests.lock().unwrap(), ["/a.tgz", "/b.tgz"]);
+}
+
+#[test]
+fn a_failed_download_leaves_nothing_for_the_next_try_to_trip_on() {
+    let (url, _) = serve(|_, earlier| {
+        let body = archive(&["train", "dev", "test"]);
+        match earlier {
+            0 => (404, 0, Vec::new()),
+            1 => (200, body.len(), body[..body.len() / 2].to_vec()),
+            2 => whole(b"<html>Please log in</html>".to_vec()),
+            _ => whole(body),
+        }
+    });
+    let (sandbox, command) = (Sandbox::new(), baseline_on(&format!("{url}/all.tgz")));
+    for cause in ["404", "the download broke off", "not a whole archive"] {
+        let error = sandbox.fails(1, &command);
+        assert_says(&error, cause);
+        assert_says(&error, &format!("cannot download {url}/all.tgz"));
+    }
+    assert_says(&sandbox.succeeds(&command).stdout, "answer_f1");
+}
+
+fn with_hub(url: String) -> Sandbox {
+    let mut sandbox = Sandbox::new();
+    sandbox
+        .variables
+        .extend([("HF_ENDPOINT".to_owned(), url), ("HF_HUB_OFFLINE".to_owned(), "0".to_owned())]);
+    sandbox
+}
+
+#[test]
+fn a_refused_checkpoint_names_the_other_route_and_nothing_is_substituted() {
+    for (recipe, status, route) in
+        [("led-vanilla", 403, "facebook/bart-base"), ("longt5-vanilla", 404, "not Google's LongT5")]
+    {
+        let (url, requests) = serve(move |_, _| (status, 0, Vec::new()));
+        let error = with_hub(url).fails(2, &format!("run {recipe} --device cpu"));
+        assert_says(&error, "the hub refused the checkpoint");
+        assert_says(&error, route);
+        assert_eq!(requests.lock().unwrap().len(), 1);
+    }
+}
+
+#[test]
+fn a_hub_repository_laid_out_like_leds_loads_and_then_needs_no_network() {
+    let (url, requests) = serve(|path, _| {
+        let file =
+            project("tests/fixtures/checkpoints/led-bin").join(path.rsplit('/').next().unwrap());
+        fs::read(file).map_or((404, 0, Vec::new()), whole)
+    });
+    let mut sandbox = with_hub(url);
+    sandbox.write("d.json", small_document().to_string());
+    let encode = |sandbox: &Sandbox, flags: &str| {
+        sandbox.succeeds(&format!(
+            "encode led-vanilla d.json --set encoder.max_tokens=99 --device cpu --out e {flags}"
+        ));
+        fs::read(sandbox.path("e")).unwrap()
+    };
+    let expected = encode(&sandbox, "--set encoder.checkpoint=checkpoints/led");
+    assert!(encode(&sandbox, "") == expected);
+    requests.lock().unwrap().clear();
+    sandbox.variables.push(("HF_HUB_OFFLINE".to_owned(), "1".to_owned()));
+    assert!(encode(&sandbox, "") == expected && requests.lock().unwrap().is_empty());
+}

@@ -1,0 +1,13 @@
+//! The `docstruct` binary as users call it. One test binary, since linking libtorch is slow.
+
+mod baselines;
+mod documents;
+mod downloads;
+mod mistakes;
+mod plugins;
+mod qasper;
+mod real;
+mod recipes;
+mod resuming;
+mod runs;
+mod sandbox;

@@ -1,0 +1,88 @@
+//! Real data from `DOCSTRUCT_TEST_DATA`, and real checkpoints from the hub.
+
+use std::fs;
+use std::path::PathBuf;
+
+use docstruct::Registry;
+use serde_json::{Value, json};
+
+use crate::sandbox::{Sandbox, assert_says};
+
+fn data() -> PathBuf {
+    std::env::var_os("DOCSTRUCT_TEST_DATA")
+        .expect("DOCSTRUCT_TEST_DATA names the data folder")
+        .into()
+}
+
+/// With the real data under `data/`, and the caller's hub cache and network settings.
+fn online() -> Sandbox {
+    let mut sandbox = Sandbox::new();
+    sandbox.variables =
+        std::env::vars().chain([("DOCSTRUCT_CACHE".to_owned(), "cache".to_owned())]).collect();
+    std::os::unix::fs::symlink(data().canonicalize().unwrap(), sandbox.path("data")).unwrap();
+    sandbox
+}
+
+#[test]
+#[ignore = "needs real data"]
+fn published_graphs_are_written_back_without_loss() {
+    let papers = fs::read_dir(data().join("f1000rd")).unwrap().map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> =
+        papers.filter(|path| path.extension().is_some_and(|ending| ending == "json")).collect();
+    files.push(data().join("documents/wikipedia-anarchism.itg.json"));
+    assert_eq!(files.len(), 151);
+    let registry = Registry::builtin();
+    for file in files {
+        let original: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        assert!(
+            registry.formats.read(&file).unwrap().to_itg().unwrap() == original,
+            "{}",
+            file.display()
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs real data, and downloads facebook/bart-base"]
+fn the_flagship_goes_through_every_stage_on_whole_papers() {
+    let sandbox = online();
+    let task = "{data={path='data/qasper',limit=1},pretrain={steps=1,batch=1,warmup=0},train={steps=1,batch=1},heads.answer.max_tokens=10}";
+    let flags = format!(
+        "--task qasper --out out --set encoder.checkpoint=facebook/bart-base --set tasks.qasper={task}"
+    );
+    assert_says(
+        &sandbox.succeeds(&format!("run led-emb-depth-tok-type {flags}")).stderr,
+        "match no node",
+    );
+    let manifest = sandbox.json("out/qasper/seed-42/manifest.json");
+    for split in ["train", "dev", "test"] {
+        assert!(
+            manifest["inputs"][split]["truncated_tokens"] == 0
+                && manifest["inputs"][split]["longest"].as_u64() > Some(2000)
+        );
+    }
+    assert_eq!(manifest["infusion_parameters"], (4 + 21) * 768);
+    assert!(sandbox.json("out/qasper/seed-42/metrics.json")["test"]["answer_f1"].is_f64());
+}
+
+#[test]
+#[ignore = "needs real data"]
+fn a_real_annotation_scores_full_marks() {
+    let sandbox = online();
+    let papers = sandbox.json("data/qasper/qasper-test-v0.3.json");
+    let questions =
+        papers.as_object().unwrap().values().flat_map(|paper| paper["qas"].as_array().unwrap());
+    let lines = questions.filter_map(|question| {
+        let mut answers = question["answers"].as_array().unwrap().iter().map(|annotation| &annotation["answer"]);
+        let answer = answers.find(|answer| answer["yes_no"] == true)?;
+        Some(json!({"question_id": question["question_id"], "predicted_answer": "yes", "predicted_evidence": answer["evidence"]}).to_string())
+    });
+    let lines: Vec<_> = lines.collect();
+    sandbox.write("p.jsonl", lines.join("\n"));
+    let scores = sandbox.succeeds("score qasper --gold data/qasper --predictions p.jsonl").json();
+    let share = lines.len() as f64 / 91.0;
+    assert!(
+        share > 0.0 && scores["Answer F1"] == share && scores["Evidence F1"] == share,
+        "{scores}"
+    );
+}
