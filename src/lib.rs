@@ -15,6 +15,8 @@ mod input;
 mod model;
 mod nn;
 mod prediction;
+mod probe;
+mod probing;
 mod recipe;
 mod registry;
 mod run;
@@ -28,6 +30,7 @@ pub use input::{Cut, ModelInput, NodeSpan, Segment};
 pub use model::Model;
 pub use nn::device::DeviceChoice;
 pub use prediction::{Output, Prediction};
+pub use probing::{LabelCounts, ProbeReport};
 pub use recipe::{Overrides, Recipe};
 pub use registry::Registry;
 pub use run::{Outcome, RunOptions, Scores, run};
@@ -50,5 +53,6 @@ pub mod plugin {
     pub use crate::input::{InputSettings, Signal, SpecialTokens, Vocabulary};
     pub use crate::nn::{Init, Linear, Pass, Scope, Weights};
     pub use crate::prediction::{OutputKind, Target, Targets};
+    pub use crate::probe::{Candidate, Probe};
     pub use crate::task::{Evidence, Outputs, Record, ScoreRequest, Task};
 }

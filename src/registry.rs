@@ -10,6 +10,7 @@ use crate::dataset::{self, Dataset};
 use crate::document::{Format, formats};
 use crate::head::{self, Head};
 use crate::input::{Signal, signal};
+use crate::probe::{self, Probe};
 use crate::task::{self, Task};
 
 /// One catalog per role. A plugin adds to [`Registry::builtin`] and hands it to
@@ -29,6 +30,8 @@ pub struct Registry {
     pub heads: Catalog<dyn Head>,
     /// For `tasks.<name>.baselines`.
     pub baselines: Catalog<dyn Baseline>,
+    /// For `tasks.<name>.probes`.
+    pub probes: Catalog<dyn Probe>,
     /// For `tasks.<name>`.
     pub tasks: Catalog<dyn Task>,
 }
@@ -48,12 +51,13 @@ impl Registry {
         backbone::register(&mut self.encoders)?;
         head::register(&mut self.heads)?;
         baseline::register(&mut self.baselines)?;
+        probe::register(&mut self.probes)?;
         task::register(&mut self.tasks)
     }
 
     /// Each role's components, by name.
     pub(crate) fn roles(&self) -> IndexMap<&'static str, &IndexMap<String, Description>> {
-        let Self { formats, datasets, signals, encoders, heads, baselines, tasks } = self;
+        let Self { formats, datasets, signals, encoders, heads, baselines, probes, tasks } = self;
         [
             formats.describe(),
             datasets.describe(),
@@ -61,6 +65,7 @@ impl Registry {
             encoders.describe(),
             heads.describe(),
             baselines.describe(),
+            probes.describe(),
             tasks.describe(),
         ]
         .into()

@@ -6,6 +6,7 @@ mod embedding;
 pub(crate) mod generation;
 mod hub;
 mod led;
+mod randomize;
 mod t5;
 
 use schemars::JsonSchema;
@@ -48,7 +49,10 @@ pub(crate) fn register(encoders: &mut Catalog<dyn Encoder>) -> Result<()> {
 
 /// The pretrained model that reads the document.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct EncoderSettings {}
+pub(crate) struct EncoderSettings {
+    /// Replaces the pretrained layers by random ones, as a control; `{}` keeps the embeddings.
+    pub randomize: Option<randomize::Randomize>,
+}
 
 impl Shared for EncoderSettings {
     const ROLE: &'static str = <dyn Encoder>::NAME;
@@ -76,6 +80,8 @@ pub trait Architecture {
 pub struct Facts {
     /// The width of its states.
     pub hidden: i64,
+    /// The rows of its stored token embeddings.
+    pub token_rows: usize,
     /// The ids that frame its sequences.
     pub special: SpecialTokens,
     /// The standard deviation of new `emb` tables, which matches that of its token embeddings.
@@ -88,8 +94,20 @@ pub struct Facts {
 
 impl Facts {
     /// Facts of a backbone that has no limit on targets and is loaded as it was stored.
-    pub fn new(hidden: i64, special: SpecialTokens, table_deviation: f64) -> Self {
-        Self { hidden, special, table_deviation, max_target_tokens: None, conversion: None }
+    pub fn new(
+        hidden: i64,
+        token_rows: usize,
+        special: SpecialTokens,
+        table_deviation: f64,
+    ) -> Self {
+        Self {
+            hidden,
+            token_rows,
+            special,
+            table_deviation,
+            max_target_tokens: None,
+            conversion: None,
+        }
     }
 }
 

@@ -2,11 +2,10 @@ use std::path::PathBuf;
 
 use tch::Device;
 
-use super::Reading;
-use crate::model::Purpose;
+use super::reading::{Opened, Reading};
 use crate::nn::{indices, weights};
 use crate::support::progress;
-use crate::{DeviceChoice, Registry, Result, Seed};
+use crate::{DeviceChoice, Registry, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Encode {
@@ -23,10 +22,7 @@ pub(super) struct Encode {
 impl Encode {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let device = self.device.resolve()?;
-        let (document, blueprint, recipe) = self.reading.open(registry)?;
-        let input = blueprint.inputs.build(&document, self.reading.question.as_deref())?;
-        let purpose =
-            recipe.map_or(Purpose::Saved, |recipe| Purpose::Task(Seed(recipe.settings.seeds[0])));
+        let Opened { blueprint, purpose, input, .. } = self.reading.open(registry)?;
         let model = blueprint.build(purpose, device, registry)?;
         blueprint.facts.conversion.iter().for_each(progress::note);
         progress::note(&input);

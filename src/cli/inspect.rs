@@ -1,4 +1,5 @@
-use super::{Reading, print};
+use super::print;
+use super::reading::{Opened, Reading};
 use crate::input::Inspection;
 use crate::{Registry, Result};
 
@@ -13,8 +14,7 @@ pub(super) struct Inspect {
 
 impl Inspect {
     pub fn execute(self, registry: &Registry) -> Result<()> {
-        let (document, blueprint, _) = self.reading.open(registry)?;
-        let input = blueprint.inputs.build(&document, self.reading.question.as_deref())?;
+        let Opened { blueprint, document, input, .. } = self.reading.open(registry)?;
         let inspection =
             Inspection { builder: &blueprint.inputs, document: &document, input: &input };
         print(&if self.json { inspection.to_json().to_string() } else { inspection.to_string() })

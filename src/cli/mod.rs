@@ -6,24 +6,20 @@ mod convert;
 mod doctor;
 mod encode;
 mod inspect;
+mod reading;
 mod run;
 mod score;
 
 use std::io::{ErrorKind, Write};
 use std::panic::{self, AssertUnwindSafe};
-use std::path::PathBuf;
 use std::process::ExitCode;
-use std::rc::Rc;
 
 use anyhow::anyhow;
 use clap::Parser;
 
-use crate::document::Document;
-use crate::model::{Blueprint, is_model_folder};
 use crate::recipe::schema;
-use crate::support::error::require;
 use crate::support::{interrupt, progress};
-use crate::{BadInput, Overrides, Recipe, Registry, Result};
+use crate::{BadInput, Registry, Result};
 
 /// Trains and scores long-document models that a TOML recipe declares
 #[derive(Parser)]
@@ -111,48 +107,4 @@ fn print(text: &str) -> Result<()> {
 
 fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(&serde_json::to_string_pretty(value)?)
-}
-
-/// A model and what it is to read.
-#[derive(clap::Args)]
-struct Reading {
-    /// A recipe file, the name of a shipped recipe, or the `model` folder of a run
-    #[arg(value_name = "RECIPE|MODEL")]
-    model: PathBuf,
-    /// A document
-    #[arg(value_name = "DOC")]
-    document: PathBuf,
-    /// A question to put before the document
-    #[arg(long)]
-    question: Option<String>,
-    /// Use this task's input settings
-    #[arg(long)]
-    task: Option<String>,
-    #[command(flatten)]
-    overrides: Overrides,
-}
-
-impl Reading {
-    /// The document, the model's blueprint, and the recipe if it is no saved model.
-    fn open(&self, registry: &Registry) -> Result<(Document, Rc<Blueprint>, Option<Recipe>)> {
-        if is_model_folder(&self.model)
-            || (self.model.is_dir() && self.model.components().count() > 1)
-        {
-            let has_no_overrides = self.overrides.profiles.is_empty()
-                && self.overrides.sets.is_empty()
-                && self.task.is_none();
-            require!(
-                has_no_overrides,
-                "`--profile`, `--set` and `--task` apply to recipes, not to a trained model"
-            );
-            return Ok((
-                registry.formats.read(&self.document)?,
-                Blueprint::of_folder(&self.model, registry)?,
-                None,
-            ));
-        }
-        let recipe = Recipe::load(&self.model, &self.overrides, registry)?;
-        let document = registry.formats.read(&self.document)?;
-        Ok((document, recipe.encoder_blueprint(self.task.as_deref(), registry)?, Some(recipe)))
-    }
 }

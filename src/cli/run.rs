@@ -23,14 +23,22 @@ impl Run {
         if self.dry_run {
             return print(&crate::run::plan(&recipe, &self.options, registry)?);
         }
-        crate::run(&recipe, &self.options, registry, |Outcome { folder, scores, protocol }| {
-            print(&format!("{}, seed {} ({protocol})", scores.task, scores.seed))?;
-            for (split, metrics) in [("dev ", &scores.dev), ("test", &scores.test)] {
-                if !metrics.is_empty() {
-                    print(&format!("  {split}  {}", wording::metrics(metrics)))?;
+        crate::run(
+            &recipe,
+            &self.options,
+            registry,
+            |Outcome { folder, scores, protocol, probes }| {
+                print(&format!("{}, seed {} ({protocol})", scores.task, scores.seed))?;
+                for (split, metrics) in [("dev ", &scores.dev), ("test", &scores.test)] {
+                    if !metrics.is_empty() && probes.is_empty() {
+                        print(&format!("  {split}  {}", wording::metrics(metrics)))?;
+                    }
                 }
-            }
-            print(&format!("  in    {}", folder.display()))
-        })
+                for (name, report) in &probes {
+                    print(&format!("  test  {name:<19} {report}"))?;
+                }
+                print(&format!("  in    {}", folder.display()))
+            },
+        )
     }
 }

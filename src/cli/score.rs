@@ -18,6 +18,9 @@ pub(super) struct Score {
     /// The split of a folder or archive [default: the one that the predictions are for]
     #[arg(long, value_enum)]
     split: Option<Split>,
+    /// Score only the examples that have a prediction, as a run with `resplit` or `limit` needs
+    #[arg(long)]
+    only_predicted: bool,
     /// QASPER: leave figures and tables out of the gold evidence, as runs do
     #[arg(long, alias = "text_evidence_only")]
     text_evidence_only: bool,
@@ -25,13 +28,14 @@ pub(super) struct Score {
 
 impl Score {
     pub fn execute(self, registry: &Registry) -> Result<()> {
-        let Self { task, gold, predictions, split, text_evidence_only } = &self;
+        let Self { task, gold, predictions, split, only_predicted, text_evidence_only } = self;
         let request = ScoreRequest {
-            gold,
-            predictions,
-            split: *split,
-            text_evidence_only: *text_evidence_only,
+            gold: &gold,
+            predictions: &predictions,
+            split,
+            only_predicted,
+            text_evidence_only,
         };
-        print_json(&registry.tasks.build_default(task)?.score_file(&request)?)
+        print_json(&registry.tasks.build_default(&task)?.score_file(&request)?)
     }
 }

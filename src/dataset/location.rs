@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use globset::{GlobBuilder, GlobMatcher};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,14 +25,29 @@ impl Location {
         self.0.starts_with("https://") || self.0.starts_with("http://")
     }
 
+    /// The URL without its fragment, and the fragment: a pattern for the archive's files.
+    fn url_and_pattern(&self) -> (&str, Option<&str>) {
+        self.0
+            .split_once('#')
+            .filter(|_| self.is_url())
+            .map_or((&self.0, None), |(url, pattern)| (url, Some(pattern)))
+    }
+
+    /// Which files count, by their path within what [`Self::fetch`] gives. `None` is all.
+    pub fn selection(&self) -> Result<Option<GlobMatcher>> {
+        let compile =
+            |pattern| GlobBuilder::new(pattern).literal_separator(true).build().blame(self);
+        Ok(self.url_and_pattern().1.map(compile).transpose()?.map(|glob| glob.compile_matcher()))
+    }
+
     pub fn needs_download(&self) -> Result<bool> {
-        Ok(self.is_url() && !download::is_cached(&self.0)?)
+        Ok(self.is_url() && !download::is_cached(self.url_and_pattern().0)?)
     }
 
     /// The file or folder on this machine, downloaded or extracted if need be.
     pub fn fetch(&self) -> Result<PathBuf> {
         if self.is_url() {
-            download::fetch(&self.0)
+            download::fetch(self.url_and_pattern().0)
         } else if let Some(path) = self.0.strip_prefix(bundled::SCHEME) {
             bundled::extract(path)
         } else {

@@ -1,5 +1,6 @@
 //! Data sets: where their files come from, and the examples that they give.
 
+mod corpus;
 mod division;
 mod download;
 pub(crate) mod evidence_inference;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +24,8 @@ pub(crate) use location::{LOCATION_FORMAT, Location, Locations};
 
 use crate::Result;
 use crate::component::{Catalog, Role, Shared, role};
+use crate::document::Format;
+use crate::support::error::require;
 use division::{Limit, Resplit};
 
 /// Turns the files of one data set into examples.
@@ -29,14 +33,15 @@ pub trait Dataset {
     /// What its references hold: `answers`, `label`, `evidence`, or the name of a detail.
     fn provides(&self) -> &[&str];
 
-    /// Reads every split that `files` holds.
-    fn load(&self, files: &DataFiles) -> Result<Data>;
+    /// Reads every split that `files` holds, with `formats` for documents in any of them.
+    fn load(&self, files: &DataFiles, formats: &Catalog<dyn Format>) -> Result<Data>;
 }
 role!(Dataset, "dataset");
 
 pub(crate) fn register(datasets: &mut Catalog<dyn Dataset>) -> Result<()> {
     datasets.add::<qasper::Qasper>("qasper")?;
-    datasets.add::<evidence_inference::EvidenceInference>("evidence-inference")
+    datasets.add::<evidence_inference::EvidenceInference>("evidence-inference")?;
+    datasets.add::<corpus::Corpus>("corpus")
 }
 
 /// A part of a data set.
@@ -90,7 +95,8 @@ impl Data {
 /// A data set and the part of it to use.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct DataSettings {
-    /// A URL, an archive or a folder in the official layout, or a list of them.
+    /// A URL, an archive or a folder in the official layout, or a list of them. After a URL,
+    /// `#PATTERN` keeps only the files of the archive that match.
     pub path: Locations,
     /// Pools all splits and divides them again, by document.
     pub resplit: Option<Resplit>,
@@ -104,10 +110,19 @@ impl Shared for DataSettings {
 
 impl DataSettings {
     /// Downloads and unpacks what is needed, reads it, and applies `resplit`, then `limit`.
-    pub fn load(&self, dataset: &dyn Dataset) -> Result<Data> {
-        let mut data = dataset.load(&DataFiles::gather(self.path.as_slice())?)?;
+    pub fn load(&self, dataset: &dyn Dataset, formats: &Catalog<dyn Format>) -> Result<Data> {
+        let files = DataFiles::gather(self.path.as_slice())?;
+        let mut data = dataset.load(&files, formats)?;
         if let Some(resplit) = &self.resplit {
             data.splits = resplit.apply(data.splits)?;
+        }
+        for (split, examples) in &data.splits {
+            let repeated = examples.iter().map(|example| &example.id).duplicates().next();
+            require!(
+                repeated.is_none(),
+                "{files}: two {split} examples have the id `{}`",
+                repeated.map_or("", String::as_str)
+            );
         }
         if let Some(limit) = &self.limit {
             limit.apply(&mut data.splits);

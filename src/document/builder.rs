@@ -1,5 +1,6 @@
 //! Builds a document node by node, for formats and data sets.
 
+use indexmap::IndexMap;
 use petgraph::graph::NodeIndex;
 use serde_json::{Map, Value, json};
 
@@ -55,6 +56,26 @@ impl DocumentBuilder {
             rest: no_meta(),
             is_span: false,
         })
+    }
+}
+
+impl Document {
+    /// The tree of the root and the nodes to `keep`, each under its nearest kept ancestor, without
+    /// spans or metadata. Also gives, for each of its nodes, the id here.
+    pub(crate) fn pruned(&self, keep: impl Fn(&Node) -> bool) -> Result<(Document, Vec<NodeId>)> {
+        let mut builder = DocumentBuilder::new(self.id(), self.node(self.root()).text());
+        let mut copies = IndexMap::from([(self.root(), builder.root())]);
+        for &id in self.reading_order()[1..].iter().filter(|&&id| keep(self.node(id))) {
+            let parent = self
+                .ancestors(id)
+                .find_map(|above| copies.get(&above).copied())
+                .unwrap_or(builder.root());
+            copies.insert(id, builder.push(parent, self.node(id).kind(), self.node(id).text()));
+        }
+        for (copy, &original) in builder.graph.node_weights_mut().zip(copies.keys()) {
+            copy.ix = self.node(original).id().to_owned();
+        }
+        Ok((builder.finish()?, copies.into_keys().collect()))
     }
 }
 

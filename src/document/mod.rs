@@ -30,6 +30,13 @@ pub mod kind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct NodeId(usize);
 
+impl NodeId {
+    /// Its place among the nodes of the document's file.
+    pub(crate) fn index(self) -> usize {
+        self.0
+    }
+}
+
 /// A heading, a paragraph or another piece of a document.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Node {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use rayon::prelude::*;
 
-use super::{Cut, Infusion, InputSettings, ModelInput, NodeSpan, Segment, Signal, Vocabulary};
+use super::{Infusion, InputSettings, ModelInput, NodeSpan, Scope, Segment, Signal, Vocabulary};
 use crate::Result;
 use crate::component::Catalog;
 use crate::dataset::{Example, documents_of};
@@ -158,48 +158,62 @@ impl InputBuilder {
         Ok(Some(ids))
     }
 
-    /// `<s> question </s> node node … </s>`, cut on the right before the last `</s>`.
+    /// Whether the whole document would fit in one segment, whatever the scope of `input`.
+    pub fn fits_in_one_piece(&self, input: &ModelInput) -> bool {
+        let text: usize = input.nodes.iter().map(|span| span.tokens.len()).sum();
+        text + input.cut.tokens + input.segments[0].globals < self.max_tokens
+    }
+
     fn splice(&self, nodes: &[TokenizedNode], question: Option<&[u32]>) -> ModelInput {
-        let special = self.vocabulary.special();
-        let mut ids = Vec::from_iter(special.start);
-        let question = question.map(|question| {
-            let start = ids.len();
+        let mut input =
+            ModelInput { signals: vec![Vec::new(); self.emb.len()], ..ModelInput::default() };
+        if self.settings.scope == Scope::Document || nodes.is_empty() {
+            self.push_segment(&mut input, nodes, question);
+        } else {
+            nodes.chunks(1).for_each(|node| self.push_segment(&mut input, node, question));
+        }
+        input
+    }
+
+    /// Appends `<s> question </s> node node … </s>`, cut on the right before the last `</s>`.
+    fn push_segment(
+        &self,
+        input: &mut ModelInput,
+        nodes: &[TokenizedNode],
+        question: Option<&[u32]>,
+    ) {
+        let (special, ids) = (self.vocabulary.special(), &mut input.ids);
+        let start = ids.len();
+        ids.extend(special.start);
+        if let Some(question) = question {
+            input.question.get_or_insert(ids.len()..ids.len() + question.len());
             ids.extend(question);
             ids.push(special.end);
-            start..start + question.len()
-        });
-        let globals = ids.len();
+        }
+        let globals = ids.len() - start;
+        input.signals.iter_mut().for_each(|rows| rows.resize(ids.len(), 0));
 
-        let mut signals = vec![vec![0; ids.len()]; self.emb.len()];
-        let (mut spans, mut cut) = (Vec::new(), Cut::default());
         for node in nodes {
-            let kept = node.ids.len().min(self.max_tokens - 1 - ids.len());
-            cut.tokens += node.ids.len() - kept;
-            cut.nodes += usize::from(kept < node.ids.len());
+            let kept = node.ids.len().min(start + self.max_tokens - 1 - ids.len());
+            input.cut.tokens += node.ids.len() - kept;
+            input.cut.nodes += usize::from(kept < node.ids.len());
             if kept == 0 {
                 continue;
             }
             let tokens = ids.len()..ids.len() + kept;
             ids.extend(&node.ids[..kept]);
-            for ((rows, &row), table) in signals.iter_mut().zip(&node.rows).zip(&self.emb) {
+            for ((rows, &row), table) in input.signals.iter_mut().zip(&node.rows).zip(&self.emb) {
                 rows.push(row);
                 rows.resize(
                     tokens.end,
                     if table.signal.marks_first_token_only() { 0 } else { row },
                 );
             }
-            spans.push(NodeSpan { node: node.node, tokens, is_candidate: node.is_candidate });
+            input.nodes.push(NodeSpan { node: node.node, tokens, is_candidate: node.is_candidate });
         }
         ids.push(special.end);
-        signals.iter_mut().for_each(|rows| rows.push(0));
-        ModelInput {
-            segments: vec![Segment { tokens: ids.len(), globals }],
-            ids,
-            question,
-            nodes: spans,
-            signals,
-            cut,
-        }
+        input.signals.iter_mut().for_each(|rows| rows.push(0));
+        input.segments.push(Segment { tokens: ids.len() - start, globals });
     }
 }
 

@@ -53,15 +53,18 @@ impl Inspection<'_> {
 impl fmt::Display for Inspection<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let input = self.input;
-        let end = input.ids.len() - 1;
-        let opening = 0..input.nodes.first().map_or(end, |span| span.tokens.start);
-        let nodes = input.nodes.iter().map(|span| {
+        let (mut rows, mut end) = (Vec::new(), 0);
+        for span in &input.nodes {
             let mark = if span.is_candidate { "*" } else { "" };
-            (format!("{}{mark}", self.document.node(span.node).kind()), span.tokens.clone())
-        });
-        let rows =
-            itertools::chain!([(String::new(), opening)], nodes, [(String::new(), end..end + 1)]);
-        for (label, range) in rows.filter(|(_, range)| !range.is_empty()) {
+            rows.push((String::new(), end..span.tokens.start));
+            rows.push((
+                format!("{}{mark}", self.document.node(span.node).kind()),
+                span.tokens.clone(),
+            ));
+            end = span.tokens.end;
+        }
+        rows.push((String::new(), end..input.ids.len()));
+        for (label, range) in rows.into_iter().filter(|(_, range)| !range.is_empty()) {
             let ids =
                 self.signals().map(|(name, ids)| format!("{name}={} ", ids[range.start])).join("");
             writeln!(

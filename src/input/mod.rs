@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use builder::{InputBuilder, Inputs};
 pub(crate) use inspection::Inspection;
-pub(crate) use settings::Infusion;
 pub use settings::InputSettings;
+pub(crate) use settings::{Infusion, Scope};
 pub use signal::Signal;
 pub(crate) use vocabulary::TOKENIZER_FILE;
 pub use vocabulary::{SpecialTokens, Vocabulary};
@@ -29,7 +29,7 @@ pub struct ModelInput {
     pub ids: Vec<u32>,
     /// Stretches of `ids` that are encoded apart from each other.
     pub segments: Vec<Segment>,
-    /// The question's tokens.
+    /// The question's tokens, in the first segment.
     pub question: Option<Range<usize>>,
     /// The nodes that have tokens here, in reading order.
     pub nodes: Vec<NodeSpan>,

@@ -1,12 +1,15 @@
 //! The `[input]` and `[infusion]` tables of a recipe.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::signal::SignalSettings;
 use crate::component::Choice;
-use crate::document::{Node, kind};
+use crate::document::{Document, Node, kind};
 
 /// Which parts of a document reach the model.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -24,11 +27,13 @@ pub struct InputSettings {
     pub(crate) evidence: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Scope {
     /// The question and the whole document.
     Document,
+    /// The question and one node, for each node: no node sees another.
+    Node,
 }
 
 impl Default for InputSettings {
@@ -54,6 +59,17 @@ impl InputSettings {
     pub fn type_of(&self, node: &Node) -> Option<usize> {
         let kind = self.aliases.get(node.kind()).map_or(node.kind(), String::as_str);
         self.node_types.iter().position(|name| name == kind)
+    }
+
+    /// How many of the document's nodes do not reach the model, by type.
+    pub(crate) fn unread<'a>(&self, document: &'a Document) -> BTreeMap<&'a str, usize> {
+        let nodes = document.reading_order().iter().map(|&id| document.node(id));
+        nodes
+            .filter(|node| self.type_of(node).is_none())
+            .map(Node::kind)
+            .counts()
+            .into_iter()
+            .collect()
     }
 
     /// Whether the node may be evidence.

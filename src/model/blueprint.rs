@@ -14,6 +14,7 @@ use crate::head::{GENERATOR, HeadSettings};
 use crate::input::{Infusion, InputBuilder, InputSettings};
 use crate::nn::{Init, Loader, Precision, Weights};
 use crate::prediction::OutputKind;
+use crate::support::error::require;
 use crate::{Registry, Result, Seed};
 
 /// The part of a recipe that a model needs to be built again.
@@ -64,6 +65,12 @@ impl Blueprint {
         let architecture = encoder.open(&checkpoint)?;
         let facts = architecture.facts();
         let vocabulary = checkpoint.vocabulary(facts.special)?;
+        let (tokens, rows) = (vocabulary.size(), facts.token_rows);
+        require!(
+            tokens <= rows,
+            "{}: the tokenizer has {tokens} tokens, but the model only {rows}",
+            checkpoint.name()
+        );
         let inputs = InputBuilder::new(
             vocabulary,
             &spec.input,
@@ -107,6 +114,9 @@ impl Blueprint {
 
         let mut weights = Weights::open(&self.checkpoint.weights_file()?)?;
         self.architecture.adapt(&mut weights)?;
+        if let (Some(randomize), Some(_)) = (self.spec.encoder.shared.randomize, seed) {
+            randomize.apply(&mut weights);
+        }
         let loader = Loader::new(weights, device, seed.map(|seed| seed.derive("parameters")));
         let root = loader.root();
         let with_decoder = heads.iter().any(|(_, _, head, _)| head.needs_decoder(&self.facts));

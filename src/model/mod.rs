@@ -56,6 +56,17 @@ impl Model {
         tch::no_grad(|| self.token_states(input, &self.evaluation()))
     }
 
+    /// Each node's first and last token state after every layer, `[layers, nodes, 2 * hidden]`.
+    pub(crate) fn node_endpoints(&self, input: &ModelInput) -> Tensor {
+        let ends = indices(
+            input.nodes.iter().flat_map(|span| [span.tokens.start, span.tokens.end - 1]),
+            self.device,
+        );
+        let layers = tch::no_grad(|| self.layer_states(input, true, &self.evaluation()));
+        let at_ends: Vec<_> = layers.iter().map(|states| states.index_select(0, &ends)).collect();
+        Tensor::stack(&at_ends, 0).view([layers.len() as i64, input.nodes.len() as i64, -1])
+    }
+
     /// Each head's output.
     pub fn predict(&self, document: &Document, input: &ModelInput) -> Result<Prediction> {
         let _no_gradients = tch::no_grad_guard();

@@ -25,7 +25,7 @@ pub enum Init {
 }
 
 impl Init {
-    fn draw(self, shape: &[i64], seed: Seed) -> Tensor {
+    pub(crate) fn draw(self, shape: &[i64], seed: Seed) -> Tensor {
         let mut rng = seed.rng();
         let mut value = || match self {
             Self::Normal(deviation) => deviation * rng.sample::<f64, _>(StandardNormal),

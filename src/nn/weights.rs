@@ -20,6 +20,7 @@ use crate::support::files;
 type Reader = Rc<dyn Fn() -> Result<Tensor>>;
 
 /// The tensors of a checkpoint, by name.
+#[derive(Default)]
 pub struct Weights {
     file: String,
     readers: BTreeMap<String, Reader>,
@@ -34,12 +35,7 @@ const NOTE_KEY: &str = "docstruct";
 impl Weights {
     /// Opens safetensors, or a PyTorch state dict (`.bin`) without running any of its code.
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let mut weights = Self {
-            file: path.display().to_string(),
-            readers: BTreeMap::new(),
-            new: BTreeSet::new(),
-            note: None,
-        };
+        let mut weights = Self { file: path.display().to_string(), ..Self::default() };
         let opened = if files::has_ending(path, &[".bin"]) {
             weights.open_pytorch(path)
         } else {

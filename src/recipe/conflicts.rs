@@ -1,9 +1,9 @@
 //! Settings that are each valid but cannot work together.
 
 use super::{Settings, TaskSettings};
-use crate::component::{Catalog, Choice, Role};
+use crate::component::{Catalog, Choice, Role, Shared};
 use crate::head::TOKENS;
-use crate::input::InputSettings;
+use crate::input::{InputSettings, Scope};
 use crate::prediction::OutputKind;
 use crate::support::wording::{quoted, suggest};
 use crate::task::Outputs;
@@ -33,16 +33,7 @@ pub(super) fn find(settings: &Settings, registry: &Registry) -> Result<Vec<Confl
             .push(Vec::new());
     }
     for (pathway, signals) in [("emb", &settings.infusion.emb), ("tok", &settings.infusion.tok)] {
-        for (index, signal) in signals.iter().enumerate() {
-            if signals[..index].iter().any(|earlier| earlier.name == signal.name) {
-                let at = path(&[], &["infusion", pathway, &index.to_string()]);
-                finder.add(
-                    at,
-                    format!("signal `{}` is on `{pathway}` twice", signal.name),
-                    "remove one",
-                );
-            }
-        }
+        finder.repeats(&path(&[], &["infusion", pathway]), signals);
     }
     finder.input(&settings.input, &|key| path(&[], &["input", key]));
     for (name, task) in &settings.tasks {
@@ -142,11 +133,82 @@ impl Finder<'_> {
                 help,
             );
         }
+        if settings.pretrain.is_some() && input.scope != Scope::Document {
+            let help = format!("set `tasks.{name}.pretrain = false`");
+            self.add(
+                written_at("scope"),
+                format!("task `{name}` pre-trains, which needs `scope = \"document\"`"),
+                help,
+            );
+        }
+        if settings.baselines.is_empty() && self.settings.encoder.is_none() {
+            let help = format!(
+                "add `[encoder]` with a `type`: {}",
+                quoted(self.registry.encoders.names())
+            );
+            self.add(
+                path(&[], &["encoder"]),
+                "the recipe has no encoder, but a task needs one".into(),
+                help,
+            )
+            .relies_on = vec![path(&[], &["encoder"]), path(&at, &["baselines"])];
+        }
+        if outputs.is_empty() {
+            self.probes(&at, settings);
+            return Ok(());
+        }
+        let for_probing =
+            [("probes", !settings.probes.is_empty()), ("fit", settings.fit.is_some())];
+        self.unused(&at, &for_probing, &format!("task `{}` does not probe", choice.name));
         if settings.baselines.is_empty() {
             self.heads(&at, settings, &outputs)
         } else {
             self.baselines(&at, settings, &outputs)
         }
+    }
+
+    fn repeats<S: Shared>(&mut self, list_at: &[String], choices: &[Choice<S>]) {
+        for (index, choice) in choices.iter().enumerate() {
+            if choices[..index].iter().any(|earlier| earlier.name == choice.name) {
+                self.add(
+                    path(list_at, &[&index.to_string()]),
+                    format!("{} `{}` is listed twice", S::ROLE, choice.name),
+                    "remove one",
+                );
+            }
+        }
+    }
+
+    /// Reports each of a task's `keys` that is set, but that for this `reason` would do nothing.
+    fn unused(&mut self, task_at: &[String], keys: &[(&str, bool)], reason: &str) {
+        for (key, _) in keys.iter().filter(|(_, is_set)| *is_set) {
+            let nothing = if *key == "probes" { "[]" } else { "false" };
+            self.add(
+                path(task_at, &[key]),
+                format!("{reason}, and so takes no `{key}`"),
+                format!("set `{}.{key} = {nothing}`", task_at.join(".")),
+            );
+        }
+    }
+
+    fn probes(&mut self, task_at: &[String], task: &TaskSettings) {
+        let at = path(task_at, &["probes"]);
+        if task.probes.is_empty() {
+            self.add(
+                at.clone(),
+                "the task has no probes".into(),
+                format!("list some of {}", quoted(self.registry.probes.names())),
+            )
+            .relies_on
+            .push(task_at.into());
+        }
+        self.repeats(&at, &task.probes);
+        let for_outputs = [
+            ("heads", !task.heads.is_empty()),
+            ("baselines", !task.baselines.is_empty()),
+            ("train", task.train.is_some()),
+        ];
+        self.unused(task_at, &for_outputs, "probing keeps the encoder frozen");
     }
 
     fn heads(&mut self, task_at: &[String], task: &TaskSettings, outputs: &Outputs) -> Result<()> {
@@ -155,15 +217,6 @@ impl Finder<'_> {
             let help = format!("add a head for one of {}", quoted(outputs.keys()));
             self.add(heads_at, "the task has no heads".into(), help).relies_on.push(task_at.into());
             return Ok(());
-        }
-        if self.settings.encoder.is_none() {
-            let help = format!(
-                "add `[encoder]` with a `type`: {}",
-                quoted(self.registry.encoders.names())
-            );
-            self.add(heads_at.clone(), "heads need an encoder".into(), help)
-                .relies_on
-                .push(path(&[], &["encoder"]));
         }
         if task.train.is_some() && task.heads.values().all(|head| head.shared.weight == 0.0) {
             self.add(
@@ -203,14 +256,7 @@ impl Finder<'_> {
             ("pretrain", task.pretrain.is_some()),
             ("train", task.train.is_some()),
         ];
-        for (key, _) in for_a_model.into_iter().filter(|&(_, is_set)| is_set) {
-            let help = format!("set `{key} = false`, or start from the recipe `baseline-majority`");
-            self.add(
-                path(task_at, &["baselines"]),
-                format!("a task with `baselines` has no model, and so no `{key}`"),
-                help,
-            );
-        }
+        self.unused(task_at, &for_a_model, "a task with `baselines` has no model");
         for (name, choice) in &task.baselines {
             let at = path(task_at, &["baselines", name]);
             self.pairing(

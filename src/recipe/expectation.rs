@@ -80,7 +80,7 @@ pub(super) fn found(item: &Item) -> &'static str {
         Content::Scalar(Value::Bool(_)) => "a truth value",
         Content::Scalar(Value::Number(number)) if number.is_f64() => "a decimal number",
         Content::Scalar(Value::Number(_)) => "a whole number",
-        Content::Scalar(_) => "a number beyond all bounds",
+        Content::Scalar(_) => "`nan`, `inf` or a number past 64 bits",
     }
 }
 

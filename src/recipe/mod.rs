@@ -103,21 +103,18 @@ impl Recipe {
 
     /// The encoder with its infusion as they are before any training, without heads.
     pub fn untrained_model(&self, device: DeviceChoice, registry: &Registry) -> Result<Model> {
-        let purpose = Purpose::Task(Seed(self.settings.seeds[0]));
-        self.encoder_blueprint(None, registry)?.build(purpose, device.resolve()?, registry)
+        let (blueprint, purpose) = self.bare_encoder(None, registry)?;
+        blueprint.build(purpose, device.resolve()?, registry)
     }
 
-    /// A model without heads, with the input settings of `task` if one is named.
-    pub(crate) fn encoder_blueprint(
+    /// How to build the model without heads, with the input settings of `task` if one is named.
+    pub(crate) fn bare_encoder(
         &self,
         task: Option<&str>,
         registry: &Registry,
-    ) -> Result<Rc<Blueprint>> {
-        Blueprint::open(
-            ModelSpec { heads: IndexMap::new(), ..self.model_spec(task, registry)? },
-            None,
-            registry,
-        )
+    ) -> Result<(Rc<Blueprint>, Purpose)> {
+        let spec = ModelSpec { heads: IndexMap::new(), ..self.model_spec(task, registry)? };
+        Ok((Blueprint::open(spec, None, registry)?, Purpose::Task(Seed(self.settings.seeds[0]))))
     }
 
     pub(crate) fn task(&self, name: &str) -> Result<&Choice<TaskSettings>> {

@@ -11,6 +11,8 @@ use crate::dataset::DataSettings;
 use crate::head::HeadSettings;
 use crate::input::denoising::Noise;
 use crate::input::{Infusion, InputSettings};
+use crate::probe::ProbeSettings;
+use crate::probing::FitSettings;
 use crate::task::Task;
 use crate::train::optimizer::OptimizerSettings;
 use crate::train::{Runtime, Schedule};
@@ -50,13 +52,18 @@ pub(crate) struct TaskSettings {
     /// In place of `heads`: a baseline for each output that is wanted. No model is loaded.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub baselines: IndexMap<String, Choice<BaselineSettings>>,
+    /// For the task `probing`, in place of `heads`: what to ask of the frozen encoder.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub probes: Vec<Choice<ProbeSettings>>,
     /// Keys of `[input]` that differ in this task.
     #[serde(default, skip_serializing_if = "Override::is_empty")]
     pub input: Override<InputSettings>,
-    /// Span denoising on the training documents, before fine-tuning.
+    /// Span denoising on the training documents, before fine-tuning or probing.
     pub pretrain: Option<Pretraining>,
     /// Fine-tuning on the task.
     pub train: Option<Schedule>,
+    /// Training the `probes`.
+    pub fit: Option<FitSettings>,
 }
 
 impl Shared for TaskSettings {

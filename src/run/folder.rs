@@ -3,22 +3,25 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::Result;
 use crate::dataset::Split;
 use crate::nn::device::LIBTORCH_VERSION;
 use crate::support::error::require;
 use crate::support::{cache, files, wording};
 use crate::task::{Metrics, Record};
 use crate::train::LOG_FILE;
+use crate::{ProbeReport, Result};
 
 const FORMAT: u32 = 1;
 const MANIFEST_FILE: &str = "manifest.json";
 const METRICS_FILE: &str = "metrics.json";
 const RECIPE_FILE: &str = "recipe.toml";
+const PROBES_FILE: &str = "probes.json";
+const PROBE_WEIGHTS_FILE: &str = "probes.safetensors";
 const MODEL_FOLDER: &str = "model";
 const STATE_FOLDER: &str = "state";
 
@@ -69,6 +72,12 @@ impl Manifest {
     }
 }
 
+#[derive(Serialize, Deserialize)]
+struct ProbesFile {
+    format: u32,
+    probes: IndexMap<String, ProbeReport>,
+}
+
 /// The dotted keys under which two values differ. An absent key equals a null one.
 fn differences(old: &Value, new: &Value, key: &str) -> Vec<String> {
     match (old.as_object(), new.as_object()) {
@@ -111,8 +120,16 @@ impl RunFolder {
 
     /// All that a run writes, the mark of being finished first and the manifest last.
     fn contents(&self) -> Vec<PathBuf> {
-        let named = [METRICS_FILE, MODEL_FOLDER, STATE_FOLDER, LOG_FILE, RECIPE_FILE]
-            .map(|name| self.0.join(name));
+        let named = [
+            METRICS_FILE,
+            MODEL_FOLDER,
+            STATE_FOLDER,
+            LOG_FILE,
+            RECIPE_FILE,
+            PROBES_FILE,
+            PROBE_WEIGHTS_FILE,
+        ]
+        .map(|name| self.0.join(name));
         itertools::chain!(
             named,
             Split::ALL.map(|split| self.predictions(split)),
@@ -167,6 +184,23 @@ impl RunFolder {
 
     pub fn write_predictions(&self, split: Split, records: &[Record]) -> Result<()> {
         files::write_json_lines(&self.predictions(split), records)
+    }
+
+    pub fn probe_weights(&self) -> PathBuf {
+        self.0.join(PROBE_WEIGHTS_FILE)
+    }
+
+    pub fn write_probe_reports(&self, probes: IndexMap<String, ProbeReport>) -> Result<()> {
+        files::write_json(&self.0.join(PROBES_FILE), &ProbesFile { format: FORMAT, probes })
+    }
+
+    pub fn probe_reports(&self) -> Result<IndexMap<String, ProbeReport>> {
+        let path = self.0.join(PROBES_FILE);
+        Ok(if path.exists() {
+            files::read_json::<ProbesFile>(&path)?.probes
+        } else {
+            IndexMap::new()
+        })
     }
 
     pub fn finish(&self, scores: &Scores) -> Result<()> {

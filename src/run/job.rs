@@ -46,7 +46,7 @@ impl<'a> Job<'a> {
     pub fn load(recipe: &'a Recipe, name: &'a str, registry: &Registry) -> Result<Self> {
         let settings = recipe.task(name)?;
         let source = &settings.shared.data;
-        let data = source.shared.load(&*registry.datasets.build(source)?)?;
+        let data = source.shared.load(&*registry.datasets.build(source)?, &registry.formats)?;
         let hashes = data
             .splits
             .iter()
@@ -60,10 +60,14 @@ impl<'a> Job<'a> {
             data,
             data_hashes,
         };
-        let learns = settings.shared.train.is_some() || settings.shared.pretrain.is_some();
+        let stages = &settings.shared;
+        let can_train = if stages.train.is_some() || !stages.probes.is_empty() {
+            job.has_gold(Split::Train)
+        } else {
+            stages.pretrain.is_none() || !job.examples(Split::Train).is_empty()
+        };
         require!(
-            !learns
-                || job.examples(Split::Train).iter().any(|example| !example.references.is_empty()),
+            can_train,
             "task `{name}` has nothing to train on; add the training split to `data.path`, or divide the others with `data.resplit = {{}}`"
         );
         job.describe_data().iter().for_each(|line| progress::note(format!("{name}: {line}")));
@@ -73,6 +77,13 @@ impl<'a> Job<'a> {
     /// Empty where the data lacks the split.
     pub fn examples(&self, split: Split) -> &[Example] {
         self.data.splits.get(&split).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether predictions for the split can be scored. A task without outputs makes its own labels.
+    pub fn has_gold(&self, split: Split) -> bool {
+        self.examples(split)
+            .iter()
+            .any(|example| !example.references.is_empty() || self.task.outputs().is_empty())
     }
 
     fn describe_data(&self) -> Vec<String> {
@@ -124,7 +135,14 @@ impl<'a> Job<'a> {
             if !self.examples(split).is_empty() {
                 let records = predict(split)?;
                 folder.write_predictions(split, &records)?;
-                *metrics = self.task.score(self.examples(split), &records)?;
+                if self.has_gold(split) {
+                    *metrics = self.task.score(self.examples(split), &records)?;
+                } else {
+                    progress::note(format!(
+                        "{}: {split} has no annotations, so it gets predictions but no score",
+                        self.name
+                    ));
+                }
             }
         }
         folder.finish(&scores)?;

@@ -4,13 +4,15 @@ mod baselines;
 mod coverage;
 mod finetuning;
 mod folder;
+mod foundation;
 mod job;
 mod plan;
 mod pretraining;
-mod stages;
+mod probes;
 
 use std::path::PathBuf;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 pub use folder::Scores;
@@ -19,11 +21,13 @@ pub(crate) use plan::plan;
 use crate::model::Blueprint;
 use crate::support::error::require;
 use crate::support::progress;
-use crate::{DeviceChoice, Recipe, Registry, Result};
+use crate::{DeviceChoice, ProbeReport, Recipe, Registry, Result};
 use baselines::Baselines;
+use finetuning::Finetuning;
 use folder::RunFolder;
+use foundation::Foundation;
 use job::{Job, Predictor};
-use stages::Stages;
+use probes::Probes;
 
 /// Which runs of a recipe to do, and where.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -82,6 +86,8 @@ pub struct Outcome {
     pub scores: Scores,
     /// How the scores were computed.
     pub protocol: String,
+    /// What its `probes.json` holds; empty unless the task has probes.
+    pub probes: IndexMap<String, ProbeReport>,
 }
 
 /// Trains and scores each chosen task with each seed, and calls `finished` after every run.
@@ -105,8 +111,13 @@ pub fn run(
     let jobs: Vec<_> = tasks.iter().map(|task| Job::load(recipe, task, registry)).try_collect()?;
     let mut predictors: Vec<Box<dyn Predictor>> = Vec::new();
     for (job, blueprint) in jobs.iter().zip(blueprints) {
-        predictors.push(match blueprint {
-            Some(blueprint) => Box::new(Stages::new(job, blueprint, device, registry)?),
+        let foundation =
+            blueprint.map(|blueprint| Foundation::new(job, blueprint, device, registry));
+        predictors.push(match foundation.transpose()? {
+            Some(foundation) if job.settings.shared.probes.is_empty() => {
+                Box::new(Finetuning::new(foundation)?)
+            }
+            Some(foundation) => Box::new(Probes::new(foundation)?),
             None => Box::new(Baselines::new(job, registry)?),
         });
     }
@@ -138,6 +149,7 @@ pub fn run(
             folder: folder.path().to_owned(),
             scores,
             protocol: job.task.protocol(),
+            probes: folder.probe_reports()?,
         })?;
     }
     Ok(())

@@ -10,6 +10,7 @@ use crate::backbone::Checkpoint;
 use crate::{Recipe, Registry, Result};
 
 pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -> Result<String> {
+    options.device.resolve()?;
     let mut text = format!("recipe {}\n", recipe.name);
     if let Some(choice) = &recipe.settings.encoder {
         let encoder = registry.encoders.build(choice)?;
@@ -45,6 +46,14 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
         }
         if let Some(schedule) = &task.train {
             writeln!(text, "  train     {schedule}, for {}", task.heads.keys().join(" and "))?;
+        }
+        if !task.probes.is_empty() {
+            writeln!(text, "  encode    each document once, for all probes and seeds")?;
+            writeln!(
+                text,
+                "  probe     {}",
+                task.probes.iter().map(|probe| &probe.name).join(", ")
+            )?;
         }
         for (output, baseline) in &task.baselines {
             writeln!(text, "  baseline  {}, for {output}", baseline.name)?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::error::Result;
-use super::{files, progress};
+use super::{files, hash, progress};
 
 /// `DOCSTRUCT_CACHE`, or else `docstruct` in the platform's cache folder.
 pub(crate) fn root() -> Result<PathBuf> {
@@ -42,6 +42,11 @@ pub(crate) fn data_folder(key: &str, fill: impl FnOnce(&Path) -> Result<()>) -> 
         }
     }
     Ok(content)
+}
+
+/// Where the result of a stage belongs, given the hash of all that decides it.
+pub(crate) fn stage_folder(stage: &str, key: &str) -> Result<PathBuf> {
+    Ok(root()?.join("stages").join(format!("{stage}-{}", hash::short(key))))
 }
 
 pub(crate) fn has_data_folder(key: &str) -> Result<bool> {

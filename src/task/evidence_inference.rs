@@ -59,7 +59,7 @@ impl Task for EvidenceInference {
                 stray = node.to_owned();
                 continue;
             }
-            request.note_strays(&examples, &records);
+            let examples = request.scored(examples, &records);
             let mut scores = json!(score(&examples, &records)?);
             scores["missing_predictions"] =
                 examples.iter().filter(|example| !records.contains_key(&example.id)).count().into();

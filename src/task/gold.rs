@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::ScoreRequest;
 use crate::Result;
+use crate::component::Catalog;
 use crate::dataset::{DataFiles, Dataset, Example, Location};
 use crate::support::error::{bad_input, require};
 use crate::support::{progress, wording};
@@ -28,7 +29,10 @@ impl ScoreRequest<'_> {
         predictions: &HashMap<String, T>,
     ) -> Result<Vec<Example>> {
         let gold = self.gold.display();
-        let mut splits = dataset.load(&DataFiles::gather(&[Location(gold.to_string())])?)?.splits;
+        let data = dataset
+            .load(&DataFiles::gather(&[Location(gold.to_string())])?, &Catalog::default())?;
+        data.notes.iter().for_each(progress::note);
+        let mut splits = data.splits;
         if let Some(split) = self.split {
             return splits.remove(&split).ok_or_else(|| bad_input!("{gold} has no {split} split"));
         }
@@ -38,23 +42,35 @@ impl ScoreRequest<'_> {
             });
         }
         require!(
-            splits.len() == 1,
-            "the predictions are for {} of {gold}; name one with `--split`",
+            splits.len() == 1 || self.only_predicted,
+            "the predictions are for {} of {gold}; name one with `--split`, or pool them with `--only-predicted`",
             wording::count(splits.len(), "split")
         );
+        progress::note(format!("scoring against {}", splits.keys().join(" and ")));
         Ok(splits.into_values().flatten().collect())
     }
 
-    /// Says how many predictions go unscored.
-    pub(super) fn note_strays<T>(&self, examples: &[Example], predictions: &HashMap<String, T>) {
-        let strays = predictions.len().saturating_sub(
-            examples.iter().filter(|example| predictions.contains_key(&example.id)).count(),
-        );
-        if strays > 0 {
+    /// The examples to score. Says where they and the predictions do not match up.
+    pub(super) fn scored<T>(
+        &self,
+        mut examples: Vec<Example>,
+        predictions: &HashMap<String, T>,
+    ) -> Vec<Example> {
+        let is_predicted = |example: &Example| predictions.contains_key(&example.id);
+        let predicted = examples.iter().filter(|example| is_predicted(example)).count();
+        if predicted < predictions.len() {
+            let strays = wording::count(predictions.len() - predicted, "prediction");
+            progress::note(format!("not scored, as the gold data lacks their ids: {strays}"));
+        }
+        if self.only_predicted {
+            examples.retain(is_predicted);
+        } else if predicted < examples.len() {
             progress::note(format!(
-                "not scored, as the gold data lacks their ids: {}",
-                wording::count(strays, "prediction")
+                "{} of {} have no prediction and count as wrong; for a run with `resplit` or `limit`, add `--only-predicted`",
+                examples.len() - predicted,
+                wording::count(examples.len(), "example")
             ));
         }
+        examples
     }
 }

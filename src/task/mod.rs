@@ -3,6 +3,7 @@
 mod evidence_inference;
 mod gold;
 mod metrics;
+mod probing;
 mod qasper;
 mod record;
 
@@ -11,6 +12,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+pub(crate) use probing::Verdict;
 pub use record::{Evidence, Record};
 
 use crate::Result;
@@ -61,7 +63,8 @@ role!(Task, "task");
 
 pub(crate) fn register(tasks: &mut Catalog<dyn Task>) -> Result<()> {
     tasks.add::<qasper::Qasper>("qasper")?;
-    tasks.add::<evidence_inference::EvidenceInference>("evidence-inference")
+    tasks.add::<evidence_inference::EvidenceInference>("evidence-inference")?;
+    tasks.add::<probing::Probing>("probing")
 }
 
 /// The arguments of `docstruct score`.
@@ -74,6 +77,8 @@ pub struct ScoreRequest<'a> {
     pub predictions: &'a Path,
     /// Which split of a whole data set; by default the one that the predictions are for.
     pub split: Option<Split>,
+    /// Whether examples without a prediction are left out, in place of counting as wrong.
+    pub only_predicted: bool,
     /// Whether figures and tables are left out of the gold evidence.
     pub text_evidence_only: bool,
 }

@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -79,7 +79,7 @@ impl Task for Qasper {
         } else {
             request.gold_split(&dataset::Qasper {}, &guesses)?
         };
-        request.note_strays(&examples, &guesses);
+        let examples = request.scored(examples, &guesses);
         Ok(serde_json::to_value(score(&examples, &guesses, request.text_evidence_only)?)?)
     }
 }
@@ -118,10 +118,15 @@ fn read_line(line: Value) -> Result<(String, Guess)> {
         predicted_evidence: Vec<String>,
     }
     if line.get("id").is_some() && line.get("question_id").is_none() {
-        let record = Record::deserialize(line)?;
-        anyhow::ensure!(
+        let record = Record::deserialize(&line)?;
+        ensure!(
             record.answers.is_some() || record.evidence.is_some(),
             "neither `answers` nor `evidence`"
+        );
+        let is_quoted = |node: &Value| node["text"].is_string();
+        ensure!(
+            line["evidence"].as_array().into_iter().flatten().all(is_quoted),
+            "QASPER compares evidence by its `text`, which is missing"
         );
         return Ok(guess_of(record));
     }

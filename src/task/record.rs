@@ -30,7 +30,7 @@ pub struct Record {
     /// The selected nodes, highest score first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Vec<Evidence>>,
-    /// The outputs of plugins' heads, by name.
+    /// Outputs of other kinds by name: each probe's examples, or what a plugin's head gives.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub custom: Map<String, Value>,
     /// What the model did not get to read.

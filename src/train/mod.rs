@@ -49,6 +49,22 @@ pub(crate) struct Schedule {
     pub optimizer: Override<OptimizerSettings>,
 }
 
+impl Schedule {
+    /// How much `stage` reads of so many lessons of this mean length: in words, and in tokens.
+    pub fn size(&self, stage: &str, lessons: usize, mean_tokens: usize) -> (String, usize) {
+        let examples = self.steps.saturating_mul(self.batch);
+        let (epochs, tokens) =
+            (examples as f64 / lessons as f64, examples.saturating_mul(mean_tokens));
+        (
+            format!(
+                "{stage}: {self}, {epochs:.1} epochs, about {}",
+                wording::count(tokens, "token")
+            ),
+            tokens,
+        )
+    }
+}
+
 impl std::fmt::Display for Schedule {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(
@@ -136,7 +152,7 @@ impl Training<'_> {
             // Weights change only at the end of a step, so they are those of `position`.
             session.save()?;
             return Err(anyhow!(
-                "interrupted after {} step {}; the same command continues from there",
+                "interrupted after {} step {}; the same command continues from there, unless it has `--force`",
                 self.stage,
                 session.position.step
             ));

@@ -122,6 +122,10 @@ fn settings_decide_which_nodes_are_read_and_may_be_evidence() {
         nodes.map(|node| node["node"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
     assert_eq!(candidates(""), ["d_2", "d_7"]);
+    assert_says(
+        &with_document().succeeds(&format!("inspect {} d.json", tiny("led-vanilla"))).stderr,
+        "left out by type: 1 `list`",
+    );
     assert_eq!(candidates("--set input.aliases.list=p"), ["d_2", "d_6", "d_7"]);
     assert_eq!(
         candidates("--set tasks.qasper.input.evidence=['title'] --task qasper"),

@@ -139,3 +139,14 @@ fn a_hub_repository_laid_out_like_leds_loads_and_then_needs_no_network() {
     sandbox.variables.push(("HF_HUB_OFFLINE".to_owned(), "1".to_owned()));
     assert!(encode(&sandbox, "") == expected && requests.lock().unwrap().is_empty());
 }
+
+#[test]
+fn a_pattern_after_a_url_picks_files_of_the_archive() {
+    let (url, requests) = serve(|_, _| whole(archive(&["train", "dev", "test"])));
+    let sandbox = Sandbox::new();
+    assert_says(
+        &sandbox.succeeds(&baseline_on(&format!("{url}/a.tgz#*-t*.json"))).stderr,
+        "no dev split; test 6",
+    );
+    assert_eq!(*requests.lock().unwrap(), ["/a.tgz"]);
+}

@@ -5,6 +5,7 @@ mod documents;
 mod downloads;
 mod mistakes;
 mod plugins;
+mod probing;
 mod qasper;
 mod real;
 mod recipes;

@@ -117,3 +117,9 @@ fn unknown_names_on_the_command_line() {
     ];
     assert_snapshot!(commands.map(|command| errors_in(&[], command)).concat());
 }
+
+#[test]
+fn probing_mixed_with_other_tasks() {
+    let text = "[tasks]\nqasper.probes = [\"sibling\"]\n[tasks.probing]\nprobes = [\"position\", \"position\"]\ninput.scope = \"node\"\ntrain.steps = 5";
+    assert_snapshot!(errors(text));
+}

@@ -71,6 +71,10 @@ fn wrong_predictions_are_named_by_line() {
     for (second, message) in [
         (r#"{"question_id": "q2"}"#, "p.jsonl:2: missing field `predicted_answer`"),
         ("{", "p.jsonl:2: EOF"),
+        (
+            r#"{"id": "q2", "evidence": [{"node": "d_4"}]}"#,
+            "p.jsonl:2: QASPER compares evidence by its `text`",
+        ),
         (good, "`q1` is predicted twice"),
     ] {
         sandbox.write("p.jsonl", format!("{good}\n{second}"));
@@ -113,5 +117,43 @@ fn wrong_data_is_named() {
     assert_says(
         &sandbox.fails(2, &format!("{RUN}=official")),
         "qasper-test-v0.3.json: paper d: question q4: an annotation has no answer",
+    );
+}
+
+#[test]
+fn score_repeats_the_metrics_of_a_redivided_run() {
+    let sandbox = Sandbox::new();
+    sandbox.succeeds(&format!(
+        "{RUN}=sample/qasper --set tasks.qasper.data.resplit={{train=0.4,dev=0,test=0.6}}"
+    ));
+    let metrics = sandbox.json("out/qasper/seed-42/metrics.json")["test"].take();
+    let score = "score qasper --gold sample/qasper --predictions out/qasper/seed-42/predictions-test.jsonl --text-evidence-only";
+    assert_says(&sandbox.fails(2, score), "--only-predicted");
+    let scored = sandbox.succeeds(&format!("{score} --only-predicted")).json();
+    for (official, own) in [("Answer F1", "answer_f1"), ("Evidence F1", "evidence_f1")] {
+        let (scored, own) = (scored[official].as_f64().unwrap(), metrics[own].as_f64().unwrap());
+        assert!(own > 0.0 && (scored - own).abs() < 1e-12, "{official}: {scored} and {own}");
+    }
+}
+
+#[test]
+fn repeated_ids_are_refused_and_unannotated_questions_get_no_score() {
+    let (sandbox, file) = (with_paper(), "official/qasper-test-v0.3.json");
+    let mut papers = sandbox.json(file);
+    papers["d"]["qas"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(|question| question["answers"] = json!([]));
+    sandbox.write(file, papers.to_string());
+    sandbox.write("official/backup.tgz", "no archive");
+    assert_says(&sandbox.succeeds(&format!("{RUN}=official")).stderr, "passing over an archive");
+    assert_eq!(sandbox.json("out/qasper/seed-42/metrics.json")["test"], json!({}));
+    assert_eq!(sandbox.json_lines("out/qasper/seed-42/predictions-test.jsonl").len(), 4);
+
+    sandbox.write(file, papers.to_string().replace("q2", "q1"));
+    assert_says(
+        &sandbox.fails(2, &format!("{RUN}=official")),
+        "two test examples have the id `q1`",
     );
 }

@@ -105,7 +105,7 @@ impl Architecture for LedArchitecture {
         Facts {
             max_target_tokens: Some(config.max_decoder_position_embeddings as usize),
             conversion: self.from_bart.then_some(conversion),
-            ..Facts::new(config.d_model, special, TABLE_DEVIATION)
+            ..Facts::new(config.d_model, config.vocab_size as usize, special, TABLE_DEVIATION)
         }
     }
 

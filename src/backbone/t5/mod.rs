@@ -152,7 +152,10 @@ impl Architecture for T5Architecture {
         let conversion = attention.map(|attention| {
             format!("T5 warm-started with {attention} attention, which is not Google's LongT5")
         });
-        Facts { conversion, ..Facts::new(config.d_model, special, TABLE_DEVIATION) }
+        Facts {
+            conversion,
+            ..Facts::new(config.d_model, config.vocab_size as usize, special, TABLE_DEVIATION)
+        }
     }
 
     fn adapt(&self, weights: &mut Weights) -> Result<()> {

@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Data, DataFiles, Dataset};
 use crate::Result;
+use crate::component::Catalog;
+use crate::document::Format;
 use crate::document::formats::jats::Layout;
 use report::Report;
 
@@ -44,9 +46,9 @@ enum Tree {
 }
 
 impl EvidenceInference {
-    /// The default reader, then the one that builds the authors' tree.
+    /// The readers for scoring: the default tree, then the authors'. Both name and skip what is broken.
     pub fn with_each_tree() -> [Self; 2] {
-        [Tree::Sections, Tree::Authors].map(|tree| Self { tree, skip_broken: false })
+        [Tree::Sections, Tree::Authors].map(|tree| Self { tree, skip_broken: true })
     }
 }
 
@@ -55,7 +57,7 @@ impl Dataset for EvidenceInference {
         &["label", "evidence"]
     }
 
-    fn load(&self, files: &DataFiles) -> Result<Data> {
+    fn load(&self, files: &DataFiles, _: &Catalog<dyn Format>) -> Result<Data> {
         let mut report = Report::default();
         if let Some(annotations) = files.find(official::ANNOTATIONS_FILE)? {
             let layout = match self.tree {

@@ -51,7 +51,7 @@ impl Fixture {
 
 fn load(folder: &Path, tree: Tree, skip_broken: bool) -> Result<Data> {
     let files = DataFiles::gather(&[Location(folder.display().to_string())])?;
-    EvidenceInference { tree, skip_broken }.load(&files)
+    EvidenceInference { tree, skip_broken }.load(&files, &Default::default())
 }
 
 /// Each reference's label and the text of its evidence.

@@ -14,6 +14,8 @@ pub(crate) use questions::{AnswerKind, FIGURE_MARK, GOLD_DETAIL, Gold};
 
 use super::{Data, DataFiles, Dataset, Example, Split};
 use crate::Result;
+use crate::component::Catalog;
+use crate::document::Format;
 use crate::document::formats::itg::ItgFile;
 use crate::support::error::{Blame, require};
 use crate::support::files;
@@ -29,7 +31,7 @@ impl Dataset for Qasper {
         &["answers", "evidence", GOLD_DETAIL]
     }
 
-    fn load(&self, files: &DataFiles) -> Result<Data> {
+    fn load(&self, files: &DataFiles, _: &Catalog<dyn Format>) -> Result<Data> {
         let mut data = Data::default();
         for split in Split::ALL {
             let official = files.find(&format!("qasper-{split}-v0.3.json"))?;

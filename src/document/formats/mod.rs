@@ -27,20 +27,30 @@ pub(crate) fn register(formats: &mut Catalog<dyn Format>) -> Result<()> {
 }
 
 impl Catalog<dyn Format> {
+    fn all(&self) -> impl Iterator<Item = Box<dyn Format>> {
+        self.names().filter_map(|name| self.build_default(name).ok())
+    }
+
+    fn for_file(&self, path: &Path) -> Option<Box<dyn Format>> {
+        self.all().find(|format| files::has_ending(path, format.endings()))
+    }
+
+    /// Whether the file's name announces a known format.
+    pub fn can_read(&self, path: &Path) -> bool {
+        self.for_file(path).is_some()
+    }
+
     /// Reads a document in the format that its file name announces.
     pub fn read(&self, path: &Path) -> Result<Document> {
-        let formats: Vec<_> =
-            self.names().map(|name| self.build_default(name)).collect::<Result<_>>()?;
-        let format = formats
-            .iter()
-            .find(|format| files::has_ending(path, format.endings()))
-            .ok_or_else(|| {
-                let endings = wording::quoted(formats.iter().flat_map(|format| format.endings()));
-                bad_input!(
-                    "{}: unknown document format; the known endings are {endings}",
-                    path.display()
-                )
-            })?;
+        let format = self.for_file(path).ok_or_else(|| {
+            let endings: Vec<_> =
+                self.all().map(|format| wording::quoted(format.endings())).collect();
+            bad_input!(
+                "{}: unknown document format; the known endings are {}",
+                path.display(),
+                endings.join(", ")
+            )
+        })?;
         let id = path.file_stem().unwrap_or_default().to_string_lossy();
         format.parse(&files::read_text(path)?, &id).blame(path.display())
     }

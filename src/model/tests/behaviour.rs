@@ -1,6 +1,7 @@
 //! What must hold whatever the weights.
 
 use super::*;
+use crate::train::{Objective, Training};
 
 const INFUSED: &str = "infusion={emb=['depth'], tok=['type']}";
 
@@ -168,4 +169,73 @@ fn infusion_adds_the_parameters_of_table_5_with_the_papers_deviation() {
             "{name}"
         );
     }
+}
+
+/// Judges by a script, and remembers the evidence head's weights at each evaluation.
+struct Scripted {
+    lesson: Box<dyn Fn(&Document) -> Lesson>,
+    document: Document,
+    merits: [f64; 4],
+    seen: std::cell::RefCell<Vec<Tensor>>,
+}
+
+fn last_parameter(model: &Model) -> Tensor {
+    model.parameters.all().pop().unwrap().1.detach().copy()
+}
+
+impl Objective for Scripted {
+    fn lessons(&self) -> usize {
+        1
+    }
+
+    fn lesson(&self, _: usize, _: Seed) -> Result<Lesson<'_>> {
+        Ok((self.lesson)(&self.document))
+    }
+
+    fn validate(&self, model: &Model) -> Result<Option<(crate::Metrics, f64)>> {
+        self.seen.borrow_mut().push(last_parameter(model));
+        Ok(Some((crate::Metrics::new(), self.merits[self.seen.borrow().len() - 1])))
+    }
+}
+
+#[test]
+fn training_ends_with_the_later_of_the_best_checkpoints() {
+    let (model, twin, folder) =
+        (tiny("led", "qasper", &[]), tiny("led", "qasper", &[]), tempfile::TempDir::new().unwrap());
+    let objective = Scripted {
+        lesson: Box::new(move |document| twin.lesson(document)),
+        document: document(3),
+        merits: [0.5, 0.9, 0.9, 0.1],
+        seen: Default::default(),
+    };
+    let schedule =
+        serde_json::from_str(r#"{"steps": 7, "batch": 1, "validate_every": 2}"#).unwrap();
+    let training = Training {
+        stage: "train",
+        model: &model,
+        objective: &objective,
+        schedule: &schedule,
+        optimizer: &Default::default(),
+        runtime: &Default::default(),
+        seed: Seed(0),
+    };
+    training.run(&folder.path().join("state"), &folder.path().join("log"), "").unwrap();
+    let is_kept: Vec<_> =
+        objective.seen.borrow().iter().map(|seen| seen.equal(&last_parameter(&model))).collect();
+    assert_eq!(is_kept, [false, false, true, false]);
+}
+
+#[test]
+fn endpoints_are_each_nodes_first_and_last_state() {
+    let (model, document) = (tiny("longt5-local", "qasper", &[]), document(3));
+    let input = model.input(&document, None).unwrap();
+    let (endpoints, tokens, span) =
+        (model.node_endpoints(&input), model.encode(&input), &input.nodes[2].tokens);
+    assert_eq!(endpoints.size(), [2, 5, 32]);
+    assert!(
+        endpoints.get(1).get(2).equal(&Tensor::cat(
+            &[tokens.get(span.start as i64), tokens.get(span.end as i64 - 1)],
+            0
+        ))
+    );
 }

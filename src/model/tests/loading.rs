@@ -238,3 +238,41 @@ fn a_saved_model_predicts_as_before_and_tolerates_no_gap() {
         assert!(error.to_string().ends_with("`infusion.type.weight` is missing"));
     }
 }
+
+#[test]
+fn a_tokenizer_larger_than_the_embeddings_is_refused() {
+    let (_guard, folder) = edited("t5", |_| {});
+    fs::copy(fixture("checkpoints/led/tokenizer.json"), folder.join("tokenizer.json")).unwrap();
+    assert!(
+        refusal(&folder, &[]).ends_with("the tokenizer has 400 tokens, but the model only 306")
+    );
+}
+
+#[test]
+fn the_random_control_redraws_layers_and_keeps_embeddings_and_norms() {
+    let tensors = |randomize: &str| -> Tensors {
+        tiny("led", "evidence-inference", &[&format!("encoder.randomize={randomize}")])
+            .parameters
+            .all()
+            .into_iter()
+            .collect()
+    };
+    let [stock, random, published] =
+        ["false", "{}", "{token_embeddings=true, identical_layers=true}"].map(tensors);
+    for (name, tensor) in stock.iter().filter(|(name, _)| name.starts_with("led.")) {
+        let is_layer = name.contains(".layers.") && !name.contains("norm");
+        assert_eq!(!random[name].equal(tensor), is_layer, "{name}");
+        assert_eq!(
+            !published[name].equal(tensor),
+            is_layer || name == "led.shared.weight",
+            "{name}"
+        );
+    }
+    let [first, second] = [0, 1].map(|layer| format!("led.encoder.layers.{layer}.fc1.weight"));
+    assert!(
+        !random[&first].equal(&random[&second]) && published[&first].equal(&published[&second])
+    );
+    // Xavier's bound for 16 inputs and 32 outputs.
+    let largest = random[&first].abs().max().double_value(&[]);
+    assert!((0.95..=1.0).contains(&(largest / (6.0f64 / 48.0).sqrt())));
+}

@@ -1,0 +1,69 @@
+//! The arguments that `inspect` and `encode` share.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use itertools::Itertools;
+
+use crate::document::Document;
+use crate::model::{Blueprint, Purpose, is_model_folder};
+use crate::support::error::require;
+use crate::support::progress;
+use crate::{ModelInput, Overrides, Recipe, Registry, Result};
+
+#[derive(clap::Args)]
+pub(super) struct Reading {
+    /// A recipe file, the name of a shipped recipe, or the `model` folder of a run
+    #[arg(value_name = "RECIPE|MODEL")]
+    model: PathBuf,
+    /// A document
+    #[arg(value_name = "DOC")]
+    document: PathBuf,
+    /// A question to put before the document
+    #[arg(long)]
+    question: Option<String>,
+    /// Use this task's input settings
+    #[arg(long)]
+    task: Option<String>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+pub(super) struct Opened {
+    pub blueprint: Rc<Blueprint>,
+    pub purpose: Purpose,
+    pub document: Document,
+    pub input: ModelInput,
+}
+
+impl Reading {
+    pub fn open(&self, registry: &Registry) -> Result<Opened> {
+        let (blueprint, purpose) = self.blueprint(registry)?;
+        let document = registry.formats.read(&self.document)?;
+        let unread = blueprint.spec.input.unread(&document);
+        if !unread.is_empty() {
+            let counts = unread.iter().map(|(kind, count)| format!("{count} `{kind}`")).join(", ");
+            progress::note(format!(
+                "nodes left out by type: {counts}; `input.aliases` lets them in"
+            ));
+        }
+        let input = blueprint.inputs.build(&document, self.question.as_deref())?;
+        Ok(Opened { blueprint, purpose, document, input })
+    }
+
+    fn blueprint(&self, registry: &Registry) -> Result<(Rc<Blueprint>, Purpose)> {
+        // A bare name is a shipped recipe even where some folder has that name too.
+        if is_model_folder(&self.model)
+            || (self.model.is_dir() && self.model.components().count() > 1)
+        {
+            let Overrides { profiles, sets } = &self.overrides;
+            require!(
+                profiles.is_empty() && sets.is_empty() && self.task.is_none(),
+                "`--profile`, `--set` and `--task` apply to recipes, not to a trained model"
+            );
+            return Ok((Blueprint::of_folder(&self.model, registry)?, Purpose::Saved));
+        }
+        Recipe::load(&self.model, &self.overrides, registry)?
+            .bare_encoder(self.task.as_deref(), registry)
+    }
+}

@@ -1,0 +1,93 @@
+//! Documents without questions or labels.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context;
+use itertools::Itertools;
+use rayon::prelude::*;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Data, DataFiles, Dataset, Example, Split};
+use crate::Result;
+use crate::component::Catalog;
+use crate::document::formats::itg::ItgFile;
+use crate::document::{Document, Format};
+use crate::support::error::require;
+use crate::support::files;
+use crate::support::wording::count;
+
+/// Documents in any format, as files in a folder or as lines of a `.jsonl` file. All are in the
+/// training split until `resplit` divides them.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct Corpus {}
+
+impl Dataset for Corpus {
+    fn provides(&self) -> &[&str] {
+        &[]
+    }
+
+    fn load(&self, files: &DataFiles, formats: &Catalog<dyn Format>) -> Result<Data> {
+        let is_readable =
+            |path: &&Path| files::has_ending(path, &[".jsonl"]) || formats.can_read(path);
+        let (readable, others): (Vec<_>, Vec<_>) = files.all().into_iter().partition(is_readable);
+        let by_file: Vec<_> = readable.into_par_iter().map(|path| read(path, formats)).collect();
+        let documents: Vec<Document> = by_file.into_iter().flatten_ok().try_collect()?;
+        require!(
+            !documents.is_empty(),
+            "{files}: no documents in a known format; `docstruct components` lists the formats"
+        );
+        let repeated = documents.iter().map(Document::id).duplicates().next();
+        require!(
+            repeated.is_none(),
+            "{files}: two documents have the id `{}`",
+            repeated.unwrap_or_default()
+        );
+
+        let mut data = Data::default();
+        if let Some(first) = others.first() {
+            data.count("files_in_no_known_format", others.len());
+            data.notes.push(format!(
+                "left out {} in no known format, such as {}",
+                count(others.len(), "file"),
+                first.display()
+            ));
+        }
+        let example = |document: Document| {
+            Example::new(document.id().to_owned(), Arc::new(document), None, Vec::new())
+        };
+        data.splits.insert(Split::Train, documents.into_iter().map(example).collect());
+        Ok(data)
+    }
+}
+
+fn read(path: &Path, formats: &Catalog<dyn Format>) -> Result<Vec<Document>> {
+    // Sentences, references and metadata are most of an ITG file, and nothing here reads them.
+    let tree = |document: Document| Ok(document.pruned(|_| true)?.0);
+    if files::has_ending(path, &[".jsonl"]) {
+        files::read_json_lines(path, |line| tree(read_line(line, path, formats)?))
+    } else {
+        Ok(vec![tree(formats.read(path)?)?])
+    }
+}
+
+/// An ITG document, `{"path"}` relative to the file, or `{"id", "format", "text"}`.
+fn read_line(line: Value, file: &Path, formats: &Catalog<dyn Format>) -> Result<Document> {
+    #[derive(Deserialize)]
+    struct Inline {
+        id: String,
+        format: String,
+        text: String,
+    }
+    if line.get("nodes").is_some() {
+        ItgFile::deserialize(line)?.into_document()
+    } else if let Some(path) = line.get("path") {
+        formats.read(&file.with_file_name("").join(PathBuf::deserialize(path)?))
+    } else {
+        let inline = Inline::deserialize(line)
+            .context("expected an ITG document, `path`, or `id`, `format` and `text`")?;
+        formats.build_default(&inline.format)?.parse(&inline.text, &inline.id)
+    }
+}

@@ -1,0 +1,223 @@
+//! Trains all probes side by side, so that each document's states are read once per epoch.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, ensure};
+use itertools::Itertools;
+use rand::seq::SliceRandom;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tch::{Device, Tensor};
+
+use super::classifier::Classifier;
+use super::{Sheet, StateFile};
+use crate::component::Override;
+use crate::dataset::Split;
+use crate::nn::{Loader, Parameters, Weights};
+use crate::support::error::bad_input;
+use crate::support::progress::Progress;
+use crate::train::optimizer::{AdamW, OptimizerSettings};
+use crate::{Result, Seed};
+
+/// The paper's step, which on its 1,499 training documents gives about this many steps an epoch.
+const PAPER_BATCH: usize = 64;
+const PAPER_STEPS_PER_EPOCH: usize = 23;
+
+/// How probes are trained.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct FitSettings {
+    /// The most passes over the training documents.
+    #[schemars(range(min = 1))]
+    epochs: usize,
+    /// A probe stops after this many epochs without a lower dev loss, and keeps its best.
+    #[schemars(range(min = 1))]
+    patience: usize,
+    /// Documents per step. By default 64, or fewer where that keeps about 23 steps in an epoch.
+    #[schemars(range(min = 1))]
+    batch: Option<usize>,
+    /// Picks the examples, which are the same for every seed of the run.
+    pub seed: u64,
+    /// Keys of `[optimizer]` that differ for probes.
+    #[serde(skip_serializing_if = "Override::is_empty")]
+    pub optimizer: Override<OptimizerSettings>,
+}
+
+impl Default for FitSettings {
+    fn default() -> Self {
+        Self { epochs: 20, patience: 10, batch: None, seed: 0, optimizer: Override::default() }
+    }
+}
+
+impl FitSettings {
+    fn batch(&self, documents: usize) -> usize {
+        self.batch.unwrap_or(documents.div_ceil(PAPER_STEPS_PER_EPOCH).clamp(1, PAPER_BATCH))
+    }
+}
+
+/// A probe with its weights.
+pub(crate) struct Fitted {
+    pub name: String,
+    /// Its place among each sheet's examples.
+    pub(super) index: usize,
+    pub(super) classifier: Classifier,
+    pub parameters: Parameters,
+    pub(super) best_epoch: usize,
+}
+
+impl Fitted {
+    /// The label that it gives each of its examples on `sheet`.
+    pub fn predict(&self, sheet: &Sheet, states: &Tensor) -> Result<Vec<String>> {
+        self.classifier.predict(states, &sheet.examples[self.index])
+    }
+
+    fn examples_in<'a>(&self, sheets: impl IntoIterator<Item = &'a Sheet>) -> usize {
+        sheets.into_iter().map(|sheet| sheet.examples[self.index].len()).sum()
+    }
+}
+
+struct Learner {
+    probe: Fitted,
+    optimizer: AdamW,
+    steps: usize,
+    best_loss: f64,
+    best_weights: Vec<Tensor>,
+}
+
+/// Returns the probes at their best epochs, and a log line per probe and epoch.
+pub(crate) fn fit(
+    names: &[&str],
+    sheets: &BTreeMap<Split, Vec<Sheet>>,
+    settings: &FitSettings,
+    optimizer: &OptimizerSettings,
+    seed: Seed,
+    device: Device,
+) -> Result<(Vec<Fitted>, Vec<Value>)> {
+    let [mut train, dev] = [Split::Train, Split::Dev]
+        .map(|split| sheets.get(&split).into_iter().flatten().collect_vec());
+    let shape =
+        StateFile(&train.first().context("no training documents")?.states).read(device)?.size();
+    let mut learners = Vec::new();
+    for (index, &name) in names.iter().enumerate() {
+        let first = train.iter().find_map(|sheet| sheet.examples[index].first());
+        let nodes = first.ok_or_else(|| bad_input!("probe `{name}` finds no example in the training documents; remove it from `probes`"))?.rows.len();
+        let labels = sheets
+            .values()
+            .flatten()
+            .flat_map(|sheet| &sheet.examples[index])
+            .map(|example| &example.label);
+        let labels = labels
+            .unique()
+            .sorted_by_key(|label| (label.parse::<usize>().ok(), *label))
+            .cloned()
+            .collect();
+        let loader = Loader::new(Weights::default(), device, Some(seed));
+        let classifier =
+            Classifier::new(&loader.root().at(name), shape[0], nodes as i64 * shape[2], labels)?;
+        let (parameters, _) = loader.finish();
+        let optimizer = AdamW::new(settings.optimizer.apply(optimizer)?, parameters.trainable());
+        let probe = Fitted { name: name.to_owned(), index, classifier, parameters, best_epoch: 0 };
+        learners.push(Learner {
+            probe,
+            optimizer,
+            steps: 0,
+            best_loss: f64::INFINITY,
+            best_weights: Vec::new(),
+        });
+    }
+
+    let (progress, mut log) = (Progress::counting("probe", 0, settings.epochs), Vec::new());
+    for epoch in 1..=settings.epochs {
+        let mut active = learners
+            .iter_mut()
+            .filter(|learner| epoch - learner.probe.best_epoch <= settings.patience)
+            .collect_vec();
+        if active.is_empty() {
+            break;
+        }
+        train.shuffle(&mut seed.derive(epoch).rng());
+        for batch in train.chunks(settings.batch(train.len())) {
+            mean_losses(&active, batch, device, true)?;
+            for learner in active
+                .iter_mut()
+                .filter(|learner| learner.probe.examples_in(batch.iter().copied()) > 0)
+            {
+                learner.optimizer.step(learner.steps, 0, learner.optimizer.gradient_norm());
+                learner.steps += 1;
+            }
+        }
+        let dev_losses = tch::no_grad(|| mean_losses(&active, &dev, device, false))?;
+        for (learner, loss) in active.into_iter().zip(dev_losses) {
+            ensure!(
+                loss.is_finite(),
+                "probe `{}` has a dev loss of {loss}; lower `fit.optimizer.lr`",
+                learner.probe.name
+            );
+            log.push(json!({ "stage": "probe", "probe": learner.probe.name, "epoch": epoch, "dev": { "loss": loss } }));
+            // Without dev examples every loss is 0, and so the last epoch is kept.
+            if loss <= learner.best_loss {
+                (learner.best_loss, learner.probe.best_epoch) = (loss, epoch);
+                learner.best_weights = learner
+                    .probe
+                    .parameters
+                    .all()
+                    .iter()
+                    .map(|(_, tensor)| tensor.detach().copy())
+                    .collect();
+            }
+        }
+        progress.update(epoch as u64, "");
+    }
+    for learner in &learners {
+        learner
+            .probe
+            .parameters
+            .all()
+            .iter()
+            .zip(&learner.best_weights)
+            .for_each(|((_, tensor), best)| tensor.detach().copy_(best));
+    }
+    Ok((learners.into_iter().map(|learner| learner.probe).collect(), log))
+}
+
+/// Each probe's mean loss over its examples in `sheets`, with one document in memory at a time.
+fn mean_losses(
+    learners: &[&mut Learner],
+    sheets: &[&Sheet],
+    device: Device,
+    backward: bool,
+) -> Result<Vec<f64>> {
+    let totals = learners
+        .iter()
+        .map(|learner| learner.probe.examples_in(sheets.iter().copied()))
+        .collect_vec();
+    let mut means = vec![0.0; learners.len()];
+    for sheet in sheets {
+        let states = StateFile(&sheet.states).read(device)?;
+        for (learner, &total, mean) in itertools::izip!(learners, &totals, &mut means) {
+            let examples = &sheet.examples[learner.probe.index];
+            if !examples.is_empty() {
+                let share = learner.probe.classifier.loss_sum(&states, examples) / total as f64;
+                if backward {
+                    share.backward();
+                }
+                *mean += share.double_value(&[]);
+            }
+        }
+    }
+    Ok(means)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_step_is_the_papers_on_its_corpus_and_smaller_on_a_small_one() {
+        assert_eq!(
+            [1499, 90, 6].map(|documents| FitSettings::default().batch(documents)),
+            [64, 4, 1]
+        );
+    }
+}

@@ -1,0 +1,133 @@
+//! What is known of one probe after a run, beyond its accuracy.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rand::seq::IndexedRandom;
+use serde::{Deserialize, Serialize};
+
+use super::{Fitted, Sheet};
+use crate::dataset::Split;
+use crate::task::Verdict;
+use crate::{Result, Seed};
+
+const RESAMPLES: usize = 2000;
+
+/// A probe's entry in a run's `probes.json`. Scores are on the test split, and absent without one.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProbeReport {
+    /// The share of examples that it gets right.
+    pub accuracy: Option<f64>,
+    /// A 95% bootstrap interval of the accuracy, from resampling whole documents.
+    pub interval: Option<[f64; 2]>,
+    /// The accuracy of always giving the label that is most frequent in training.
+    pub majority: Option<f64>,
+    /// The number of examples of each label.
+    pub labels: IndexMap<String, LabelCounts>,
+    /// Each encoder layer's share of the mix, first layer first.
+    pub layer_weights: Vec<f64>,
+    /// The epoch whose weights were kept, from 1.
+    pub best_epoch: usize,
+}
+
+/// A label's examples in each split.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LabelCounts {
+    /// In training.
+    pub train: usize,
+    /// In dev.
+    pub dev: usize,
+    /// In test.
+    pub test: usize,
+}
+
+impl ProbeReport {
+    /// `verdicts` are the probe's on each test document.
+    pub(crate) fn new(
+        probe: &Fitted,
+        sheets: &BTreeMap<Split, Vec<Sheet>>,
+        verdicts: &[Vec<Verdict>],
+        seed: Seed,
+    ) -> Result<Self> {
+        let counts = |label: &String| {
+            let examples = |split| {
+                sheets
+                    .get(&split)
+                    .into_iter()
+                    .flatten()
+                    .flat_map(|sheet| &sheet.examples[probe.index])
+            };
+            let [train, dev, test] = Split::ALL
+                .map(|split| examples(split).filter(|example| example.label == *label).count());
+            (label.clone(), LabelCounts { train, dev, test })
+        };
+        let labels: IndexMap<_, _> = probe.classifier.labels.iter().map(counts).collect();
+        let commonest = labels.values().rev().max_by_key(|counts| counts.train);
+        let tested = labels.values().map(|counts| counts.test).sum();
+        let hits = |verdicts: &Vec<Verdict>| {
+            (
+                verdicts.iter().filter(|verdict| verdict.label == verdict.predicted).count(),
+                verdicts.len(),
+            )
+        };
+        let documents =
+            verdicts.iter().map(hits).filter(|&(_, examples)| examples > 0).collect_vec();
+        Ok(Self {
+            accuracy: pooled(&documents),
+            interval: bootstrap(&documents, seed),
+            majority: commonest.and_then(|counts| pooled(&[(counts.test, tested)])),
+            layer_weights: probe.classifier.layer_weights().detach().try_into()?,
+            best_epoch: probe.best_epoch,
+            labels,
+        })
+    }
+}
+
+/// `0.931 [0.902, 0.955], majority 0.392`
+impl fmt::Display for ProbeReport {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match (self.accuracy, self.interval, self.majority) {
+            (Some(accuracy), Some([low, high]), Some(majority)) => {
+                write!(formatter, "{accuracy:.3} [{low:.3}, {high:.3}], majority {majority:.3}")
+            }
+            _ => write!(formatter, "no test examples"),
+        }
+    }
+}
+
+/// The accuracy over documents that are `(hits, examples)`.
+fn pooled<'a>(documents: impl IntoIterator<Item = &'a (usize, usize)>) -> Option<f64> {
+    let (hits, examples) = documents
+        .into_iter()
+        .fold((0, 0), |sums, document| (sums.0 + document.0, sums.1 + document.1));
+    (examples > 0).then(|| hits as f64 / examples as f64)
+}
+
+/// Examples of one document are not independent, so whole documents are drawn.
+fn bootstrap(documents: &[(usize, usize)], seed: Seed) -> Option<[f64; 2]> {
+    let mut rng = seed.rng();
+    let resample = |_| pooled(documents.iter().filter_map(|_| documents.choose(&mut rng)));
+    let mut accuracies: Vec<f64> = (0..RESAMPLES).map(resample).collect::<Option<_>>()?;
+    accuracies.sort_by(f64::total_cmp);
+    Some([accuracies[RESAMPLES / 40], accuracies[RESAMPLES - 1 - RESAMPLES / 40]])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_interval_is_as_wide_as_the_documents_make_it() {
+        // 100 documents, half all right and half all wrong: Binomial(100, 1/2) has 95% within 40 to
+        // 60, however many examples each has.
+        let documents = [(50, 50), (0, 50)].repeat(50);
+        let [low, high] = bootstrap(&documents, Seed(0)).unwrap();
+        assert!((low - 0.40).abs() < 0.011 && (high - 0.60).abs() < 0.011, "{low} {high}");
+        assert_eq!(bootstrap(&[(1, 4), (2, 8)], Seed(0)), Some([0.25, 0.25]));
+        assert_eq!(bootstrap(&[], Seed(0)), None);
+    }
+}

@@ -1,0 +1,236 @@
+//! The model that a task starts from: the checkpoint, after pre-training if the task has that.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::anyhow;
+use indicatif::HumanCount;
+use itertools::Itertools;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tch::Device;
+
+use super::folder::RunFolder;
+use super::job::{IMPLEMENTATION, Job, PredictorFacts};
+use super::pretraining::Denoising;
+use crate::backbone::WEIGHTS_FILE;
+use crate::component::Override;
+use crate::dataset::Split;
+use crate::model::{Blueprint, HEADS_PREFIX, Model, Purpose};
+use crate::nn::{Weights, device, weights};
+use crate::support::progress::note;
+use crate::support::wording::{count, quoted};
+use crate::support::{cache, files, hash};
+use crate::train::optimizer::OptimizerSettings;
+use crate::train::{LOG_FILE, Objective, Schedule, Training};
+use crate::{Registry, Result, Seed};
+
+/// A CPU trains a base-size model on a few hundred tokens a second, so this many take an hour.
+const LONG_ON_A_CPU: usize = 1_000_000;
+
+pub(super) struct Foundation<'a> {
+    pub job: &'a Job<'a>,
+    pub registry: &'a Registry,
+    pub device: Device,
+    pub blueprint: Rc<Blueprint>,
+    checkpoint_hash: String,
+    denoising: Option<Denoising<'a>>,
+}
+
+impl<'a> Foundation<'a> {
+    /// Downloads the weights.
+    pub fn new(
+        job: &'a Job,
+        blueprint: Rc<Blueprint>,
+        device: Device,
+        registry: &'a Registry,
+    ) -> Result<Self> {
+        let denoising = job
+            .settings
+            .shared
+            .pretrain
+            .as_ref()
+            .map(|settings| Denoising::new(job, settings, &blueprint))
+            .transpose()?;
+        let checkpoint_hash = hash::of_file(&blueprint.checkpoint.weights_file()?)?;
+        Ok(Self { job, registry, device, blueprint, checkpoint_hash, denoising })
+    }
+
+    /// What decides the backbone's outputs, apart from the data. Contents stand in for paths, so
+    /// files may move.
+    pub fn facts(&self) -> Result<PredictorFacts> {
+        let (blueprint, spec) = (&self.blueprint, &self.blueprint.spec);
+        let mut encoder = json!(spec.encoder);
+        encoder["checkpoint"] = json!({
+            "weights": self.checkpoint_hash,
+            "config": hash::of_value(&blueprint.checkpoint.config::<Value>()?)?,
+            "tokenizer": hash::of_bytes(blueprint.inputs.vocabulary().source()),
+        });
+        let pretrain = self
+            .job
+            .settings
+            .shared
+            .pretrain
+            .as_ref()
+            .map(|stage| self.stage_identity(stage, &stage.schedule.optimizer))
+            .transpose()?;
+        let identity = json!({ "encoder": encoder, "input": spec.input, "infusion": spec.infusion, "precision": spec.precision, "pretrain": pretrain });
+        let details = json!({
+            "device": device::describe(self.device),
+            "checkpoint": { "name": blueprint.checkpoint.name(), "conversion": blueprint.facts.conversion },
+            "infusion_parameters": blueprint.infusion_parameters(),
+        });
+        Ok(PredictorFacts { identity, details })
+    }
+
+    /// A stage's settings with the optimizer that it really uses.
+    pub fn stage_identity(
+        &self,
+        settings: &impl Serialize,
+        optimizer: &Override<OptimizerSettings>,
+    ) -> Result<Value> {
+        let mut identity = json!(settings);
+        identity["optimizer"] = json!(optimizer.apply(&self.job.recipe.settings.optimizer)?);
+        Ok(identity)
+    }
+
+    /// A hash of all that decides the backbone's weights, given the seed of its new tensors.
+    pub fn key(&self) -> Result<String> {
+        let data = self
+            .denoising
+            .as_ref()
+            .map(|_| [Split::Train, Split::Dev].map(|split| self.job.data_hashes.get(&split)));
+        hash::of_value(&(IMPLEMENTATION, self.facts()?.identity, data))
+    }
+
+    /// Says what is about to be done. `inputs` describes the data, and `own` is the size of the
+    /// task's own stage, in words and in tokens.
+    pub fn announce(
+        &self,
+        seed: u64,
+        inputs: impl Iterator<Item = String>,
+        own: Option<(String, usize)>,
+    ) {
+        let (job, blueprint) = (self.job, &self.blueprint);
+        let conversion = blueprint
+            .facts
+            .conversion
+            .as_ref()
+            .map(|conversion| format!(" ({conversion})"))
+            .unwrap_or_default();
+        note(format!(
+            "{}, seed {seed}: {}{conversion} on {}",
+            job.name,
+            blueprint.checkpoint.name(),
+            device::describe(self.device)
+        ));
+        let pretraining = self.denoising.as_ref().map(|denoising| {
+            denoising.settings.schedule.size(
+                "pretrain",
+                denoising.lessons(),
+                denoising.mean_tokens(),
+            )
+        });
+        let (stages, tokens): (Vec<_>, Vec<_>) = pretraining.into_iter().chain(own).unzip();
+        inputs.chain(stages).for_each(|line| note(format!("  {line}")));
+        if !job.has_gold(Split::Dev) && !tokens.is_empty() {
+            note("  without a dev split, the last step is kept");
+        }
+        let is_long = tokens.into_iter().fold(0, usize::saturating_add) > LONG_ON_A_CPU;
+        if !self.device.is_cuda()
+            && is_long
+            && job.recipe.other_profiles.iter().any(|name| name == "quick")
+        {
+            note(
+                "  hint: this is a long run for a CPU; `--profile quick` shows every stage in minutes",
+            );
+        }
+    }
+
+    /// Pre-trains if that is still to do. Returns the model for `stage`, whose new tensors come from
+    /// `seed`, and the log so far.
+    pub fn start(&self, stage: &str, seed: Seed) -> Result<(Model, String)> {
+        let pretrained =
+            self.denoising.as_ref().map(|denoising| self.pretrain(denoising)).transpose()?;
+        let model = self.blueprint.build(Purpose::Task(seed), self.device, self.registry)?;
+        let is_head = |name: &str| name.split('.').next() == Some(HEADS_PREFIX);
+        let mut log = json!({ "stage": "load", "conversion": self.blueprint.facts.conversion, "new_tensors": model.new_tensors() }).to_string() + "\n";
+        if let Some(folder) = &pretrained {
+            let mut restore = || -> Result<()> {
+                log += &files::read_text(&folder.join(LOG_FILE))?;
+                model
+                    .parameters()
+                    .restore(&Weights::open(&folder.join(WEIGHTS_FILE))?, |name| !is_head(name))
+            };
+            restore().map_err(|error| {
+                anyhow!("{error:#}; delete {} to pre-train again", folder.display())
+            })?;
+        }
+        self.note_size(stage, &model, |name| pretrained.is_none() || is_head(name));
+        Ok((model, log))
+    }
+
+    pub fn save(&self, model: &Model, folder: &RunFolder) -> Result<()> {
+        model.save(&folder.model(), self.job.recipe.to_json()?["tasks"][self.job.name].take())
+    }
+
+    /// Returns the stage's folder in the cache, which holds its weights and log.
+    fn pretrain(&self, denoising: &Denoising) -> Result<PathBuf> {
+        let folder = cache::stage_folder("pretrain", &self.key()?)?;
+        let _lock = cache::lock(&folder)?;
+        let (result, state) = (folder.join(WEIGHTS_FILE), folder.join("state"));
+        if result.exists() {
+            note(format!("pretrain: reusing {}", folder.display()));
+        } else {
+            let settings = denoising.settings;
+            let (seed, sentinels) = (
+                Seed(settings.seed).derive("pretrain"),
+                settings.noise.sentinels(self.blueprint.inputs.max_tokens()),
+            );
+            let model = self.blueprint.build(
+                Purpose::Pretraining { seed, sentinels },
+                self.device,
+                self.registry,
+            )?;
+            self.note_size("pretrain", &model, |_| true);
+            self.training("pretrain", &model, denoising, &settings.schedule, seed).run(
+                &state,
+                &folder.join(LOG_FILE),
+                "",
+            )?;
+            weights::save(&result, &model.parameters().all(), None)?;
+        }
+        files::remove(&state)?;
+        Ok(folder)
+    }
+
+    fn note_size(&self, stage: &str, model: &Model, is_untrained: impl Fn(&str) -> bool) {
+        let new = model.new_tensors().iter().filter(|name| is_untrained(name)).collect_vec();
+        note(format!(
+            "{stage}: {}, {} of them from infusion; new tensors: {}",
+            count(model.parameters().count(), "parameter"),
+            HumanCount(self.blueprint.infusion_parameters() as u64),
+            if new.is_empty() { "none".to_owned() } else { quoted(new) },
+        ));
+    }
+
+    pub fn training<'t>(
+        &'t self,
+        stage: &'t str,
+        model: &'t Model,
+        objective: &'t dyn Objective,
+        schedule: &'t Schedule,
+        seed: Seed,
+    ) -> Training<'t> {
+        let settings = &self.job.recipe.settings;
+        Training {
+            stage,
+            model,
+            objective,
+            schedule,
+            optimizer: &settings.optimizer,
+            runtime: &settings.runtime,
+            seed,
+        }
+    }
+}

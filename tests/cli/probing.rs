@@ -1,0 +1,169 @@
+//! The probing task on tiny checkpoints.
+
+use std::collections::HashMap;
+use std::fs;
+
+use docstruct::tch::Tensor;
+use serde_json::{Value, json};
+
+use crate::sandbox::{Sandbox, assert_says, itg, small_document};
+
+const RUN: &str = "out/probing/seed-42";
+
+/// The sample's articles have about 1,000 tokens of the tiny vocabularies.
+fn probing(recipe: &str, flags: &str) -> String {
+    let checkpoint = if recipe.starts_with("longt5") { "longt5-tglobal" } else { "bart" };
+    let encoder =
+        format!("--set encoder.checkpoint=checkpoints/{checkpoint} --set encoder.max_tokens=2000");
+    format!(
+        "run {recipe} --profile quick --task probing --device cpu --out out --force {encoder} {flags}"
+    )
+}
+
+fn encoded_documents(sandbox: &Sandbox, run: &str) -> Value {
+    sandbox
+        .json_lines(&format!("{run}/log.jsonl"))
+        .into_iter()
+        .find(|line| line["stage"] == "encode")
+        .unwrap()["documents"]
+        .take()
+}
+
+#[test]
+fn each_document_is_encoded_once_for_all_seeds_and_splits() {
+    let sandbox = Sandbox::new();
+    sandbox.succeeds(&probing("led-control-vanilla", "--seed 42 --seed 1"));
+    assert_eq!([RUN, "out/probing/seed-1"].map(|run| encoded_documents(&sandbox, run)), [10, 0]);
+    let first = sandbox.read(&format!("{RUN}/probes.json"));
+    sandbox.succeeds(&probing("led-control-vanilla", ""));
+    assert_eq!(
+        (encoded_documents(&sandbox, RUN), sandbox.read(&format!("{RUN}/probes.json"))),
+        (json!(0), first)
+    );
+    sandbox.succeeds(&probing("led-control-vanilla", "--set tasks.probing.data.resplit.seed=1"));
+    assert_eq!(encoded_documents(&sandbox, RUN), 0);
+}
+
+#[test]
+fn controls_get_the_same_examples_but_states_of_their_own() {
+    let sandbox = Sandbox::new();
+    for model in ["led", "longt5"] {
+        let (mut examples, mut mixes) = (Vec::new(), Vec::new());
+        for recipe in ["control-vanilla", "control-atomic", "control-random", "emb-depth-tok-type"]
+        {
+            sandbox.succeeds(&probing(
+                &format!("{model}-{recipe}"),
+                "--set tasks.probing.fit.epochs=2",
+            ));
+            assert_eq!(encoded_documents(&sandbox, RUN), 10);
+            let mut record = sandbox.json_lines(&format!("{RUN}/predictions-test.jsonl")).remove(0);
+            let asked = record["custom"]["structural"].as_array_mut().unwrap();
+            asked.iter_mut().for_each(|example| example["predicted"] = Value::Null);
+            examples.push(asked.clone());
+            mixes.push(
+                sandbox.json(&format!("{RUN}/probes.json"))["probes"]["sibling"]["layer_weights"]
+                    .to_string(),
+            );
+        }
+        assert!(!examples[0].is_empty() && examples.iter().all(|asked| *asked == examples[0]));
+        assert!(itertools::Itertools::all_unique(&mut mixes.iter()));
+    }
+}
+
+#[test]
+fn depth_tokens_give_the_depth_away_and_the_report_adds_up() {
+    let sandbox = Sandbox::new();
+    let flags = "--set tasks.probing.pretrain=false --set tasks.probing.fit={epochs=60,patience=60,optimizer.lr=0.05}";
+    let accuracy = |recipe, more: &str| {
+        sandbox.succeeds(&probing(recipe, &format!("{flags} {more}")));
+        sandbox.json(&format!("{RUN}/metrics.json"))["test"]["node_type"].as_f64().unwrap()
+    };
+    // New T5 tables are far larger than the tiny token embeddings, so the states are mostly structure.
+    let (plain, infused) = (
+        accuracy("longt5-vanilla", ""),
+        accuracy("longt5-emb-depth", "--set infusion.emb=['depth','type']"),
+    );
+    assert!(plain < infused && infused > 0.95, "{plain} {infused}");
+
+    let report = sandbox.json(&format!("{RUN}/probes.json"))["probes"].take();
+    assert_eq!(report["node_type"]["accuracy"], infused);
+    assert_eq!(report["sibling"]["majority"], 0.5);
+    let tested: usize = sandbox
+        .json_lines(&format!("{RUN}/predictions-test.jsonl"))
+        .iter()
+        .map(|record| record["custom"]["sibling"].as_array().unwrap().len())
+        .sum();
+    assert_eq!(report["sibling"]["labels"]["true"]["test"], tested / 2);
+    let weights = report["sibling"]["layer_weights"].as_array().unwrap();
+    assert!(
+        weights.len() == 2
+            && (weights.iter().filter_map(Value::as_f64).sum::<f64>() - 1.0).abs() < 1e-6
+    );
+}
+
+#[test]
+fn a_probe_stops_when_patience_runs_out_and_keeps_its_best_epoch() {
+    let sandbox = Sandbox::new();
+    let weights = |epochs: u64| {
+        let fit = format!(
+            "--set tasks.probing.probes=['sibling'] --set tasks.probing.fit={{epochs={epochs},patience=3,optimizer.lr=0.3}}"
+        );
+        sandbox.succeeds(&probing("led-control-vanilla", &fit));
+        fs::read(sandbox.path(&format!("{RUN}/probes.safetensors"))).unwrap()
+    };
+    let kept = weights(50);
+    let log = sandbox.json_lines(&format!("{RUN}/log.jsonl"));
+    let losses: Vec<_> = log
+        .iter()
+        .filter_map(|line| Some((line["dev"]["loss"].as_f64()?, line["epoch"].as_u64()?)))
+        .collect();
+    let &(_, best) = losses.iter().min_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+    assert_eq!(losses.len() as u64, best + 3);
+    assert!(kept == weights(best));
+}
+
+#[test]
+fn an_atomic_node_is_encoded_as_a_document_of_its_own() {
+    let sandbox = Sandbox::new();
+    sandbox.write("whole.json", small_document().to_string());
+    sandbox.write("last.json", itg(&[("article-title", "The end.", 0)]).to_string());
+    let [atomic, alone] = [("atomic", "whole"), ("vanilla", "last")].map(|(control, document)| {
+        sandbox.succeeds(&format!("encode led-control-{control} {document}.json --set encoder.checkpoint=checkpoints/bart --device cpu --out e"));
+        let tensors: HashMap<_, _> = Tensor::read_safetensors(sandbox.path("e")).unwrap().into_iter().collect();
+        let [start, end] = [0, 1].map(|side| tensors["node_spans"].get(-1).int64_value(&[side]));
+        tensors["hidden"].slice(0, start, end, 1)
+    });
+    assert!(atomic.allclose(&alone, 1e-5, 1e-5, false));
+}
+
+#[test]
+fn a_corpus_mixes_formats_and_counts_what_it_leaves_out() {
+    let sandbox = Sandbox::new();
+    let article = |number| {
+        sandbox.read(&format!("sample/evidence-inference/xml_files/PMC9000000{number}.nxml"))
+    };
+    let mut long = itg(&[("article-title", "Long", 0), ("p", &"word ".repeat(2000), 0)]);
+    long["prefix"] = "long".into();
+    sandbox.write("elsewhere/b.xml", article(2));
+    let lines = [
+        small_document(),
+        long,
+        json!({"path": "../elsewhere/b.xml"}),
+        json!({"id": "c", "format": "jats", "text": article(3)}),
+    ];
+    sandbox.write("corpus/more.jsonl", lines.map(|line| format!("{line}\r\n")).concat());
+    sandbox.write("corpus/deep/a.NXML", article(1));
+    sandbox.write("corpus/notes.csv", "");
+    let command = probing(
+        "led-control-atomic",
+        "--set tasks.probing.data={path='corpus',resplit=false} --set tasks.probing.fit.epochs=1",
+    );
+    let log = sandbox.succeeds(&command).stderr;
+    assert_says(&log, "train: 4 documents; left out 1 too long");
+    assert_says(&log, "left out 1 file in no known format");
+
+    sandbox.write("corpus/a.xml", article(4));
+    assert_says(&sandbox.fails(2, &command), "two documents have the id `a`");
+    sandbox.write("corpus/more.jsonl", "\n{\"text\": \"x\"}");
+    assert_says(&sandbox.fails(2, &command), "more.jsonl:2: expected an ITG document");
+}
