@@ -147,7 +147,7 @@ impl Layer {
         let shares = pass.cast(&pass.dropout(&shares, attention.dropout));
         let mut mixed = shares.matmul(states).matmul(&per_head(&value.weight).transpose(1, 2)); // [heads, globals, head_size]
         if let Some(bias) = &value.bias {
-            mixed = mixed + shares.sum_dim_intlist(-1, true, None) * per_head(bias).unsqueeze(1);
+            mixed += shares.sum_dim_intlist(-1, true, None) * per_head(bias).unsqueeze(1);
         }
         mixed.transpose(0, 1).flatten(1, 2)
     }

@@ -89,7 +89,8 @@ impl FeedForward {
             let normed = self.norm.forward(states);
             let mut wide = self.activation.apply(&self.widen.forward(&normed, pass));
             if let Some(gated) = &self.gated {
-                wide = wide * gated.forward(&normed, pass);
+                // Not in place: the backward pass needs both factors.
+                wide = wide.g_mul(&gated.forward(&normed, pass));
             }
             states
                 + pass.dropout(
