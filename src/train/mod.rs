@@ -63,7 +63,7 @@ impl Training<'_> {
             }
             None => Log::create(log, earlier_log)?,
         };
-        let mut session = Session {
+        let mut running = Loop {
             training: self,
             store,
             optimizer,
@@ -71,32 +71,32 @@ impl Training<'_> {
             position: saved.unwrap_or_default(),
             saved_at: Instant::now(),
         };
-        if let Err(error) = interrupt::deferred(|| session.train()) {
+        if let Err(error) = interrupt::deferred(|| running.train()) {
             if !error.is::<Interrupted>() {
                 return Err(error);
             }
             // Weights change only at the end of a step, so they are those of `position`.
-            session.save()?;
+            running.save()?;
             return Err(anyhow!(
                 "interrupted after {} step {}; the same command continues from there, unless it has `--force`",
                 self.stage,
-                session.position.step
+                running.position.step
             ));
         }
-        match session.position.best {
+        match running.position.best {
             Some(best) if best.step < self.schedule.steps => {
                 progress::note(format!(
                     "{}: keeping step {}, the best on dev",
                     self.stage, best.step
                 ));
-                session.store.restore_best(best)
+                running.store.restore_best(best)
             }
             _ => Ok(()),
         }
     }
 }
 
-struct Session<'a> {
+struct Loop<'a> {
     training: &'a Training<'a>,
     store: Store<'a>,
     optimizer: AdamW,
@@ -105,7 +105,7 @@ struct Session<'a> {
     saved_at: Instant,
 }
 
-impl Session<'_> {
+impl Loop<'_> {
     fn train(&mut self) -> Result<()> {
         let Training { stage, schedule, runtime, objective, seed, .. } = *self.training;
         let progress = Progress::counting(stage, self.position.step, schedule.steps);
