@@ -175,7 +175,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("qasper", type=Path, help="a folder with QASPER's official files")
     parser.add_argument("--out", type=Path, required=True, help="a folder for the data and the run")
-    parser.add_argument("--steps", type=int, default=60, help="training steps of two examples")
+    parser.add_argument("--steps", type=int, default=48, help="training steps of two examples")
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="passed on to docstruct"
     )
