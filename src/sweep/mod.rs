@@ -2,6 +2,7 @@
 
 mod file;
 mod grid;
+mod groups;
 mod job;
 pub(crate) mod local;
 mod order;
@@ -9,6 +10,7 @@ mod plan;
 mod requeue;
 mod settings;
 pub(crate) mod slurm;
+mod slurm_tools;
 
 pub(crate) use file::Sweep;
 pub(crate) use job::State;

@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use signal_hook::consts::SIGUSR1;
 use signal_hook::iterator::Signals;
 
-use super::slurm::call;
+use super::slurm_tools::call;
 use crate::Result;
 use crate::support::{interrupt, progress};
 

@@ -1,0 +1,42 @@
+//! Calling `sbatch`, `squeue` and `scontrol`.
+
+use std::env;
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::ensure;
+
+use crate::Result;
+use crate::support::error::bad_input;
+use crate::support::progress::note;
+
+/// Runs one of Slurm's programs, and returns what it prints.
+pub(super) fn call(
+    program: &str,
+    arguments: impl IntoIterator<Item: AsRef<OsStr>>,
+) -> Result<String> {
+    let mut command = Command::new(program);
+    // A user's filters would hide queued jobs, and an outer array's index would pass for ours.
+    for (name, _) in env::vars_os() {
+        if ["SQUEUE_", "SLURM_ARRAY_"].iter().any(|start| name.to_string_lossy().starts_with(start))
+        {
+            command.env_remove(name);
+        }
+    }
+    // In a group of its own, Ctrl-C cannot come between a submission and the printing of its id.
+    let output =
+        command.args(arguments).process_group(0).output().map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                bad_input!("`{program}` is not on PATH; use `--slurm` on a cluster's login node")
+            }
+            _ => anyhow::Error::new(error).context(format!("cannot run `{program}`")),
+        })?;
+    let message = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "`{program}` failed: {}", message.trim());
+    if !message.trim().is_empty() {
+        note(message.trim());
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
