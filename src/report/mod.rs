@@ -17,6 +17,7 @@ mod statistics;
 mod table;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use std::path::{Path, PathBuf};
 

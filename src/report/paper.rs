@@ -1,5 +1,7 @@
 //! The names that the two papers use, in their order.
 
+pub(super) const QASPER: &str = "qasper";
+pub(super) const EVIDENCE_INFERENCE: &str = "evidence-inference";
 pub(super) const PROBING: &str = "probing";
 pub(super) const CONDITIONALQA: &str = "conditionalqa";
 pub(super) const VANILLA: &str = "vanilla";
@@ -12,8 +14,8 @@ type Names<const N: usize> = [(&'static str, &'static str); N];
 pub(super) const MODELS: Names<2> = [("led", "LED"), ("longt5", "LongT5")];
 
 pub(super) const TASKS: Names<4> = [
-    ("qasper", "QASPER"),
-    ("evidence-inference", "Evidence Inference"),
+    (QASPER, "QASPER"),
+    (EVIDENCE_INFERENCE, "Evidence Inference"),
     (CONDITIONALQA, "ConditionalQA"),
     (PROBING, "Probing"),
 ];

@@ -5,7 +5,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use crate::Result;
-use crate::report::output::printable;
+use crate::report::text::printable;
 
 pub(super) type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 

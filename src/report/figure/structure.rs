@@ -176,7 +176,7 @@ fn correlation_map(
         }
     };
     let label = |cell: &&Cell| {
-        let task = if cell.task == "evidence-inference" {
+        let task = if cell.task == paper::EVIDENCE_INFERENCE {
             "Evidence Inf."
         } else {
             paper::spelled(cell.task)

@@ -8,8 +8,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::folder::read_stored;
-use super::log;
+use super::{log, read_stored};
 use crate::dataset::Split;
 use crate::report::run::{Details, TalliedSplit};
 use crate::report::statistics::TalliedMetric;

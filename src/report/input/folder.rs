@@ -4,16 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::details;
+use super::{details, read_stored};
 use crate::dataset::Split;
 use crate::report::name::RecipeName;
 use crate::report::run::{Run, Settings};
-use crate::run::folder::{FORMAT, MANIFEST_FILE, METRICS_FILE, RECIPE_FILE};
+use crate::run::folder::{MANIFEST_FILE, METRICS_FILE, RECIPE_FILE};
 use crate::support::error::Blame;
-use crate::support::stored;
 use crate::{Metrics, Result};
 
 #[derive(Default, Deserialize)]
@@ -81,9 +79,4 @@ fn name_from_place(folder: &Path) -> Result<String> {
     let folder = folder.canonicalize().blame(folder.display())?;
     let name = folder.ancestors().nth(2).and_then(Path::file_name);
     Ok(name.unwrap_or(folder.as_os_str()).to_string_lossy().into_owned())
-}
-
-/// `None` if the run has no such file.
-pub(super) fn read_stored<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    stored::read_if_there(path, FORMAT, "restore it, or repeat its run with `--force`")
 }

@@ -11,12 +11,14 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use rayon::prelude::*;
+use serde::de::DeserializeOwned;
 use walkdir::WalkDir;
 
 use super::run::Run;
 use crate::Result;
+use crate::run::folder::FORMAT;
 use crate::support::error::{Blame, require};
-use crate::support::files;
+use crate::support::{files, stored};
 
 pub(super) fn read(inputs: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Run>> {
     let mut paths = Vec::new();
@@ -90,4 +92,9 @@ fn sources_in(input: &Path, warnings: &mut Vec<String>) -> Result<Vec<PathBuf>> 
         warnings.push(format!("CSV files beside runs are read only if named: {listed}."));
     }
     Ok(folders)
+}
+
+/// `None` if the run has no such file.
+fn read_stored<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    stored::read_if_there(path, FORMAT, "restore it, or repeat its run with `--force`")
 }

@@ -10,9 +10,9 @@ use unicode_normalization::UnicodeNormalization;
 use crate::Result;
 use crate::dataset::Split;
 use crate::report::name::RecipeName;
-use crate::report::output::without_formula_guard;
 use crate::report::paper;
 use crate::report::run::{Details, Run};
+use crate::report::text::without_formula_guard;
 use crate::support::error::{Blame, require};
 use crate::support::table::{self, Cell, Row, plain};
 

@@ -12,6 +12,7 @@ use crate::support::{files, stored};
 
 /// Lists the files of the last report in a folder, which the next one may replace or delete.
 const LIST_FILE: &str = ".report.json";
+const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 struct List {
@@ -23,8 +24,8 @@ pub(in crate::report) fn save(out: &Path, new: &[File], inputs: &[PathBuf]) -> R
     const REMEDY: &str = "choose another `--out`";
     require!(out.is_dir() || !out.exists(), "{} is not a folder; {REMEDY}", out.display());
     let list = out.join(LIST_FILE);
-    let mut old =
-        stored::read_if_there(&list, 1, REMEDY)?.map_or(Vec::new(), |List { files, .. }| files);
+    let mut old = stored::read_if_there(&list, FORMAT, REMEDY)?
+        .map_or(Vec::new(), |List { files, .. }| files);
     old.retain(|name| !name.contains('/') && out.join(name).is_file());
     let new_names = new.iter().map(|(name, _)| name.clone()).collect_vec();
     let all = old.iter().chain(&new_names).unique().cloned().collect_vec();
@@ -37,9 +38,9 @@ pub(in crate::report) fn save(out: &Path, new: &[File], inputs: &[PathBuf]) -> R
         require!(old.contains(name), "{path} is not from an earlier report; move it, or {REMEDY}");
     }
     // Listed first, so that a report that is cut short can be run again.
-    files::write_json(&list, &List { format: 1, files: all })?;
+    files::write_json(&list, &List { format: FORMAT, files: all })?;
     new.iter().try_for_each(|(name, content)| files::write_text(&out.join(name), content))?;
     let mut stale = old.iter().filter(|name| !new_names.contains(name));
     stale.try_for_each(|name| files::remove(&out.join(name)))?;
-    files::write_json(&list, &List { format: 1, files: new_names })
+    files::write_json(&list, &List { format: FORMAT, files: new_names })
 }

@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::printable;
 use crate::report::Report;
 use crate::report::table::{Cell, Rank, Table};
+use crate::report::text::printable;
 
 const PREAMBLE: &str = "% Needs \\usepackage[T1]{fontenc} and \\usepackage{booktabs,graphicx}.\n";
 /// A float cannot break across pages, so a longer table becomes several.

@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::printable;
 use crate::report::Report;
 use crate::report::table::{Cell, Rank, Table};
+use crate::report::text::printable;
 
 pub(in crate::report) fn markdown(report: &Report) -> String {
     let mut paragraphs = vec!["# docstruct report".to_owned(), escape(&report.summary)];

@@ -10,12 +10,7 @@ pub(super) use folder::save;
 pub(super) use html::html;
 pub(super) use latex::latex;
 pub(super) use markdown::markdown;
-pub(super) use sheets::{sheets, without_formula_guard};
+pub(super) use sheets::sheets;
 
 /// A file's name and content.
 pub(super) type File = (String, String);
-
-/// Line breaks would end a table's row, and XML forbids most other control characters.
-pub(super) fn printable(text: &str) -> String {
-    text.replace(|character: char| character.is_control(), "\u{fffd}")
-}

@@ -10,9 +10,7 @@ use crate::report::correlation::{Cell, Correlations};
 use crate::report::group::Group;
 use crate::report::statistics::Correlation;
 use crate::report::table::{Rank, Table};
-
-/// A spreadsheet takes a cell that starts with one of these for a formula.
-const FORMULA_STARTS: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\n'];
+use crate::report::text::with_formula_guard as text;
 
 type Record = Vec<String>;
 
@@ -36,17 +34,6 @@ pub(in crate::report) fn sheets(
         Ok((format!("{name}.csv"), String::from_utf8(writer.into_inner()?)?))
     };
     sheets.into_iter().map(file).collect()
-}
-
-/// A cell that a spreadsheet shows as text.
-fn text(text: &str) -> String {
-    let guard = if text.trim_start_matches(' ').starts_with(FORMULA_STARTS) { "'" } else { "" };
-    format!("{guard}{text}")
-}
-
-/// Undoes [`text`].
-pub(in crate::report) fn without_formula_guard(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|inner| text(inner) == cell).unwrap_or(cell)
 }
 
 fn optional(value: Option<impl ToString>) -> String {

@@ -9,7 +9,7 @@ use crate::report::comparison::Family;
 use crate::report::group::{self, Group};
 use crate::report::paper;
 
-const TASKS: [&str; 2] = ["qasper", "evidence-inference"];
+const TASKS: [&str; 2] = [paper::QASPER, paper::EVIDENCE_INFERENCE];
 
 /// One for each series.
 pub(in crate::report) fn structure(groups: &[Group], tests: &[Family]) -> Vec<Table> {
