@@ -8,6 +8,7 @@ mod plain;
 mod tags;
 #[cfg(test)]
 mod tests;
+mod words;
 
 use std::path::Path;
 

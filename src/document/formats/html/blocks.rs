@@ -80,7 +80,7 @@ impl Reader {
                 Then::Enter
             }
             other => {
-                if is_block(element) || other == "br" && self.text.is_at_line_start() {
+                if is_block(element) || other == "br" && self.text.words.is_at_line_start() {
                     self.end_paragraph();
                 }
                 self.text.visit(Step::Open(element))
@@ -112,7 +112,7 @@ impl Reader {
     }
 
     fn end_text(&mut self) {
-        let text = self.text.take();
+        let text = self.text.words.take();
         let kind = match self.containers.last_mut() {
             // An item is one node. What follows its code or its own list is a paragraph.
             Some(next) if *next == kind::LIST_ITEM && !text.is_empty() => {

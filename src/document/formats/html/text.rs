@@ -1,9 +1,10 @@
-//! The text of elements as a reader sees it: no tags, and no white space that only lays out HTML.
+//! The text of HTML's elements, and which of them part words and lines.
 
 use scraper::ElementRef;
 
 use super::math;
 use super::tree::{HEADINGS, Step, Then, name, selector, walk};
+use crate::document::formats::words::{Gap, Words};
 
 /// The elements that a browser sets on lines of their own, besides headings.
 const BLOCKS: [&str; 32] = [
@@ -45,22 +46,10 @@ pub(super) fn is_block(element: ElementRef) -> bool {
     BLOCKS.contains(&name(element)) || HEADINGS.contains(&name(element))
 }
 
-/// What separates two words. Where several meet, the widest stands.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Gap {
-    #[default]
-    None,
-    Space,
-    Line,
-    /// Between the items of a list that is part of one node, as in a table's cell.
-    Item,
-}
-
 /// Gathers the text of consecutive steps.
 #[derive(Default)]
 pub(super) struct Text {
-    written: String,
-    pending: Gap,
+    pub words: Words,
 }
 
 impl Text {
@@ -68,7 +57,7 @@ impl Text {
     pub fn line(element: ElementRef) -> String {
         let mut text = Self::default();
         walk(*element, |step| text.visit(step));
-        if text.written.is_empty() {
+        if text.words.is_empty() {
             let pictures = element.select(selector!("img[alt]"));
             for description in pictures.filter_map(|picture| picture.attr("alt")) {
                 if !is_file_name(description) {
@@ -76,7 +65,7 @@ impl Text {
                 }
             }
         }
-        text.take().replace('\n', " ")
+        text.words.take().replace('\n', " ")
     }
 
     /// With its white space, as in `pre`.
@@ -92,15 +81,6 @@ impl Text {
             Then::Enter
         });
         text.trim_start_matches('\n').trim_end().to_owned()
-    }
-
-    /// What was gathered since the last call.
-    pub fn take(&mut self) -> String {
-        std::mem::take(self).written.trim().to_owned()
-    }
-
-    pub fn is_at_line_start(&self) -> bool {
-        self.pending >= Gap::Line
     }
 
     pub fn visit(&mut self, step: Step) -> Then {
@@ -121,7 +101,7 @@ impl Text {
                     _ if is_block(element) => Gap::Line,
                     _ => Gap::None,
                 };
-                self.pending = self.pending.max(gap);
+                self.words.separate(gap);
             }
         }
         Then::Enter
@@ -137,28 +117,9 @@ impl Text {
         }
     }
 
-    /// No-break and thin spaces are the author's, and stay. Hints for breaking lines do not.
+    /// Leaves out hints for breaking lines.
     pub fn append_words(&mut self, text: &str) {
-        let text = text.replace(['\u{ad}', '\u{200b}', '\u{feff}'], "");
-        for (index, word) in text.split(|c: char| c.is_ascii_whitespace()).enumerate() {
-            if index > 0 {
-                self.pending = self.pending.max(Gap::Space);
-            }
-            if !word.is_empty() {
-                self.write(word);
-            }
-        }
-    }
-
-    fn write(&mut self, word: &str) {
-        self.written.push_str(match std::mem::take(&mut self.pending) {
-            _ if self.written.is_empty() => "",
-            Gap::None => "",
-            Gap::Space => " ",
-            Gap::Line => "\n",
-            Gap::Item => "; ",
-        });
-        self.written.push_str(word);
+        self.words.append(&text.replace(['\u{ad}', '\u{200b}', '\u{feff}'], ""));
     }
 }
 

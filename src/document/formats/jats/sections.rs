@@ -72,13 +72,13 @@ impl SectionTree {
             if FLOATS.contains(&name(node)) {
                 floats.push(node);
             } else if DISPLAYS.contains(&name(node)) {
-                self.add_text(parent, kind::PARAGRAPH, &text.take());
+                self.add_text(parent, kind::PARAGRAPH, &text.words.take());
                 self.add_block(parent, node);
             } else {
                 text.append(node);
             }
         }
-        self.add_text(parent, kind::PARAGRAPH, &text.take());
+        self.add_text(parent, kind::PARAGRAPH, &text.words.take());
         for float in floats {
             self.add_block(parent, float);
         }

@@ -125,6 +125,18 @@ fn text_reads_as_it_is_printed() {
 }
 
 #[test]
+fn a_formula_in_tex_alone_loses_its_preamble() {
+    let formula = |tex| {
+        let forms = format!("<tex-math>{tex}</tex-math><inline-graphic/>");
+        texts(&with_body(&format!("<p>So <alternatives>{forms}</alternatives>.</p>")))
+    };
+    let wrapped = "\\documentclass[12pt]{minimal}\n\\usepackage{amsmath}\n\
+        \\begin{document}$$a^2$$\n\\end{document}";
+    assert_eq!(formula(wrapped), ["So $$a^2$$."]);
+    assert_eq!(formula("$a^2$"), ["So $a^2$."]);
+}
+
+#[test]
 fn custom_entities_are_never_expanded() {
     let declared =
         |body| format!("<!DOCTYPE article [<!ENTITY own \"text\">]>\n{}", with_body(body));

@@ -1,8 +1,9 @@
-//! The text of elements as a reader sees it: no tags, and no white space that only lays out XML.
+//! The text of JATS's elements, and which of them part words and lines.
 
 use roxmltree::Node;
 
 use super::xml::name;
+use crate::document::formats::words::{Gap, Words};
 
 /// Identifiers, and second renderings of a formula.
 const HIDDEN: [&str; 3] = ["object-id", "annotation", "annotation-xml"];
@@ -28,42 +29,28 @@ const SET_APART: [&str; 15] = [
     "copyright-statement",
 ];
 
-/// What separates two words. Where several meet, the widest stands.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Gap {
-    #[default]
-    None,
-    Space,
-    Line,
-}
-
 /// Gathers the text of consecutive nodes.
 #[derive(Default)]
 pub(super) struct Text {
-    written: String,
-    pending: Gap,
+    pub words: Words,
 }
 
 impl Text {
     pub fn of<'a>(nodes: impl IntoIterator<Item = Node<'a, 'a>>) -> String {
         let mut text = Self::default();
         nodes.into_iter().for_each(|node| text.append(node));
-        text.take()
-    }
-
-    /// What was appended since the last call.
-    pub fn take(&mut self) -> String {
-        std::mem::take(self).written.trim().to_owned()
+        text.words.take()
     }
 
     pub fn append(&mut self, node: Node) {
         match name(node) {
-            _ if node.is_text() => self.append_words(node.text().unwrap_or_default()),
-            "preformat" | "code" => {
-                self.between(Gap::Line, |text| text.write(&pieces(node).collect::<String>()))
-            }
+            _ if node.is_text() => self.words.append(node.text().unwrap_or_default()),
+            "preformat" | "code" => self.between(Gap::Line, |text| {
+                text.words.append_verbatim(&pieces(node).collect::<String>())
+            }),
+            "tex-math" => self.words.append(without_preamble(&pieces(node).collect::<String>())),
             "alternatives" => {
-                // TeX comes last: PubMed Central wraps it in a whole preamble.
+                // MathML's characters are what the data sets' own texts have.
                 let readable = node.children().filter(|&form| form.is_element() && has_text(form));
                 let rank =
                     |form: &Node| ["tex-math", "graphic", "inline-graphic"].contains(&name(*form));
@@ -79,31 +66,16 @@ impl Text {
     }
 
     fn between(&mut self, gap: Gap, fill: impl FnOnce(&mut Self)) {
-        self.pending = self.pending.max(gap);
+        self.words.separate(gap);
         fill(self);
-        self.pending = self.pending.max(gap);
+        self.words.separate(gap);
     }
+}
 
-    /// No-break and thin spaces are the author's, and stay.
-    fn append_words(&mut self, text: &str) {
-        for (index, word) in text.split([' ', '\t', '\r', '\n']).enumerate() {
-            if index > 0 {
-                self.pending = self.pending.max(Gap::Space);
-            }
-            if !word.is_empty() {
-                self.write(word);
-            }
-        }
-    }
-
-    fn write(&mut self, text: &str) {
-        match std::mem::take(&mut self.pending) {
-            Gap::None => {}
-            Gap::Space => self.written.push(' '),
-            Gap::Line => self.written.push('\n'),
-        }
-        self.written.push_str(text);
-    }
+/// PubMed Central wraps each formula in a whole LaTeX document.
+fn without_preamble(tex: &str) -> &str {
+    let body = tex.split_once("\\begin{document}").map_or(tex, |(_, body)| body);
+    body.split_once("\\end{document}").map_or(body, |(formula, _)| formula).trim()
 }
 
 fn gap_around(element: &str) -> Gap {
