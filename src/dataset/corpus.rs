@@ -1,6 +1,6 @@
 //! Documents without questions or labels.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -49,21 +49,15 @@ impl Dataset for Corpus {
         );
 
         let mut data = Data::default();
-        if let Some(first) = others.first() {
-            data.count("files_in_no_known_format", others.len());
-            data.notes.push(format!(
-                "left out {} in no known format, such as {}",
-                count(others.len(), "file"),
-                first.display()
-            ));
-        }
-        if let Some(first) = about.first() {
-            data.count("files_about_the_folder", about.len());
-            data.notes.push(format!(
-                "left out {} about the folder, such as {}",
-                count(about.len(), "file"),
-                first.display()
-            ));
+        for (left_out, name, reason) in [
+            (others, "files_in_no_known_format", "in no known format"),
+            (about, "files_about_the_folder", "about the folder"),
+        ] {
+            if let Some(first) = left_out.first().map(|path| path.display()) {
+                let number = count(left_out.len(), "file");
+                data.count(name, left_out.len());
+                data.notes.push(format!("left out {number} {reason}, such as {first}"));
+            }
         }
         let example = |document: Document| {
             Example::new(document.id().to_owned(), Arc::new(document), None, Vec::new())
@@ -101,7 +95,7 @@ fn read_line(line: Value, file: &Path, formats: &Catalog<dyn Format>) -> Result<
     if line.get("nodes").is_some() {
         ItgFile::deserialize(line)?.into_document()
     } else if let Some(path) = line.get("path") {
-        formats.read(&file.with_file_name("").join(PathBuf::deserialize(path)?))
+        formats.read(&files::beside(file, <&str>::deserialize(path)?))
     } else {
         let inline = Inline::deserialize(line)
             .context("expected an ITG document, `path`, or `id`, `format` and `text`")?;

@@ -1,7 +1,7 @@
 //! Where a recipe says that data is.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 use schemars::JsonSchema;
@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::download;
 use crate::Result;
-use crate::support::bundled;
-use crate::support::error::Blame;
+use crate::support::error::{Blame, require};
+use crate::support::{bundled, files};
 
 /// Marks, in a schema, a string that is relative to the recipe file that wrote it.
 pub(crate) const LOCATION_FORMAT: &str = "location";
@@ -46,6 +46,11 @@ impl Location {
 
     /// The file or folder on this machine, downloaded or extracted if need be.
     pub fn fetch(&self) -> Result<PathBuf> {
+        require!(
+            !files::has_ending(self.url_and_pattern().0.as_ref(), &[".zip"])
+                || Path::new(&self.0).is_dir(),
+            "{self}: ZIP archives are not read; unpack it, and name the folder"
+        );
         if self.is_url() {
             download::fetch(self.url_and_pattern().0)
         } else if let Some(path) = self.0.strip_prefix(bundled::SCHEME) {

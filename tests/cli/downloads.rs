@@ -79,6 +79,17 @@ fn urls_archives_and_folders_are_the_same_data_and_a_url_is_fetched_once() {
 }
 
 #[test]
+fn a_zip_archive_is_named_as_the_cause_and_not_downloaded() {
+    let (url, requests) = serve(|_, _| whole(Vec::new()));
+    let sandbox = Sandbox::new();
+    sandbox.write("Data.ZIP", b"PK\x05\x06");
+    for path in ["Data.ZIP", &format!("{url}/main.zip")] {
+        assert_says(&sandbox.fails(2, &baseline_on(path)), "ZIP archives are not read; unpack it");
+    }
+    assert!(requests.lock().unwrap().is_empty());
+}
+
+#[test]
 fn a_failed_download_leaves_nothing_for_the_next_try_to_trip_on() {
     let (url, _) = serve(|_, earlier| {
         let body = archive(&["train", "dev", "test"]);

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::component::Catalog;
 use crate::document::{Document, Format};
 use crate::support::error::Blame;
-use crate::support::hash;
+use crate::support::{files, hash};
 
 pub(crate) struct Library<'a> {
     formats: &'a Catalog<dyn Format>,
@@ -35,8 +35,7 @@ impl<'a> Library<'a> {
 
     /// The document whose path is `written` in `file`, perhaps on Windows.
     pub fn beside(&mut self, file: &Path, written: &str) -> Result<Arc<Document>> {
-        let written = written.replace('\\', "/");
-        self.open(&file.with_file_name("").join(&written), &written)
+        self.open(&files::beside(file, written), &written.replace('\\', "/"))
     }
 
     /// The line's document, if it has one. A path is relative to `file`.

@@ -1,6 +1,7 @@
 //! Finds the nodes that a person means by a quotation.
 
 use std::cell::OnceCell;
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
@@ -117,11 +118,16 @@ impl BareText {
             .collect()
     }
 
+    /// The shortest of the nodes that hold the most pieces of `wanted`, which may be a small part
+    /// of its node.
     fn nearest(&self, wanted: &str) -> Option<NodeId> {
-        const COMPARED_CHARACTERS: usize = 1000;
-        let wanted: String = wanted.chars().take(COMPARED_CHARACTERS).collect();
-        let likeness = self.by_node().map(|(id, own)| (id, strsim::sorensen_dice(own, &wanted)));
-        likeness.max_by(|one, other| one.1.total_cmp(&other.1)).map(|(id, _)| id)
+        const PIECE_CHARACTERS: usize = 4;
+        const MOST_PIECES: usize = 250;
+        let chunks = wanted.chars().chunks(PIECE_CHARACTERS);
+        let pieces = chunks.into_iter().take(MOST_PIECES).map(String::from_iter).collect_vec();
+        let held = |own: &str| pieces.iter().filter(|&piece| own.contains(piece)).count();
+        let ranked = self.by_node().map(|(id, own)| (held(own), Reverse(own.len()), id));
+        ranked.max().filter(|&(held, ..)| held > 0).map(|(.., id)| id)
     }
 }
 
@@ -167,6 +173,16 @@ mod tests {
                 .ends_with("the nearest text is \"Then wipe it | dry\"")
         );
         assert!(find("…").is_err());
+    }
+
+    #[test]
+    fn a_misquoted_part_of_a_long_node_points_at_that_node() {
+        let filler = "Keep the cord away from heat, oil and sharp edges. ".repeat(8);
+        let texts = ["Warranty terms", &format!("Notes. {filler}The warranty lasts two years.")];
+        let quotable = Quotable::new(Arc::new(Document::of_paragraphs("d", &texts).unwrap()));
+        let error = |quote: &str| quotable.find_all(&[quote.to_owned()]).unwrap_err().to_string();
+        assert!(error("The warranty lasts 2 years").contains("the nearest text is \"Notes."));
+        assert_eq!(error("Quux"), "\"Quux\" is not in d");
     }
 
     #[test]

@@ -1,0 +1,20 @@
+//! Files on disk.
+
+mod read;
+mod write;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use read::*;
+pub(crate) use write::*;
+
+/// Whether the file name ends in one of `endings`, in any letter case.
+pub(crate) fn has_ending(path: &Path, endings: &[&str]) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    endings.iter().any(|ending| name.ends_with(ending))
+}
+
+/// What a path means that was `written` in `file`, perhaps on Windows.
+pub(crate) fn beside(file: &Path, written: &str) -> PathBuf {
+    file.with_file_name("").join(written.replace('\\', "/"))
+}
