@@ -80,14 +80,12 @@ fn gradients_arrive(model: &Model, lesson: &Lesson) -> Result<()> {
         let pass = model.training(Seed(0), checkpointing);
         let loss = model.learn_together(std::slice::from_ref(lesson), 1.0, pass)?;
         ensure!(loss.is_some(), "no head gives a loss");
-        let take = |(name, mut parameter): (String, Tensor)| {
-            ensure!(parameter.grad().defined(), "no gradient reaches `{name}`");
-            let gradient = parameter.grad().copy();
-            parameter.zero_grad();
+        let require = |(name, gradient): (String, Option<Tensor>)| {
+            let gradient = gradient.with_context(|| format!("no gradient reaches `{name}`"))?;
             Ok((name, gradient))
         };
-        let all = model.parameters().trainable().into_iter();
-        all.filter(|(name, _)| !OUTPUT_LAYER.contains(&name.as_str())).map(take).collect()
+        let all = model.parameters().take_gradients();
+        all.filter(|(name, _)| !OUTPUT_LAYER.contains(&name.as_str())).map(require).collect()
     });
     for ((name, gradient), (_, again)) in plain?.iter().zip(&recomputed?) {
         let size = gradient.abs().max().double_value(&[]);

@@ -49,6 +49,15 @@ impl Parameters {
         self.all().into_iter().filter(|(_, tensor)| tensor.requires_grad()).collect()
     }
 
+    /// The gradient of each trainable tensor, or `None` where none arrived. Leaves them at zero.
+    pub fn take_gradients(&self) -> impl Iterator<Item = (String, Option<Tensor>)> {
+        self.trainable().into_iter().map(|(name, mut tensor)| {
+            let gradient = tensor.grad().defined().then(|| tensor.grad().copy());
+            tensor.zero_grad();
+            (name, gradient)
+        })
+    }
+
     pub fn count(&self) -> usize {
         self.trainable().iter().map(|(_, tensor)| tensor.numel()).sum()
     }

@@ -14,7 +14,7 @@ use super::sheet::{ProbeExample, Sheet};
 use super::states::{StateCache, StateFile};
 use crate::dataset::{Example, Split, documents_of};
 use crate::document::Document;
-use crate::input::{Inputs, ModelInput};
+use crate::input::Inputs;
 use crate::model::{Blueprint, Model};
 use crate::probe::Probe;
 use crate::support::error::bad_input;
@@ -139,7 +139,7 @@ impl Corpus {
 
     /// What [`Self::encode`] has to do, in words and in tokens.
     pub fn encoding_size(&self) -> (String, usize) {
-        let lengths = self.unencoded().map(|(_, input)| input.ids.len()).collect_vec();
+        let lengths = self.unencoded().map(|(sheet, ..)| sheet.tokens).collect_vec();
         let all = self.splits.values().map(|part| part.sheets.len()).sum();
         let tokens = lengths.iter().sum();
         let words = format!(
@@ -155,9 +155,9 @@ impl Corpus {
     pub fn encode(&self, model: &Model) -> Result<Value> {
         let progress = Progress::counting("encode", 0, self.encoding_size().1);
         let (started, mut documents, mut tokens) = (Instant::now(), 0, 0);
-        for (sheet, input) in self.unencoded() {
-            StateFile(&sheet.states).write(model, &input)?;
-            (documents, tokens) = (documents + 1, tokens + input.ids.len());
+        for (sheet, inputs, index) in self.unencoded() {
+            StateFile(&sheet.states).write(model, &inputs.get(index))?;
+            (documents, tokens) = (documents + 1, tokens + sheet.tokens);
             let speed = tokens as f64 / started.elapsed().as_secs_f64();
             progress.update(tokens as u64, &format!("{speed:.0} tokens/s"));
         }
@@ -167,10 +167,11 @@ impl Corpus {
         )
     }
 
-    fn unencoded(&self) -> impl Iterator<Item = (&Sheet, ModelInput)> {
+    /// Each with its split's inputs, and its place in them.
+    fn unencoded(&self) -> impl Iterator<Item = (&Sheet, &Inputs, usize)> {
         self.splits.values().flat_map(|part| {
             let missing = part.sheets.iter().filter(|(_, sheet)| !sheet.states.exists());
-            missing.map(|(index, sheet)| (sheet, part.inputs.get(*index)))
+            missing.map(|(index, sheet)| (sheet, &part.inputs, *index))
         })
     }
 }

@@ -14,6 +14,8 @@ pub(crate) struct Sheet {
     pub document: Arc<Document>,
     /// The file of its states.
     pub(super) states: PathBuf,
+    /// The length of its input.
+    pub(super) tokens: usize,
     /// The node of each row of the states.
     nodes: Vec<NodeId>,
     /// For each probe, in the recipe's order.
@@ -54,7 +56,7 @@ impl Sheet {
             kept.into_iter().map(place).collect()
         });
         let examples = examples.collect();
-        Ok(Self { document, states, nodes, examples })
+        Ok(Self { document, states, tokens: input.ids.len(), nodes, examples })
     }
 
     /// The ids of the nodes that an example is about.

@@ -143,16 +143,8 @@ impl Model {
     }
 
     fn take_gradients(&self) -> HashMap<String, Tensor> {
-        let take = |(name, mut parameter): (String, Tensor)| {
-            let gradient = if parameter.grad().defined() {
-                parameter.grad().copy()
-            } else {
-                parameter.zeros_like()
-            };
-            parameter.zero_grad();
-            (name, gradient)
-        };
-        self.parameters.trainable().into_iter().map(take).collect()
+        let gradients = self.parameters.take_gradients();
+        gradients.filter_map(|(name, gradient)| Some((name, gradient?))).collect()
     }
 
     /// A lesson for every head of either task.
