@@ -35,7 +35,8 @@ pub(super) struct StateFile<'a>(pub &'a Path);
 
 impl StateFile<'_> {
     pub fn write(&self, model: &Model, input: &ModelInput) -> Result<()> {
-        weights::save(self.0, &[(TENSOR.to_owned(), model.node_endpoints(input))], None)
+        let states = [(TENSOR.to_owned(), model.node_endpoints(input))];
+        weights::save_with_checksums(self.0, &states, None)
     }
 
     /// `[layers, nodes, 2 * hidden]`

@@ -61,7 +61,7 @@ impl<'a> Store<'a> {
         let mut tensors = self.parameters.all();
         tensors.extend(optimizer.moments());
         let note = serde_json::to_string(&Note { format: FORMAT, position })?;
-        weights::save(&self.folder.join(LAST_FILE), &tensors, Some(note))?;
+        weights::save_with_checksums(&self.folder.join(LAST_FILE), &tensors, Some(note))?;
         // Only now does no saved position point at an earlier best.
         self.prune(position)
     }
@@ -91,7 +91,7 @@ impl<'a> Store<'a> {
     }
 
     pub fn save_best(&self, best: Best) -> Result<()> {
-        weights::save(&self.best_file(best), &self.parameters.all(), None)
+        weights::save_with_checksums(&self.best_file(best), &self.parameters.all(), None)
     }
 
     pub fn restore_best(&self, best: Best) -> Result<()> {
@@ -113,7 +113,7 @@ impl<'a> Store<'a> {
     }
 
     fn open(&self, path: &Path) -> Result<Weights> {
-        Weights::open(path).map_err(|error| anyhow!("{error:#}; {}", self.remedy()))
+        Weights::open_verified(path).map_err(|error| anyhow!("{error:#}; {}", self.remedy()))
     }
 
     fn remedy(&self) -> String {

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
 use crate::fault::{Fault, Moment, PARTIAL};
-use crate::sandbox::{Sandbox, assert_says, small_document, tiny};
+use crate::sandbox::{DAMAGES, Sandbox, assert_says, small_document, tiny};
 
 fn run(flags: &str) -> String {
     let short = "--set tasks.qasper={pretrain.steps=1,train.steps=1,data.limit=1}";
@@ -67,11 +67,14 @@ fn killed_while_caching_states_a_probing_run_encodes_only_the_rest() {
     let folder = format!("cache/stages/{}", entry(&sandbox, "states"));
     let mut files = fs::read_dir(sandbox.path(&folder)).unwrap().map(|file| file.unwrap().path());
     let states = files.find(|path| path.extension().is_some_and(|end| end == "safetensors"));
-    sandbox.cut_off(states.unwrap().to_str().unwrap());
-    let error = sandbox.fails(1, &format!("{probing} --force"));
-    assert!(
-        error.contains("is damaged") && error.contains("delete it to encode its document again")
-    );
+    let states = states.unwrap().display().to_string();
+    for (damage, cause) in DAMAGES {
+        let whole = damage(&sandbox, &states);
+        let error = sandbox.fails(1, &format!("{probing} --force"));
+        assert_says(&error, cause);
+        assert_says(&error, "delete it to encode its document again");
+        sandbox.write(&states, whole);
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use libc::{SIGINT, SIGKILL, SIGTERM};
 use serde_json::Value;
 
 use crate::fault::{Fault, Moment, PARTIAL};
-use crate::sandbox::{Sandbox, assert_says, tiny};
+use crate::sandbox::{DAMAGES, Sandbox, assert_says, tiny};
 
 const RUN: &str = "out/qasper/seed-42";
 /// Makes the save interval one step, or one example of a validation.
@@ -194,17 +194,18 @@ fn without_space_or_memory_a_run_names_the_remedy_and_keeps_its_last_state() {
 }
 
 #[test]
-fn a_state_has_only_the_last_and_the_best_step_and_a_cut_off_one_is_named() {
+fn a_state_has_only_the_last_and_the_best_step_and_a_damaged_one_is_named() {
     let sandbox = Sandbox::new();
     sandbox.suffers(KILL, &Moment::logging("train", 12), &command(SAVE_ALWAYS));
     let files = files_of_state(&sandbox);
     assert!(files.len() == 2 && files[0].starts_with("best-") && files[1] == "last.safetensors");
 
-    for name in &files {
+    for (name, (damage, cause)) in itertools::iproduct!(&files, DAMAGES) {
         let path = format!("{RUN}/state/{name}");
-        let whole = sandbox.cut_off(&path);
+        let whole = damage(&sandbox, &path);
         let error = sandbox.fails(1, &command(""));
-        assert_says(&error, &format!("{path} is damaged"));
+        assert_says(&error, &path);
+        assert_says(&error, cause);
         assert_says(&error, &format!("delete {RUN}/state to start this stage again"));
         assert_eq!(files_of_state(&sandbox), files);
         sandbox.write(&path, whole);

@@ -84,6 +84,15 @@ impl Sandbox {
         whole
     }
 
+    /// Changes one bit in the middle of a file, and returns all that it held.
+    pub fn flip_bit(&self, name: &str) -> Vec<u8> {
+        let whole = fs::read(self.path(name)).unwrap();
+        let mut changed = whole.clone();
+        changed[whole.len() / 2] ^= 1;
+        self.write(name, changed);
+        whole
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }
@@ -165,3 +174,10 @@ pub fn small_document() -> Value {
         ("p", "The end.", 4),
     ])
 }
+
+/// Spoils a file, and returns all that it held.
+pub type Damage = fn(&Sandbox, &str) -> Vec<u8>;
+
+/// Each with the words that an error about a file of tensors has for it.
+pub const DAMAGES: [(Damage, &str); 2] =
+    [(Sandbox::cut_off, "is damaged"), (Sandbox::flip_bit, "has changed since it was written")];

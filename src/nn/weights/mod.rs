@@ -1,16 +1,16 @@
 //! Files of named tensors. A tensor is read only when asked for.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::File;
-use std::io::Write;
+mod file;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Context, bail};
-use memmap2::Mmap;
+use anyhow::bail;
 use pytorch_reader::{DType, PytorchReader};
-use safetensors::tensor::{Dtype, Metadata, SafeTensors, TensorInfo};
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
+
+pub(crate) use file::{save, save_with_checksums};
 
 use crate::Result;
 use crate::support::error::{Blame, bad_input};
@@ -30,8 +30,6 @@ pub struct Weights {
     pub(crate) note: Option<String>,
 }
 
-const NOTE_KEY: &str = "docstruct";
-
 impl Weights {
     /// Opens safetensors, or a PyTorch state dict (`.bin`) without running any of its code.
     pub(crate) fn open(path: &Path) -> Result<Self> {
@@ -45,32 +43,11 @@ impl Weights {
         Ok(weights)
     }
 
-    fn open_safetensors(&mut self, path: &Path) -> Result<()> {
-        use std::os::unix::fs::FileExt;
-
-        let file = Rc::new(File::open(path)?);
-        // SAFETY: the map is read once, for the header; our files are replaced, never changed.
-        let (header_length, header) = SafeTensors::read_metadata(&unsafe { Mmap::map(&*file)? })?;
-        self.note = header.metadata().as_ref().and_then(|metadata| metadata.get(NOTE_KEY).cloned());
-        for (name, info) in header.tensors() {
-            let (file, info) = (file.clone(), info.clone());
-            let read = move || {
-                let kind = match info.dtype {
-                    Dtype::F64 => Kind::Double,
-                    Dtype::F32 => Kind::Float,
-                    Dtype::F16 => Kind::Half,
-                    Dtype::BF16 => Kind::BFloat16,
-                    Dtype::I64 => Kind::Int64,
-                    other => bail!("its type is {other:?}"),
-                };
-                let (start, end) = info.data_offsets;
-                let mut bytes = vec![0; end - start];
-                file.read_exact_at(&mut bytes, (size_of::<u64>() + header_length + start) as u64)?;
-                from_bytes(&bytes, &info.shape, kind)
-            };
-            self.readers.insert(name, Rc::new(read));
-        }
-        Ok(())
+    /// [`Self::open`], and reads every tensor once, so that any damage shows now.
+    pub(crate) fn open_verified(path: &Path) -> Result<Self> {
+        let weights = Self::open(path)?;
+        weights.readers.keys().try_for_each(|name| weights.get(name).map(drop))?;
+        Ok(weights)
     }
 
     fn open_pytorch(&mut self, path: &Path) -> Result<()> {
@@ -158,39 +135,4 @@ fn from_bytes(bytes: &[u8], shape: &[usize], kind: Kind) -> Result<Tensor> {
     let shape: Vec<_> = shape.iter().map(|&size| size as i64).collect();
     let tensor = Tensor::f_from_data_size(bytes, &shape, kind)?;
     Ok(if kind == Kind::Int64 { tensor } else { tensor.to_kind(Kind::Float) })
-}
-
-/// Writes fp32 and `i64` tensors as safetensors, atomically and one tensor at a time.
-pub(crate) fn save(path: &Path, tensors: &[(String, Tensor)], note: Option<String>) -> Result<()> {
-    let mut end = 0;
-    let describe = |(name, tensor): &(String, Tensor)| {
-        let dtype = match tensor.kind() {
-            Kind::Float => Dtype::F32,
-            Kind::Int64 => Dtype::I64,
-            other => bail!("cannot save `{name}`, whose type is {other:?}"),
-        };
-        let start = end;
-        end += tensor.numel() * tensor.kind().elt_size_in_bytes();
-        let shape = tensor.size().into_iter().map(|size| size as usize).collect();
-        Ok((name.clone(), TensorInfo { dtype, shape, data_offsets: (start, end) }))
-    };
-    let infos = tensors.iter().map(describe).collect::<Result<_>>()?;
-    // One entry only: the order of more would vary, and with it the file's bytes.
-    let entry =
-        note.map_or(("format".to_owned(), "pt".to_owned()), |note| (NOTE_KEY.to_owned(), note));
-    let mut header = serde_json::to_vec(&Metadata::new(Some(HashMap::from([entry])), infos)?)?;
-    header.resize(header.len().next_multiple_of(8), b' ');
-    files::write_atomically(path, |file| {
-        file.write_all(&(header.len() as u64).to_le_bytes())?;
-        file.write_all(&header)?;
-        for (name, tensor) in tensors {
-            let mut bytes = vec![0; tensor.numel() * tensor.kind().elt_size_in_bytes()];
-            let values = tensor.detach().to_device(Device::Cpu).contiguous();
-            values
-                .f_copy_data_u8(&mut bytes, tensor.numel())
-                .with_context(|| format!("tensor `{name}`"))?;
-            file.write_all(&bytes)?;
-        }
-        Ok(())
-    })
 }
