@@ -1,9 +1,11 @@
-//! Imports point one way: up the table in `docs/architecture.md`.
+//! Imports point one way: up the table in `docs/architecture.md`, and within each folder.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 
 use itertools::Itertools;
+use petgraph::algo::tarjan_scc;
+use petgraph::graph::DiGraph;
 use regex::Regex;
 use syn::visit::{self, Visit};
 use syn::{Item, ItemUse};
@@ -29,6 +31,12 @@ impl Visit<'_> for Paths {
     }
 }
 
+fn paths_in(module: &Module) -> Vec<Vec<String>> {
+    let mut paths = Paths::default();
+    module.items.iter().for_each(|item| paths.visit_item(item));
+    paths.0
+}
+
 /// Pairs of a top-level module and another, or an outside crate, that it uses.
 fn uses(modules: &[Module]) -> BTreeSet<[String; 2]> {
     let reexported = modules[0].items.iter().flat_map(|item| match item {
@@ -38,9 +46,7 @@ fn uses(modules: &[Module]) -> BTreeSet<[String; 2]> {
     let homes: HashMap<_, _> = reexported.map(|(mut path, name)| (name, path.remove(0))).collect();
     let mut pairs = BTreeSet::new();
     for module in modules[1..].iter().filter(|module| module.path != ["plugin"]) {
-        let mut paths = Paths::default();
-        module.items.iter().for_each(|item| paths.visit_item(item));
-        for path in paths.0 {
+        for path in paths_in(module) {
             let ups = path.iter().take_while(|step| *step == "super").count();
             let used = match &path[..] {
                 [first, ..] if first == "tch" => first,
@@ -74,4 +80,30 @@ fn each_module_uses_only_those_before_it_and_tensors_start_at_nn() {
     let against = uses(&source::modules());
     let against = against.iter().filter(|[user, used]| place(user) < place(used));
     assert_eq!(against.collect_vec(), [&EXCEPTION]);
+}
+
+#[test]
+fn the_modules_of_a_folder_do_not_use_each_other_in_a_circle() {
+    let (modules, mut graph) = (source::modules(), DiGraph::<&[String], ()>::new());
+    let nodes: HashMap<_, _> =
+        modules.iter().map(|module| (&module.path[..], graph.add_node(&module.path))).collect();
+    for module in &modules {
+        for path in paths_in(module) {
+            let used = match path.iter().take_while(|step| *step == "super").count() {
+                0 if path[0] == "crate" => path[1..].to_vec(),
+                0 => continue,
+                ups => [&module.path[..module.path.len() - ups], &path[ups..]].concat(),
+            };
+            let folder = module.path.iter().zip(&used).take_while(|(own, its)| own == its).count();
+            let [user, used] =
+                [&module.path, &used].map(|path| nodes.get(path.get(..=folder)?).copied());
+            if let (1.., Some(user), Some(used)) = (folder, user, used) {
+                graph.add_edge(user, used, ());
+            }
+        }
+    }
+    assert!(graph.edge_count() > 100);
+    let circles = tarjan_scc(&graph).into_iter().filter(|members| members.len() > 1);
+    let names = circles.map(|members| members.iter().map(|&it| graph[it].join("::")).join(", "));
+    assert_eq!(names.collect_vec(), [""; 0]);
 }
