@@ -157,8 +157,13 @@ impl Recipe {
 
     /// The recipe with only this task and seed.
     pub(crate) fn of_run(&self, task: &str, seed: u64) -> Self {
-        let mut recipe = self.clone();
+        let mut recipe = self.of_task(task);
         recipe.settings.seeds = vec![seed];
+        recipe
+    }
+
+    pub(crate) fn of_task(&self, task: &str) -> Self {
+        let mut recipe = self.clone();
         recipe.settings.tasks.retain(|name, _| name == task);
         recipe
     }

@@ -132,7 +132,7 @@ impl Reader<'_> {
                     is_whole = false;
                     continue;
                 };
-                self.check_differs(&recipe, &mut variants, entry)?;
+                self.check_differs(&recipe, group, &mut variants, entry)?;
                 own_tasks.extend(recipe.settings.tasks.keys().cloned());
                 if !self.add_runs(&recipe, group, entry)? {
                     without_task.push(Problem::new(
@@ -227,31 +227,37 @@ impl Reader<'_> {
         Ok(is_valid.then_some(recipe))
     }
 
-    /// Two points of the grid with the same settings would pass for a comparison.
+    /// Two points of the grid with the same settings for a task would pass for a comparison.
     fn check_differs(
         &mut self,
         recipe: &Recipe,
+        group: &Item,
         earlier: &mut HashMap<serde_json::Value, String>,
         entry: &Item,
     ) -> Result<()> {
-        let settings = serde_json::to_value(&recipe.settings)?;
-        match earlier.get(&settings) {
-            Some(name) => self.problems.push(Problem::new(
-                format!("`{name}` and `{}` have the same settings", recipe.name),
+        let (name, tasks) = (&recipe.name, wanted_tasks(recipe, group));
+        let mut repeats = Vec::new();
+        for task in &tasks {
+            let own = recipe.of_task(task);
+            let twin = earlier.insert(serde_json::to_value(&own.settings)?, name.clone());
+            repeats.extend(twin.map(|twin| (task, twin)));
+        }
+        if let Some((task, twin)) = repeats.first() {
+            self.problems.push(Problem::new(
+                format!("`{twin}` and `{name}` have the same settings for `{task}`"),
                 &entry.place,
-                "the grid lists a value twice, `--set` overrides it, or the recipe removes its table",
-            )),
-            None => drop(earlier.insert(settings, recipe.name.clone())),
+                match repeats.len() < tasks.len() {
+                    true => "list in `tasks` only those that the grid changes, and run the others in a `[group.NAME]`",
+                    false => "the grid lists a value twice or changes no task that runs, or `--set` overrides it",
+                },
+            ));
         }
         Ok(())
     }
 
     /// Returns whether the recipe has any of the group's tasks.
     fn add_runs(&mut self, recipe: &Recipe, group: &Item, entry: &Item) -> Result<bool> {
-        let listed = entries(group, "tasks");
-        let is_wanted =
-            |task: &&String| listed.is_empty() || listed.iter().any(|(name, _)| name == task);
-        let tasks = recipe.settings.tasks.keys().filter(is_wanted).collect_vec();
+        let tasks = wanted_tasks(recipe, group);
         let is_set_by_flag = |set: &String| set.split('=').next().map(str::trim) == Some("seeds");
         let seeds = match group.get("seeds").filter(|seeds| !seeds.is_false()) {
             Some(seeds) if !self.overrides.sets.iter().any(is_set_by_flag) => {
@@ -281,4 +287,12 @@ impl Reader<'_> {
         }
         Ok(!tasks.is_empty())
     }
+}
+
+/// Those of the recipe's tasks that the group runs.
+fn wanted_tasks<'a>(recipe: &'a Recipe, group: &Item) -> Vec<&'a String> {
+    let listed = entries(group, "tasks");
+    let is_wanted =
+        |task: &&String| listed.is_empty() || listed.iter().any(|(name, _)| name == task);
+    recipe.settings.tasks.keys().filter(is_wanted).collect()
 }

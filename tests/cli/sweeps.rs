@@ -103,6 +103,21 @@ fn the_plan_of_a_grid_shares_the_stages_that_its_values_leave_alone() {
 }
 
 #[test]
+fn a_grid_that_leaves_one_of_its_tasks_alone_is_refused() {
+    let sandbox = Sandbox::new();
+    let grid = "recipes = ['led-vanilla']\ngrid.tasks.qasper.train.steps = [10, 20]";
+    for (tasks, help) in [
+        ("['qasper', 'probing']", "list in `tasks` only those that the grid changes"),
+        ("['probing']", "changes no task that runs"),
+    ] {
+        sandbox.write("s.toml", format!("{grid}\ntasks = {tasks}"));
+        let error = sandbox.fails(2, "sweep s.toml --dry-run");
+        assert_says(&error, "have the same settings for `probing`");
+        assert_says(&error, help);
+    }
+}
+
+#[test]
 fn every_mistake_is_shown_once_at_its_line() {
     let sandbox = Sandbox::new();
     let sweep = r#"recipes = ["led-vanilla", "led-tok-sep", "led-tok-dept"]
