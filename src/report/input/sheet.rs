@@ -82,7 +82,7 @@ fn scores(path: &Path) -> Result<Vec<(String, Result<Score>)>> {
 impl Score {
     fn new(task: String, cells: [Cell; 7]) -> Result<Self> {
         let [model, configuration, seed, metric, value, recipe, split] = cells;
-        let own_model = known(&model.text);
+        let own_model = Some(known(&model.text)).filter(|name| !name.is_empty());
         let recipe = match without_formula_guard(&recipe.text) {
             "" => format!("{}-{}", known(&model.filled()?), known(&configuration.filled()?)),
             recipe => recipe.to_owned(),
@@ -95,7 +95,7 @@ impl Score {
             value.text
         );
         Ok(Self {
-            recipe: RecipeName::new(recipe, Some(own_model)),
+            recipe: RecipeName::new(recipe, own_model),
             task,
             seed: seed.read("a whole number", |text| match text {
                 "" => Some(None),

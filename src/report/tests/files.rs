@@ -39,6 +39,14 @@ fn a_folder_without_runs_stands_for_its_csv_files() {
 }
 
 #[test]
+fn a_recipes_name_gives_the_model_that_its_row_leaves_blank() {
+    let desk = Desk::new();
+    desk.write("x.csv", format!("{HEADER},recipe\n,,qasper,1,answer_f1,0.5,led-tok-sep"));
+    desk.report(&["x.csv"]);
+    assert_says(&desk.read("out/results.csv"), "\nled,tok-sep,qasper,1,answer_f1,0.5,led-tok-sep,");
+}
+
+#[test]
 fn a_wrong_file_is_refused_with_its_line() {
     let desk = Desk::new();
     for (rows, message) in [
