@@ -40,17 +40,26 @@ impl Location {
         Ok(self.url_and_pattern().1.map(compile).transpose()?.map(|glob| glob.compile_matcher()))
     }
 
+    fn refuse_zip(&self) -> Result<()> {
+        let path = match self.is_url() {
+            true => PathBuf::from(reqwest::Url::parse(&self.0).blame(self)?.path()),
+            false => PathBuf::from(&self.0),
+        };
+        require!(
+            !files::has_ending(&path, &[".zip"]) || Path::new(&self.0).is_dir(),
+            "{self}: ZIP archives are not read; unpack it, and name the folder"
+        );
+        Ok(())
+    }
+
     pub fn needs_download(&self) -> Result<bool> {
+        self.refuse_zip()?;
         Ok(self.is_url() && !download::is_cached(self.url_and_pattern().0)?)
     }
 
     /// The file or folder on this machine, downloaded or extracted if need be.
     pub fn fetch(&self) -> Result<PathBuf> {
-        require!(
-            !files::has_ending(self.url_and_pattern().0.as_ref(), &[".zip"])
-                || Path::new(&self.0).is_dir(),
-            "{self}: ZIP archives are not read; unpack it, and name the folder"
-        );
+        self.refuse_zip()?;
         if self.is_url() {
             download::fetch(self.url_and_pattern().0)
         } else if let Some(path) = self.0.strip_prefix(bundled::SCHEME) {

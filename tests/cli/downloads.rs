@@ -83,8 +83,10 @@ fn a_zip_archive_is_named_as_the_cause_and_not_downloaded() {
     let (url, requests) = serve(|_, _| whole(Vec::new()));
     let sandbox = Sandbox::new();
     sandbox.write("Data.ZIP", b"PK\x05\x06");
-    for path in ["Data.ZIP", &format!("{url}/main.zip")] {
-        assert_says(&sandbox.fails(2, &baseline_on(path)), "ZIP archives are not read; unpack it");
+    let remote = format!("'{url}/main.zip?dl=1'");
+    for (path, flag) in itertools::iproduct!(["Data.ZIP", &remote], ["", " --dry-run"]) {
+        let error = sandbox.fails(2, &(baseline_on(path) + flag));
+        assert_says(&error, "ZIP archives are not read; unpack it");
     }
     assert!(requests.lock().unwrap().is_empty());
 }

@@ -118,8 +118,8 @@ impl BareText {
             .collect()
     }
 
-    /// The shortest of the nodes that hold the most pieces of `wanted`, which may be a small part
-    /// of its node.
+    /// The shortest of the nodes that hold the most pieces of `wanted`, if that is over a third.
+    /// A quotation may be a small part of its node.
     fn nearest(&self, wanted: &str) -> Option<NodeId> {
         const PIECE_CHARACTERS: usize = 4;
         const MOST_PIECES: usize = 250;
@@ -127,7 +127,7 @@ impl BareText {
         let pieces = chunks.into_iter().take(MOST_PIECES).map(String::from_iter).collect_vec();
         let held = |own: &str| pieces.iter().filter(|&piece| own.contains(piece)).count();
         let ranked = self.by_node().map(|(id, own)| (held(own), Reverse(own.len()), id));
-        ranked.max().filter(|&(held, ..)| held > 0).map(|(.., id)| id)
+        ranked.max().filter(|&(held, ..)| 3 * held > pieces.len()).map(|(.., id)| id)
     }
 }
 
@@ -182,7 +182,7 @@ mod tests {
         let quotable = Quotable::new(Arc::new(Document::of_paragraphs("d", &texts).unwrap()));
         let error = |quote: &str| quotable.find_all(&[quote.to_owned()]).unwrap_err().to_string();
         assert!(error("The warranty lasts 2 years").contains("the nearest text is \"Notes."));
-        assert_eq!(error("Quux"), "\"Quux\" is not in d");
+        assert_eq!(error("Quux or zebra"), "\"Quux or zebra\" is not in d");
     }
 
     #[test]

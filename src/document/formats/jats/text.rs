@@ -74,7 +74,7 @@ impl Text {
 
 /// PubMed Central wraps each formula in a whole LaTeX document.
 fn without_preamble(tex: &str) -> &str {
-    let body = tex.split_once("\\begin{document}").map_or(tex, |(_, body)| body);
+    let Some((_, body)) = tex.split_once("\\begin{document}") else { return tex };
     body.split_once("\\end{document}").map_or(body, |(formula, _)| formula).trim()
 }
 
