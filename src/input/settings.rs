@@ -1,4 +1,4 @@
-//! The `[input]` and `[infusion]` tables of a recipe.
+//! The `[input]` table of a recipe.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,7 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::signal::SignalSettings;
-use crate::component::{Choice, is_default};
+use crate::component::is_default;
 use crate::document::{Document, Node, kind};
 
 /// Which parts of a document reach the model.
@@ -119,14 +118,4 @@ impl InputSettings {
             self.evidence.iter().any(|name| name == node.kind() || *name == self.node_types[index])
         })
     }
-}
-
-/// How the document's structure gets into the model: signals, by pathway.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub(crate) struct Infusion {
-    /// Signals added as a learned vector to each token of a node.
-    pub emb: Vec<Choice<SignalSettings>>,
-    /// Signals put as a token before each node.
-    pub tok: Vec<Choice<SignalSettings>>,
 }

@@ -37,13 +37,24 @@ fn paths_in(module: &Module) -> Vec<Vec<String>> {
     paths.0
 }
 
+/// The path of each name that a module imports, and what it means if that is within the module.
+fn reexports(modules: &[Module]) -> HashMap<Vec<String>, Vec<String>> {
+    let mut found = HashMap::new();
+    for module in modules {
+        for item in &module.items {
+            let Item::Use(item) = item else { continue };
+            for (path, name) in imports(&item.tree) {
+                let within = |rest: &[String]| [&module.path, rest].concat();
+                found.insert(within(&[name]), within(&path));
+            }
+        }
+    }
+    found
+}
+
 /// Pairs of a top-level module and another, or an outside crate, that it uses.
 fn uses(modules: &[Module]) -> BTreeSet<[String; 2]> {
-    let reexported = modules[0].items.iter().flat_map(|item| match item {
-        Item::Use(item) => imports(&item.tree),
-        _ => Vec::new(),
-    });
-    let homes: HashMap<_, _> = reexported.map(|(mut path, name)| (name, path.remove(0))).collect();
+    let homes = reexports(modules);
     let mut pairs = BTreeSet::new();
     for module in modules[1..].iter().filter(|module| module.path != ["plugin"]) {
         for path in paths_in(module) {
@@ -54,7 +65,8 @@ fn uses(modules: &[Module]) -> BTreeSet<[String; 2]> {
                 _ if ups == module.path.len() && ups < path.len() => &path[ups],
                 _ => continue,
             };
-            pairs.insert([module.path[0].clone(), homes.get(used).unwrap_or(used).clone()]);
+            let used = homes.get(std::slice::from_ref(used)).map_or(used, |path| &path[0]);
+            pairs.insert([module.path[0].clone(), used.clone()]);
         }
     }
     pairs
@@ -87,6 +99,7 @@ fn the_modules_of_a_folder_do_not_use_each_other_in_a_circle() {
     let (modules, mut graph) = (source::modules(), DiGraph::<&[String], ()>::new());
     let nodes: HashMap<_, _> =
         modules.iter().map(|module| (&module.path[..], graph.add_node(&module.path))).collect();
+    let reexports = reexports(&modules);
     for module in &modules {
         for path in paths_in(module) {
             let used = match path.iter().take_while(|step| *step == "super").count() {
@@ -94,9 +107,10 @@ fn the_modules_of_a_folder_do_not_use_each_other_in_a_circle() {
                 0 => continue,
                 ups => [&module.path[..module.path.len() - ups], &path[ups..]].concat(),
             };
-            let folder = module.path.iter().zip(&used).take_while(|(own, its)| own == its).count();
+            let used = reexports.get(&used).unwrap_or(&used);
+            let folder = module.path.iter().zip(used).take_while(|(own, its)| own == its).count();
             let [user, used] =
-                [&module.path, &used].map(|path| nodes.get(path.get(..=folder)?).copied());
+                [&module.path, used].map(|path| nodes.get(path.get(..=folder)?).copied());
             if let (1.., Some(user), Some(used)) = (folder, user, used) {
                 graph.add_edge(user, used, ());
             }

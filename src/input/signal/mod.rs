@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::InputSettings;
 use crate::Result;
-use crate::component::{Catalog, Role, Shared, role};
+use crate::component::{Catalog, Choice, Role, Shared, role};
 use crate::document::{Document, NodeId};
 
 /// Maps a node to one of a few labels. Every signal works on both pathways, `tok` and `emb`.
@@ -44,4 +44,14 @@ pub(crate) struct SignalSettings {}
 
 impl Shared for SignalSettings {
     const ROLE: &'static str = <dyn Signal>::NAME;
+}
+
+/// How the document's structure gets into the model: signals, by pathway.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Infusion {
+    /// Signals added as a learned vector to each token of a node.
+    pub emb: Vec<Choice<SignalSettings>>,
+    /// Signals put as a token before each node.
+    pub tok: Vec<Choice<SignalSettings>>,
 }

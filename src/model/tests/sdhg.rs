@@ -106,10 +106,12 @@ fn graph_modules_learn_the_same_with_checkpointing_and_in_bf16() {
         assert!((rough.gradients(&lesson, 1, true).0 - loss).abs() < 0.02 * loss);
         for (name, gradient) in &plain {
             assert!(max_difference(&recomputed[name], gradient) < 1e-5, "{recipe} {name}");
-            assert!(
-                !name.contains("message") || gradient.norm().double_value(&[]) > 0.0,
-                "{recipe} {name}"
-            );
+        }
+        let mut messages = exact.parameters.trainable();
+        messages.retain(|(name, _)| name.contains("message"));
+        assert!(!messages.is_empty(), "{recipe}");
+        for (name, _) in messages {
+            assert!(plain[&name].norm().double_value(&[]) > 0.0, "{recipe} {name}");
         }
     }
 }
