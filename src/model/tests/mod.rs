@@ -142,9 +142,11 @@ impl Model {
         (loss, self.take_gradients())
     }
 
+    /// Zeros where none arrived.
     fn take_gradients(&self) -> HashMap<String, Tensor> {
-        let gradients = self.parameters.take_gradients();
-        gradients.filter_map(|(name, gradient)| Some((name, gradient?))).collect()
+        let all = self.parameters.take_gradients().zip(self.parameters.trainable());
+        all.map(|((name, gradient), (_, own))| (name, gradient.unwrap_or_else(|| own.zeros_like())))
+            .collect()
     }
 
     /// A lesson for every head of either task.
