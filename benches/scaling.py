@@ -152,9 +152,11 @@ def main() -> None:
             for size in (1, usual, 10 * usual)
         )
         one, ten = (cost - start for cost in costs)
+        # On a busy machine, the cost of starting can vary by more than the smaller size takes.
+        ratio = f"{ten.seconds / one.seconds:.1f}" if one.seconds > 0 else "lost in noise"
         print(
             f"| {command} | {usual} {unit} "
-            f"| {one.seconds:.2f} s | {ten.seconds:.2f} s | {ten.seconds / one.seconds:.1f} "
+            f"| {one.seconds:.2f} s | {ten.seconds:.2f} s | {ratio} "
             f"| {one.megabytes:.0f} MB | {ten.megabytes:.0f} MB "
             f"| {ten.megabytes / one.megabytes:.1f} |",
             flush=True,
