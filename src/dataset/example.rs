@@ -1,5 +1,6 @@
 //! What a model is asked, and what annotators answered.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -8,6 +9,7 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::Result;
 use crate::document::{Document, NodeId};
@@ -119,4 +121,34 @@ pub(crate) fn fingerprint(examples: &[Example]) -> Result<String> {
         documents_of(examples).into_par_iter().map(of_document).collect::<Result<_>>()?;
     let questions = examples.iter().map(|e| (&e.id, e.document.id(), &e.question, &e.references));
     hash::of_value(&(documents, questions.collect_vec()))
+}
+
+/// One hash per example, of its document's text and its question. Ids, file names, markup, letter
+/// case and white space do not count, so copies of an example share a hash.
+pub(crate) fn content_hashes(examples: &[Example]) -> Result<Vec<String>> {
+    let hashes = examples.iter().zip(text_hashes(examples)).map(|(example, text)| {
+        hash::of_value(&(text, compact(example.question.as_deref().unwrap_or_default())))
+    });
+    hashes.collect()
+}
+
+/// One hash per example, of its document's text alone. Each document is hashed once.
+pub(super) fn text_hashes(examples: &[Example]) -> Vec<String> {
+    let documents = documents_of(examples);
+    let hashes: Vec<String> = documents.par_iter().map(|document| text_hash(document)).collect();
+    let by_document: HashMap<_, _> = documents.into_iter().map(Arc::as_ptr).zip(hashes).collect();
+    examples.iter().map(|example| by_document[&Arc::as_ptr(&example.document)].clone()).collect()
+}
+
+fn text_hash(document: &Document) -> String {
+    // A document without a title takes its file's name for one, and its node ids start with that.
+    let root = document.node(document.root());
+    let is_titled_by_name = root.id().strip_suffix("_0") == Some(root.text());
+    let order = document.reading_order();
+    let nodes = &order[usize::from(is_titled_by_name && order.len() > 1)..];
+    hash::of_bytes(nodes.iter().map(|&id| compact(document.node(id).text())).collect::<String>())
+}
+
+fn compact(text: &str) -> String {
+    text.nfc().filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase).collect()
 }

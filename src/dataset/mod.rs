@@ -22,7 +22,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use example::{Answer, Example, Reference};
-pub(crate) use example::{documents_of, fingerprint};
+pub(crate) use example::{content_hashes, documents_of, fingerprint};
 pub use files::DataFiles;
 pub(crate) use location::{LOCATION_FORMAT, Location, Locations};
 
