@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{Predictor, task_of};
 use crate::dataset::jsonl::{self, Jsonl};
 use crate::dataset::{Data, DataFiles, Dataset, Example, Location, Split};
+use crate::input::UnknownText;
 use crate::model::SavedModel;
 use crate::support::error::{Blame, require};
 use crate::support::files;
@@ -88,6 +89,8 @@ impl Evaluation {
                 "{split}: {}; {partial} read only in part",
                 count(examples.len(), "example")
             ));
+            records.iter().map(|record| record.unknown).sum::<UnknownText>().warn(split);
+            Record::warn_of_cut_answers(&records, split);
             let is_annotated = examples.iter().any(|example| !example.references.is_empty());
             let metrics = is_annotated
                 .then(|| predictor.task.score(examples, &records))

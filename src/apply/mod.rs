@@ -81,7 +81,8 @@ impl Predictor {
             "this model was trained on questions, so it needs one"
         );
         let input = self.model.input(document, question)?;
-        let record = self.task.record(example, &self.model.predict(document, &input)?);
+        let (prediction, answer_cut) = self.model.predict_with_cut(document, &input)?;
+        let record = self.task.record(example, &prediction);
         let unknown =
             document.reading_order().iter().filter(|&&id| !document.node(id).text().is_empty());
         let unknown =
@@ -90,6 +91,8 @@ impl Predictor {
         Ok(Record {
             question: example.question.clone(),
             cut: input.cut,
+            answer_cut,
+            unknown: input.unknown,
             unread: unread.collect(),
             ..record
         })

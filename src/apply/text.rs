@@ -16,6 +16,9 @@ pub(crate) fn text(record: &Record, document: &Document) -> String {
         rows.push(("answer", answer.text.clone()));
         rows.extend(answer.conditions.iter().map(|condition| ("  if", condition.clone())));
     }
+    if record.answer_cut {
+        rows.push(("", "(cut at the generator's `max_tokens`)".to_owned()));
+    }
     if let Some(probabilities) = &record.probabilities {
         let ranked = probabilities.iter().sorted_by(|one, other| other.1.total_cmp(one.1));
         rows.push(("label", ranked.map(|(label, share)| format!("{label} {share:.2}")).join(", ")));

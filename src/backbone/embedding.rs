@@ -5,20 +5,33 @@ use tch::Tensor;
 use crate::Result;
 use crate::nn::{Init, Scope, Weights};
 
-const HEAD: &str = "lm_head.weight";
+pub(super) const HEAD: &str = "lm_head.weight";
 
-/// Names the embeddings `{prefix}shared.weight`, whichever of their copies was stored. A stored
-/// head stays unless it is one more copy and the configuration says that it is tied.
+/// The encoder's input, the decoder's input and the output head each have a table, and a place
+/// without a stored one takes the first that there is, as in transformers. Names the encoder's
+/// `{prefix}shared.weight`, and keeps the other two only where they are not that table.
+///
+/// Unless `is_tied`, a stored head stays even if it is equal, and is then trained on its own.
 pub(super) fn adapt(weights: &mut Weights, prefix: &str, is_tied: bool) -> Result<()> {
-    let shared = format!("{prefix}shared.weight");
-    for stack in ["encoder", "decoder"] {
-        if !weights.contains(&shared) {
-            weights.derive(&shared, &format!("{prefix}{stack}.embed_tokens.weight"), Ok);
+    let [shared, encoder, decoder] = ["shared", "encoder.embed_tokens", "decoder.embed_tokens"]
+        .map(|name| format!("{prefix}{name}.weight"));
+    let stored = [shared.as_str(), &encoder, &decoder].into_iter().chain(is_tied.then_some(HEAD));
+    let Some(first) = stored.clone().find(|name| weights.contains(name)) else { return Ok(()) };
+    let input = if weights.contains(&encoder) { &encoder } else { first };
+
+    let mut copies = Vec::new();
+    for place in [decoder.as_str(), HEAD] {
+        let is_stored = weights.contains(place);
+        let source = if is_stored { place } else { first };
+        let may_tie = place != HEAD || is_tied || !is_stored;
+        if may_tie && (source == input || weights.get(source)?.equal(&weights.get(input)?)) {
+            copies.push(place);
+        } else if place != HEAD || is_tied {
+            weights.derive(place, source, Ok);
         }
     }
-    if is_tied && weights.contains(HEAD) && weights.get(HEAD)?.equal(&weights.get(&shared)?) {
-        weights.remove(HEAD);
-    }
+    weights.derive(&shared, input, Ok);
+    copies.into_iter().for_each(|name| weights.remove(name));
     Ok(())
 }
 
@@ -42,8 +55,13 @@ impl TokenTable {
         )
     }
 
+    /// The table `name` if the checkpoint has one apart from `shared`.
+    pub fn load_or_share(&self, scope: &Scope, name: &str, shared: &Tensor) -> Result<Tensor> {
+        if scope.has(name) { self.load(scope, name) } else { Ok(shared.shallow_clone()) }
+    }
+
     /// The output head: the checkpoint's own if it has or must have one, else `shared`.
-    pub fn load_head(&self, root: &Scope, shared: &Tensor, is_tied: bool) -> Result<Tensor> {
-        if is_tied && !root.has(HEAD) { Ok(shared.shallow_clone()) } else { self.load(root, HEAD) }
+    pub fn load_head(&self, root: &Scope, shared: &Tensor, is_optional: bool) -> Result<Tensor> {
+        if is_optional { self.load_or_share(root, HEAD, shared) } else { self.load(root, HEAD) }
     }
 }

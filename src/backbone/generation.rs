@@ -5,9 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::{Device, Kind, Tensor};
 
-use super::Decoding;
+use super::{Decoding, Facts};
 use crate::Result;
-use crate::input::SpecialTokens;
 use crate::nn::indices;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -39,9 +38,10 @@ impl Search {
     pub fn run(
         &self,
         decoding: &mut dyn Decoding,
-        special: SpecialTokens,
+        backbone: &Facts,
         device: Device,
     ) -> Result<Vec<u32>> {
+        let special = backbone.special;
         let mut running = vec![Sequence { ids: Vec::new(), score: 0.0 }];
         let mut parents = vec![0];
         let mut finished: Vec<Sequence> = Vec::new();
@@ -52,9 +52,10 @@ impl Search {
                 decoding.step(&indices(last_ids, device), &indices(parents.drain(..), device));
             let normalised = |score: f64| score / (length as f64).powf(self.length_penalty);
 
-            let continuations = self.continuations(&std::mem::take(&mut running), &logits)?;
+            let continuations =
+                self.continuations(&std::mem::take(&mut running), &logits, backbone)?;
             for (rank, (parent, sequence)) in continuations.into_iter().enumerate() {
-                if sequence.ids.last() == Some(&special.end) || length + 1 == self.max_tokens {
+                if backbone.is_ended(&sequence.ids) || length + 1 == self.max_tokens {
                     if rank < self.beams {
                         finished.push(Sequence { score: normalised(sequence.score), ..sequence });
                     }
@@ -77,19 +78,21 @@ impl Search {
         Ok(finished.into_iter().next().map(|best| best.ids).unwrap_or_default())
     }
 
-    /// The best one-token extensions, each with the index of its beam. There are twice as many as
-    /// beams, so that enough go on even if every beam could end here.
+    /// The best one-token extensions, each with the index of its beam. There are more than beams,
+    /// so that enough go on even if every beam could end here with each end token.
     fn continuations(
         &self,
         running: &[Sequence],
         logits: &Tensor,
+        backbone: &Facts,
     ) -> Result<Vec<(usize, Sequence)>> {
         let vocabulary = logits.size()[1] as usize;
         let so_far: Vec<f32> = running.iter().map(|beam| beam.score as f32).collect();
         let scores = logits.log_softmax(1, Kind::Float)
             + Tensor::from_slice(&so_far).to_device(logits.device()).unsqueeze(1);
+        let wanted = (2 + backbone.other_ends.len()) * self.beams;
         let (scores, places) =
-            scores.flatten(0, 1).topk((2 * self.beams).min(scores.numel()) as i64, 0, true, true);
+            scores.flatten(0, 1).topk(wanted.min(scores.numel()) as i64, 0, true, true);
         let (scores, places) = (Vec::<f64>::try_from(scores)?, Vec::<i64>::try_from(places)?);
         ensure!(scores.iter().all(|score| !score.is_nan()), "the decoder's output is not a number");
         let extend = |(score, place): (f64, i64)| {

@@ -1,15 +1,18 @@
 //! Files from the Hugging Face hub, through the cache that its Python client uses too.
+//! The cache comes first: a file that it has costs no request and no write.
 
 use std::env;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, anyhow};
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
-use hf_hub::{HFClient, HFError, HFRepositorySync, RepoTypeModel};
+use hf_hub::{HFClient, HFError};
 
 use crate::Result;
-use crate::support::error::bad_input;
+use crate::support::error::{bad_input, require};
+use crate::support::files;
 use crate::support::progress::{Progress, note};
 
 /// Where Python's client has its cache. `hf_hub` would leave `~` as it is, and use /tmp without HOME.
@@ -40,54 +43,118 @@ pub(super) fn is_offline() -> bool {
 pub(super) const OFFLINE_REMEDY: &str =
     "HF_HUB_OFFLINE forbids a download; unset it, or give a folder as `encoder.checkpoint`";
 
+/// A model on the hub, at a branch, tag or commit.
 pub(super) struct Repository {
+    /// As the user wrote it: `owner/model` or `owner/model@revision`.
     name: String,
-    client: HFRepositorySync<RepoTypeModel>,
+    id: String,
+    revision: String,
+    cache: PathBuf,
     other_route: String,
 }
 
 impl Repository {
     pub fn new(name: &str, other_route: Option<&str>) -> Result<Self> {
-        let (owner, model) = hf_hub::split_id(name);
-        let client = HFClient::builder().cache_dir(hub_cache()?).build_sync();
-        let client = client.context("cannot set up the hub's client")?.model(owner, model);
-        let other_route = other_route.map(|route| format!("\n{route}")).unwrap_or_default();
-        Ok(Self { name: name.to_owned(), client, other_route })
+        let (id, revision) = name.split_once('@').unwrap_or((name, "main"));
+        require!(
+            revision.split('/').all(|part| !matches!(part, "" | "." | "..")),
+            "the checkpoint `{name}` needs a branch, tag or commit after its `@`"
+        );
+        Ok(Self {
+            name: name.to_owned(),
+            id: id.to_owned(),
+            revision: revision.to_owned(),
+            cache: hub_cache()?,
+            other_route: other_route.map(|route| format!("\n{route}")).unwrap_or_default(),
+        })
     }
 
-    /// Fetches `file` from the main branch, and returns the cache's folder for that commit.
-    pub fn snapshot(&self, file: &str) -> Result<PathBuf> {
-        let path = self.download("main", file).map_err(|error| self.explain(&error))?;
+    /// The cache's folder for the revision's commit, with the first of `files` that there is.
+    pub fn snapshot(&self, files: &[&str]) -> Result<PathBuf> {
+        let cached = files.iter().find_map(|file| self.cached(&self.revision, file));
+        let path = match cached {
+            Some(path) => path,
+            None => {
+                let mut outcome = self.download(&self.revision, files[0])?;
+                for file in &files[1..] {
+                    if let Err(HFError::EntryNotFound { .. }) = outcome {
+                        outcome = self.download(&self.revision, file)?.or(outcome);
+                    }
+                }
+                outcome.map_err(|error| self.explain(&error))?
+            }
+        };
         Ok(path.parent().context("the hub's cache has no folder")?.to_owned())
     }
 
     /// Fetches `file` from the commit of `snapshot`. `None` if the repository lacks it.
     pub fn file(&self, snapshot: &Path, file: &str) -> Result<Option<PathBuf>> {
         let commit = snapshot.file_name().unwrap_or_default().to_string_lossy();
-        // Both clients note absent files here, which lets a cached checkpoint open with no network.
+        // Both clients note absent files here.
         if snapshot.join("../../.no_exist").join(&*commit).join(file).exists() {
             return Ok(None);
         }
-        match self.download(&commit, file) {
+        match self.download(&commit, file)? {
             Ok(path) => Ok(Some(path)),
             Err(HFError::EntryNotFound { .. } | HFError::LocalEntryNotFound { .. }) => Ok(None),
             Err(error) => Err(self.explain(&error)),
         }
     }
 
-    fn download(&self, revision: &str, file: &str) -> hf_hub::HFResult<PathBuf> {
+    /// The name of the repository's folder in the cache.
+    fn folder_name(&self) -> String {
+        format!("models--{}", self.id.replace('/', "--"))
+    }
+
+    fn cached(&self, revision: &str, file: &str) -> Option<PathBuf> {
+        let folder = self.cache.join(self.folder_name());
+        // A commit has no entry under `refs`.
+        let commit = fs::read_to_string(folder.join("refs").join(revision));
+        let commit = commit.as_deref().unwrap_or(revision).trim();
+        Some(folder.join("snapshots").join(commit).join(file)).filter(|path| path.exists())
+    }
+
+    /// The outer error is this machine's, and the inner one the hub's answer.
+    fn download(&self, revision: &str, file: &str) -> Result<hf_hub::HFResult<PathBuf>> {
+        if is_offline() {
+            return Ok(Err(HFError::LocalEntryNotFound { path: file.to_owned() }));
+        }
+        let label = format!("{} {file}", self.name);
+        let wait = || note(format!("waiting for another process that downloads {label}"));
+        let _lock = self.lock(wait)?;
+        if let Some(path) = self.cached(revision, file) {
+            return Ok(Ok(path));
+        }
+        let (owner, model) = hf_hub::split_id(&self.id);
+        let client = HFClient::builder().cache_dir(&self.cache).build_sync();
+        let client = client.context("cannot set up the hub's client")?.model(owner, model);
         loop {
-            let request = self.client.download_file().filename(file).revision(revision);
-            let label = format!("{} {file}", self.name);
+            let request = client.download_file().filename(file).revision(revision);
             let bar = DownloadBar { label: label.clone(), progress: Mutex::new(None) };
-            match request.local_files_only(is_offline()).progress(bar).send() {
-                // The client gives up after ten seconds, and a sweep's jobs all start at once.
-                Err(HFError::CacheLockTimeout { .. }) => {
-                    note(format!("waiting for another process that downloads {label}"))
-                }
-                outcome => return outcome,
+            match request.progress(bar).send() {
+                // The client waits only ten seconds for a download by Python's.
+                Err(HFError::CacheLockTimeout { .. }) => wait(),
+                outcome => return Ok(outcome),
             }
         }
+    }
+
+    /// The client locks a file's contents, but rewrites the links and references to them without
+    /// a lock, and a sweep's jobs all start at once.
+    fn lock(&self, on_wait: impl Fn()) -> Result<File> {
+        let folder = self.cache.join(".locks").join(self.folder_name());
+        files::create_folder(&folder)?;
+        let path = folder.join("docstruct.lock");
+        let attempt = || -> std::io::Result<File> {
+            // In a cache that several users share, the file may be another's.
+            let file = File::create(&path).or_else(|error| File::open(&path).or(Err(error)))?;
+            if let Err(TryLockError::WouldBlock) = file.try_lock() {
+                on_wait();
+            }
+            file.lock()?;
+            Ok(file)
+        };
+        attempt().with_context(|| format!("cannot lock {}", path.display()))
     }
 
     fn explain(&self, error: &HFError) -> anyhow::Error {
@@ -96,9 +163,10 @@ impl Repository {
             HFError::AuthRequired { .. }
             | HFError::Forbidden { .. }
             | HFError::RepoNotFound { .. }
+            | HFError::RevisionNotFound { .. }
             | HFError::EntryNotFound { .. } => bad_input!(
                 "the hub refused the checkpoint `{name}`, and there is no folder of that name: {error}\n\
-                 Check the name, set HF_TOKEN if it is private, or give a folder as `encoder.checkpoint`.{other_route}"
+                 Check the name and any revision, set HF_TOKEN if it is private, or give a folder as `encoder.checkpoint`.{other_route}"
             ),
             HFError::LocalEntryNotFound { .. } => anyhow!(
                 "the checkpoint `{name}` is not in the hub's cache, and {OFFLINE_REMEDY}{other_route}"

@@ -1,11 +1,13 @@
 //! Pretrained encoder-decoder models: their checkpoints, their networks, and generation.
 
 mod checkpoint;
+mod config;
 mod decoder;
 mod embedding;
 pub(crate) mod generation;
 mod hub;
 mod led;
+mod prefix;
 mod randomize;
 mod t5;
 
@@ -14,10 +16,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tch::Tensor;
 
-pub(crate) use checkpoint::{CHECKPOINT_FORMAT, CONFIG_FILE, WEIGHTS_FILE};
+pub(crate) use checkpoint::{CHECKPOINT_FORMAT, CONFIG_FILE, SPEC_FILE, WEIGHTS_FILE};
 pub use checkpoint::{Checkpoint, CheckpointName};
 pub use decoder::{Decoder, Decoding};
 pub(crate) use hub::hub_cache;
+pub(crate) use prefix::is_decoder_tensor;
 
 use crate::Result;
 use crate::component::{Catalog, Role, Shared, role};
@@ -91,6 +94,8 @@ pub struct Facts {
     pub max_target_tokens: Option<usize>,
     /// How it differs from the checkpoint, if it does; the run's log says so.
     pub conversion: Option<String>,
+    /// Further ids that end a generated sequence.
+    pub(crate) other_ends: Vec<u32>,
 }
 
 impl Facts {
@@ -108,7 +113,13 @@ impl Facts {
             table_deviation,
             max_target_tokens: None,
             conversion: None,
+            other_ends: Vec::new(),
         }
+    }
+
+    /// Whether generated `ids` close with an end token.
+    pub(crate) fn is_ended(&self, ids: &[u32]) -> bool {
+        ids.last().is_some_and(|id| *id == self.special.end || self.other_ends.contains(id))
     }
 }
 

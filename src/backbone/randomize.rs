@@ -23,9 +23,10 @@ impl Randomize {
     /// Makes every matrix Xavier-uniform and its bias constant. Norms and positions stay.
     pub fn apply(self, weights: &mut Weights) {
         for name in weights.names() {
+            let is_tokens = name.ends_with("shared.weight") || name.contains("embed_tokens");
             let is_kept = name.contains("norm")
                 || name.contains("embed_positions")
-                || (name.ends_with("shared.weight") && !self.token_embeddings);
+                || (is_tokens && !self.token_embeddings);
             if !is_kept && name.ends_with(".bias") {
                 weights.derive(&name, &name, |bias| Ok(bias.full_like(BIAS)));
             } else if !is_kept && name.ends_with(".weight") {

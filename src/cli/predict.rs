@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::print;
@@ -35,9 +36,14 @@ impl Predict {
         }
         let (progress, mut records) =
             (Progress::counting("predict", 0, examples.len()), Vec::new());
+        let mut warned = HashSet::new();
         for (done, example) in (1..).zip(&examples) {
             let record =
                 predictor.answer(example).map_err(|error| error.context(example.id.clone()))?;
+            // Once for each document, however many questions it is asked.
+            if record.unknown.unknown_characters > 0 && warned.insert(record.document.clone()) {
+                record.unknown.warn(&record.document);
+            }
             if self.json {
                 apply::unread(&record, &example.document)
                     .inspect(|text| note(format!("{}: not read: {text}", example.id)));

@@ -48,6 +48,7 @@ impl Reading {
             ));
         }
         let input = blueprint.inputs.build(&document, self.question.as_deref())?;
+        input.unknown.warn(self.document.display());
         Ok(Opened { blueprint, purpose, document, input })
     }
 

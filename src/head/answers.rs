@@ -20,7 +20,7 @@ pub(super) fn encode(answers: &[Answer], vocabulary: &Vocabulary) -> Result<Vec<
         let conditions = answer.conditions.iter().map(|text| (markers.condition, text));
         for (marker, text) in [(markers.answer, &answer.text)].into_iter().chain(conditions) {
             ids.push(marker);
-            ids.extend(vocabulary.encode_continuation(text.trim())?);
+            ids.extend(vocabulary.encode_target(&vocabulary.continued(text.trim()))?);
         }
     }
     Ok(ids)

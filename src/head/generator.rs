@@ -11,6 +11,7 @@ use crate::backbone::Facts;
 use crate::backbone::generation::Search;
 use crate::component::is_default;
 use crate::encoded::Reads;
+use crate::input::Vocabulary;
 use crate::nn::{Scope, indices};
 use crate::prediction::{Output, OutputKind, Target};
 use crate::support::progress::note;
@@ -28,6 +29,23 @@ pub(super) struct Generator {
     question_once: bool,
 }
 
+impl Generator {
+    fn search_within(&self, backbone: &Facts) -> Search {
+        let limit = backbone.max_target_tokens.unwrap_or(usize::MAX);
+        Search { max_tokens: self.search.max_tokens.min(limit), ..self.search }
+    }
+}
+
+/// What the decoder writes for `target` before its end token, or `None` if that is not text.
+fn target_ids(target: &Target, vocabulary: &Vocabulary) -> Result<Option<Vec<u32>>> {
+    let text = match target {
+        Target::Text(text) => vocabulary.encode_target(text)?,
+        Target::Answers(list) => answers::encode(list, vocabulary)?,
+        _ => return Ok(None),
+    };
+    Ok(Some(vocabulary.special().start.into_iter().chain(text).collect()))
+}
+
 impl Head for Generator {
     fn gives(&self, kind: &OutputKind) -> bool {
         matches!(kind, OutputKind::Text | OutputKind::Answers)
@@ -41,16 +59,26 @@ impl Head for Generator {
         true
     }
 
+    fn is_too_long(
+        &self,
+        target: &Target,
+        vocabulary: &Vocabulary,
+        backbone: &Facts,
+    ) -> Result<bool> {
+        // The decoder's start token and the end token count too.
+        let most = self.search_within(backbone).max_tokens;
+        Ok(target_ids(target, vocabulary)?.is_some_and(|ids| ids.len() + 2 > most))
+    }
+
     fn build(
         &self,
         _: &Scope,
         backbone: &Facts,
         kind: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>> {
-        let limit = backbone.max_target_tokens.unwrap_or(usize::MAX);
         Ok(Box::new(Network {
-            search: Search { max_tokens: self.search.max_tokens.min(limit), ..self.search },
-            limit,
+            search: self.search_within(backbone),
+            backbone: backbone.clone(),
             reads: self.reads.clone(),
             question_once: self.question_once,
             gives_answers: *kind == OutputKind::Answers,
@@ -61,8 +89,7 @@ impl Head for Generator {
 
 struct Network {
     search: Search,
-    /// The decoder's positions, which bound both targets and search.
-    limit: usize,
+    backbone: Facts,
     reads: Reads,
     question_once: bool,
     gives_answers: bool,
@@ -79,7 +106,6 @@ impl HeadNetwork for Network {
     fn loss(&self, context: &HeadContext, target: &Target) -> Result<Option<Tensor>> {
         let special = context.vocabulary.special();
         let framed = |ids: Vec<u32>, limit: usize| {
-            let ids: Vec<_> = special.start.into_iter().chain(ids).collect();
             if ids.len() >= limit && !self.has_cut.replace(true) {
                 note(format!(
                     "a target of {} tokens is cut to the generator's {limit}, and so are any further long ones",
@@ -88,13 +114,11 @@ impl HeadNetwork for Network {
             }
             ids.into_iter().take(limit - 1).chain([special.end]).collect()
         };
-        let labels: Vec<u32> = match target {
-            Target::Tokens(ids) => ids.clone(),
-            Target::Text(text) => framed(context.vocabulary.encode(text)?, self.limit),
-            Target::Answers(list) => {
-                framed(answers::encode(list, context.vocabulary)?, self.search.max_tokens)
-            }
-            other => bail!("a generator cannot learn {other:?}"),
+        let labels: Vec<u32> = match (target, target_ids(target, context.vocabulary)?) {
+            (Target::Tokens(ids), _) => ids.clone(),
+            (Target::Answers(_), Some(ids)) => framed(ids, self.search.max_tokens),
+            (_, Some(ids)) => framed(ids, self.backbone.max_target_tokens.unwrap_or(usize::MAX)),
+            (other, None) => bail!("a generator cannot learn {other:?}"),
         };
         let (decoder, memory) = (context.decoder()?, &self.memory(context)?);
         let inputs =
@@ -108,13 +132,18 @@ impl HeadNetwork for Network {
     }
 
     fn predict(&self, context: &HeadContext) -> Result<Output> {
+        Ok(self.predict_with_cut(context)?.0)
+    }
+
+    fn predict_with_cut(&self, context: &HeadContext) -> Result<(Output, bool)> {
         let memory = &self.memory(context)?;
         let mut decoding = context.decoder()?.start(memory, context.pass);
-        let ids = self.search.run(&mut *decoding, context.vocabulary.special(), memory.device())?;
-        Ok(if self.gives_answers {
+        let ids = self.search.run(&mut *decoding, &self.backbone, memory.device())?;
+        let output = if self.gives_answers {
             Output::Answers(answers::decode(&ids, context.vocabulary)?)
         } else {
             Output::Text(context.vocabulary.decode(&ids)?)
-        })
+        };
+        Ok((output, !self.backbone.is_ended(&ids)))
     }
 }

@@ -23,6 +23,7 @@ use crate::prediction::{Output, OutputKind, Target};
 
 /// The head that also pre-trains.
 pub(crate) const GENERATOR: &str = "generator";
+pub(crate) const CLASSIFIER: &str = "classifier";
 
 /// A kind of head, as a recipe chooses and configures it.
 pub trait Head {
@@ -39,6 +40,16 @@ pub trait Head {
         false
     }
 
+    /// Whether `target` is longer than anything that it can give. A run counts such targets.
+    fn is_too_long(
+        &self,
+        _target: &Target,
+        _vocabulary: &Vocabulary,
+        _backbone: &Facts,
+    ) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Creates its layers, with parameters under `scope`.
     fn build(
         &self,
@@ -51,7 +62,7 @@ role!(Head, "head");
 
 pub(crate) fn register(heads: &mut Catalog<dyn Head>) -> Result<()> {
     heads.add::<generator::Generator>(GENERATOR)?;
-    heads.add::<classifier::Classifier>("classifier")?;
+    heads.add::<classifier::Classifier>(CLASSIFIER)?;
     heads.add::<node_classifier::NodeClassifier>("node-classifier")?;
     heads.add::<tree_parser::TreeParser>("tree-parser")
 }
@@ -82,6 +93,11 @@ pub trait HeadNetwork {
 
     /// Its output for one example.
     fn predict(&self, context: &HeadContext) -> Result<Output>;
+
+    /// [`Self::predict`], and whether a length limit cut the output short.
+    fn predict_with_cut(&self, context: &HeadContext) -> Result<(Output, bool)> {
+        Ok((self.predict(context)?, false))
+    }
 }
 
 /// All that a head or a graph module may look at.

@@ -8,7 +8,8 @@ use rayon::prelude::*;
 
 use super::splice::{Layout, TokenizedNode};
 use super::{
-    AnswerMarkers, Infusion, InputSettings, Markers, ModelInput, Scope, Signal, Vocabulary,
+    AnswerMarkers, Infusion, InputSettings, Markers, ModelInput, Scope, Signal, UnknownText,
+    Vocabulary,
 };
 use crate::Result;
 use crate::component::Catalog;
@@ -95,15 +96,24 @@ impl InputBuilder {
         self.emb.iter().map(|table| (table.name.as_str(), table.labels + 1))
     }
 
+    /// The name of each `emb` table, and the labels of its rows after row 0.
+    pub fn table_labels(&self) -> impl Iterator<Item = (&str, Vec<String>)> {
+        self.emb.iter().map(|table| (table.name.as_str(), table.signal.labels(&self.settings)))
+    }
+
     pub fn structural_tokens(&self) -> usize {
         self.tok.iter().map(|pathway| pathway.ids.len()).sum()
     }
 
     /// The input for one document and question.
     pub fn build(&self, document: &Document, question: Option<&str>) -> Result<ModelInput> {
-        Ok(self
-            .layout
-            .splice(&self.tokenize(document)?, self.tokenize_question(question)?.as_deref()))
+        Ok(self.splice(&self.tokenize(document)?, self.tokenize_question(question)?.as_ref()))
+    }
+
+    fn splice(&self, nodes: &[TokenizedNode], question: Option<&TokenizedQuestion>) -> ModelInput {
+        let input = self.layout.splice(nodes, question.map(|question| &question.ids[..]));
+        let unknown = question.map_or(input.unknown, |question| question.unknown + input.unknown);
+        ModelInput { unknown, ..input }
     }
 
     /// Tokenises all `examples` in parallel, each document once.
@@ -136,7 +146,8 @@ impl InputBuilder {
             let mut ids = Vec::from_iter(self.layout.markers.map(|markers| markers.node));
             ids.extend(self.tok.iter().map(|tok| tok.ids[label(&*tok.signal)]));
             let text_start = ids.len();
-            ids.extend(self.vocabulary.encode_continuation(node.text())?);
+            let text = self.vocabulary.continued(node.text());
+            ids.extend(self.vocabulary.encode(&text)?);
             let rows = |emb: &TableSignal| {
                 let row = label(&*emb.signal) as u32 + 1;
                 [row, if emb.signal.marks_first_token_only() { 0 } else { row }]
@@ -145,6 +156,7 @@ impl InputBuilder {
                 nodes.push(TokenizedNode {
                     node: id,
                     heading: document.section_of(id),
+                    unknown: self.vocabulary.unknown_in(&text, &ids)?,
                     ids,
                     text_start,
                     rows: self.emb.iter().map(rows).collect(),
@@ -155,7 +167,7 @@ impl InputBuilder {
         Ok(nodes)
     }
 
-    fn tokenize_question(&self, question: Option<&str>) -> Result<Option<Vec<u32>>> {
+    fn tokenize_question(&self, question: Option<&str>) -> Result<Option<TokenizedQuestion>> {
         limits::QUESTION_BYTES.check(question.map_or(0, str::len))?;
         let ids = question.map(|question| self.vocabulary.encode(question.trim())).transpose()?;
         let (length, max_tokens) = (ids.as_ref().map_or(0, Vec::len), self.max_tokens());
@@ -168,7 +180,10 @@ impl InputBuilder {
             length + self.layout.framing() + needed <= max_tokens,
             "the question has {length} tokens, which leaves the document {left} of `encoder.max_tokens` = {max_tokens}"
         );
-        Ok(ids)
+        let tokenized = |(text, ids): (&str, Vec<u32>)| {
+            Ok(TokenizedQuestion { unknown: self.vocabulary.unknown_in(text.trim(), &ids)?, ids })
+        };
+        question.zip(ids).map(tokenized).transpose()
     }
 
     /// Whether the whole document would fit in one segment with `spare` more tokens, whatever the
@@ -180,9 +195,14 @@ impl InputBuilder {
     }
 }
 
+struct TokenizedQuestion {
+    ids: Vec<u32>,
+    unknown: UnknownText,
+}
+
 struct TokenizedExample {
     nodes: Arc<[TokenizedNode]>,
-    question: Option<Vec<u32>>,
+    question: Option<TokenizedQuestion>,
 }
 
 /// The inputs of many examples. Each is spliced when asked for, so that the questions about a
@@ -195,7 +215,7 @@ pub(crate) struct Inputs {
 impl Inputs {
     pub fn get(&self, index: usize) -> ModelInput {
         let example = &self.examples[index];
-        self.builder.layout.splice(&example.nodes, example.question.as_deref())
+        self.builder.splice(&example.nodes, example.question.as_ref())
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = ModelInput> {

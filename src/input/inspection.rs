@@ -53,6 +53,7 @@ impl Inspection<'_> {
             "sections": sections.collect_vec(),
             "segments": input.segments.iter().map(|segment| segment.tokens).collect_vec(),
             "cut": input.cut,
+            "unknown_characters": input.unknown.unknown_characters,
         })
     }
 }
@@ -98,6 +99,9 @@ impl fmt::Display for ModelInput {
         )?;
         if self.segments.len() > 1 {
             write!(formatter, "{}; ", count(self.segments.len(), "segment"))?;
+        }
+        if let Some(share) = self.unknown.share() {
+            write!(formatter, "{share} is `<unk>`; ")?;
         }
         match self.cut.tokens {
             0 => write!(formatter, "nothing cut off"),

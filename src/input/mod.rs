@@ -7,6 +7,8 @@ mod markers;
 mod settings;
 pub(crate) mod signal;
 mod splice;
+mod tokenizer;
+mod unknown;
 mod vocabulary;
 
 use std::ops::Range;
@@ -20,7 +22,10 @@ pub use settings::InputSettings;
 pub(crate) use settings::Scope;
 pub(crate) use signal::Infusion;
 pub use signal::Signal;
-pub(crate) use vocabulary::TOKENIZER_FILE;
+pub(crate) use tokenizer::{
+    SETTINGS_FILES, TOKENIZER_FILE, TokenizerFormat, TokenizerJson, TokenizerSettings,
+};
+pub(crate) use unknown::UnknownText;
 pub use vocabulary::{SpecialTokens, Vocabulary};
 
 use crate::document::NodeId;
@@ -48,6 +53,8 @@ pub struct ModelInput {
     pub cut: Cut,
     /// The nodes that [`Cut::nodes`] counts.
     pub cut_nodes: Vec<NodeId>,
+    /// What the tokenizer cannot spell of the question and of the nodes, those cut off included.
+    pub(crate) unknown: UnknownText,
 }
 
 impl ModelInput {

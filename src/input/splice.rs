@@ -1,6 +1,8 @@
 //! Lays tokenised nodes and a question out as segments, by the input's scope.
 
-use super::{Markers, ModelInput, NodeSpan, Scope, SectionSpan, Segment, SpecialTokens};
+use super::{
+    Markers, ModelInput, NodeSpan, Scope, SectionSpan, Segment, SpecialTokens, UnknownText,
+};
 use crate::document::NodeId;
 
 pub(super) struct TokenizedNode {
@@ -14,6 +16,7 @@ pub(super) struct TokenizedNode {
     /// For each `emb` table, the row of its first token and that of the others.
     pub rows: Vec<[u32; 2]>,
     pub is_candidate: bool,
+    pub unknown: UnknownText,
 }
 
 /// What all inputs of a model have in common.
@@ -46,6 +49,7 @@ impl Layout {
             }
         }
         writer.close_segment();
+        writer.input.unknown = nodes.iter().map(|node| node.unknown).sum();
         writer.input
     }
 }
@@ -189,6 +193,7 @@ mod tests {
                 text_start: has_markers.into(),
                 rows: vec![[1, 2]],
                 is_candidate: true,
+                unknown: UnknownText::default(),
             }
         };
         document.reading_order()[1..].iter().zip(shapes).map(node).collect()

@@ -1,20 +1,19 @@
 //! A checkpoint's tokenizer, and the tokens that we add after its last id.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
-use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
+use itertools::Itertools;
 use serde_json::{Value, json};
-use tokenizers::Tokenizer;
-use tokenizers::models::bpe::BPE;
-use tokenizers::pre_tokenizers::byte_level::ByteLevel;
+use tokenizers::{Decoder, Model, Tokenizer};
 
+use super::tokenizer::TokenizerJson;
+use super::unknown::UnknownText;
 use crate::Result;
-use crate::support::error::{Blame, require};
-use crate::support::files;
 
-pub(crate) const TOKENIZER_FILE: &str = "tokenizer.json";
-const BYTE_LEVEL_SPECIALS: [&str; 5] = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"];
+/// SentencePiece's mark for a space.
+const SPACE: char = '▁';
 
 /// The ids that frame a sequence.
 #[derive(Debug, Clone, Copy)]
@@ -35,14 +34,22 @@ impl SpecialTokens {
     }
 }
 
-/// Turns text into ids and back. No text ever becomes a control token or an added one.
+/// Turns text into ids and back. No text ever becomes a special token or one that we added.
 #[derive(Clone)]
 pub struct Vocabulary {
-    /// The checkpoint's tokenizer without its control tokens.
+    /// The checkpoint's tokenizer without its special tokens.
     plain: Tokenizer,
+    /// `plain` as it must be to keep the spaces around the checkpoint's ordinary added tokens.
+    /// `None` if there are no such tokens.
+    reversible: Option<Tokenizer>,
     /// Its `tokenizer.json`, which a saved model carries.
     source: String,
     controls: HashMap<u32, String>,
+    /// The ordinary tokens that the checkpoint added after its tokenizer's own pieces.
+    words: HashMap<u32, String>,
+    /// The id of each of `words` by the one that `plain` gives, which closes the gaps of `controls`.
+    word_ids: HashMap<u32, u32>,
+    unknown: Option<u32>,
     special: SpecialTokens,
     /// The tokenizer's size, and so the id of `added[0]`.
     first_added: u32,
@@ -52,35 +59,29 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
-    /// Reads `tokenizer.json`, or else `vocab.json` and `merges.txt`.
-    pub(crate) fn read(folder: &Path, special: SpecialTokens) -> Result<Self> {
-        let (whole, pieces, merges) =
-            (folder.join(TOKENIZER_FILE), folder.join("vocab.json"), folder.join("merges.txt"));
-        if whole.exists() {
-            return Self::parse(files::read_text(&whole)?, special).blame(whole.display());
+    /// Without `reads_added_tokens`, all tokens that the checkpoint added count as special.
+    pub(crate) fn new(
+        tokenizer: TokenizerJson,
+        special: SpecialTokens,
+        reads_added_tokens: bool,
+    ) -> Result<Self> {
+        let framing = special.start.into_iter().chain([special.end, special.decoder_start]);
+        let framing = framing.collect_vec();
+        let (mut controls, mut words, mut ordinary) = (HashMap::new(), HashMap::new(), Vec::new());
+        for token in tokenizer.added_tokens() {
+            let entry = token["id"].as_u64().zip(token["content"].as_str());
+            let (id, content) = entry.context("an added token lacks its `id` or `content`")?;
+            let (id, content) = (u32::try_from(id)?, content.to_owned());
+            if reads_added_tokens && token["special"] != true && !framing.contains(&id) {
+                words.insert(id, content);
+                ordinary.push(token.clone());
+            } else {
+                controls.insert(id, content);
+            }
         }
-        require!(
-            pieces.exists() && merges.exists(),
-            "{}: no tokenizer; expected `{TOKENIZER_FILE}`, or `vocab.json` and `merges.txt`",
-            folder.display()
-        );
-        Self::parse(byte_level_tokenizer(&pieces, &merges).blame(pieces.display())?, special)
-    }
-
-    fn parse(source: String, special: SpecialTokens) -> Result<Self> {
-        let mut json: Value = serde_json::from_str(&source)?;
-        let added = json
-            .get_mut("added_tokens")
-            .and_then(Value::as_array_mut)
-            .context("no `added_tokens`")?;
-        // Tokens that the checkpoint added on top of its model are markers too, flagged or not.
-        let controls: HashMap<u32, String> = std::mem::take(added)
-            .iter()
-            .filter_map(|token| {
-                Some((token["id"].as_u64()? as u32, token["content"].as_str()?.to_owned()))
-            })
-            .collect();
-        // A unigram model has the control tokens among its pieces. No text reaches a piece with a
+        let TokenizerJson { source, mut json } = tokenizer;
+        json["added_tokens"] = ordinary.into();
+        // A unigram model has the special tokens among its pieces. No text reaches a piece with a
         // space in it, since spaces have become `▁` by then.
         if let Some(pieces) = json.pointer_mut("/model/vocab").and_then(Value::as_array_mut) {
             for (&id, name) in &controls {
@@ -89,26 +90,44 @@ impl Vocabulary {
                 }
             }
         }
+        // These serve one program's training, and would cut, pad or vary our tokens.
+        for key in ["/truncation", "/padding", "/model/dropout"] {
+            json.pointer_mut(key).map(Value::take);
+        }
         let needs_leading_space = json["pre_tokenizer"]["add_prefix_space"] == false;
-        json["truncation"] = Value::Null;
-        json["padding"] = Value::Null;
-        let plain: Tokenizer = json.to_string().parse().map_err(|error| anyhow!("{error}"))?;
-        let last = plain.get_vocab(false).into_values().chain(controls.keys().copied()).max();
-        let first_added = last.context("the tokenizer is empty")? + 1;
-        let framing = special.start.into_iter().chain([special.end, special.decoder_start]);
+        let plain = build(&json)?;
+        let unknown = match json["model"]["unk_token"].as_str() {
+            Some(token) => plain.token_to_id(token),
+            None => json["model"]["unk_id"].as_u64().map(|id| id as u32),
+        };
+        let reversible = (!words.is_empty()).then(|| reversible(json)).transpose()?;
+        let pieces = plain.get_vocab(false);
+        words.retain(|_, word| !pieces.contains_key(word));
+        let word_ids = words.iter().filter_map(|(&id, word)| Some((plain.token_to_id(word)?, id)));
+        let last = pieces.values().chain(controls.keys()).chain(words.keys()).max();
+        let first_added = last.context("the tokenizer is empty")?.saturating_add(1);
         ensure!(
-            framing.max() < Some(first_added),
+            framing.iter().all(|&id| id < first_added),
             "the special ids of `config.json` are not in the tokenizer"
         );
         Ok(Self {
+            word_ids: word_ids.collect(),
             plain,
+            reversible,
             source,
             controls,
+            words,
+            unknown,
             special,
             first_added,
             added: Vec::new(),
             needs_leading_space,
         })
+    }
+
+    /// Whether text can become a token that the checkpoint added to its tokenizer.
+    pub(crate) fn reads_added_tokens(&self) -> bool {
+        self.reversible.is_some()
     }
 
     pub(crate) fn source(&self) -> &str {
@@ -131,6 +150,15 @@ impl Vocabulary {
         self.size() as u32 - 1
     }
 
+    /// The tokens that we added, by id.
+    pub(crate) fn added(&self) -> &[String] {
+        &self.added
+    }
+
+    pub(crate) fn without_added(&self) -> Self {
+        Self { added: Vec::new(), ..self.clone() }
+    }
+
     pub(crate) fn added_id(&self, name: &str) -> Option<u32> {
         Some(self.first_added + self.added.iter().position(|added| added == name)? as u32)
     }
@@ -147,33 +175,84 @@ impl Vocabulary {
 
     /// The ids of a text that opens a sequence, without special tokens.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        if text.is_empty() {
-            return Ok(Vec::new());
-        }
-        let encoding = self
-            .plain
-            .encode_fast(text, false)
-            .map_err(|error| anyhow!("cannot tokenise: {error}"))?;
-        Ok(encoding.get_ids().to_vec())
+        self.encode_with(&self.plain, text)
     }
 
     /// The ids of a text that follows other text.
     pub fn encode_continuation(&self, text: &str) -> Result<Vec<u32>> {
-        if self.needs_leading_space && !text.is_empty() {
-            self.encode(&format!(" {text}"))
-        } else {
-            self.encode(text)
+        self.encode(&self.continued(text))
+    }
+
+    /// The ids from which [`Self::decode`] gives `text` again. They are those of [`Self::encode`],
+    /// except beside an added token, where T5's tokenizer drops one space and invents another.
+    pub(crate) fn encode_target(&self, text: &str) -> Result<Vec<u32>> {
+        let ids = self.encode(text)?;
+        let added = self.plain.get_added_vocabulary().get_vocab();
+        let is_added = |&id: &u32| self.token(id).is_some_and(|token| added.contains_key(&token));
+        match &self.reversible {
+            Some(reversible) if ids.iter().any(is_added) => self.encode_with(reversible, text),
+            _ => Ok(ids),
         }
     }
 
-    /// The text of generated ids, without control and added tokens or spaces before punctuation.
+    /// `text` as the tokenizer needs it when it follows other text.
+    pub(crate) fn continued<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if self.needs_leading_space && !text.is_empty() {
+            format!(" {text}").into()
+        } else {
+            text.into()
+        }
+    }
+
+    fn encode_with(&self, tokenizer: &Tokenizer, text: &str) -> Result<Vec<u32>> {
+        if text.is_empty() {
+            return Ok(Vec::new());
+        }
+        let encoding = tokenizer.encode_fast(text, false).map_err(cannot_tokenize)?;
+        Ok(encoding.get_ids().iter().map(|id| *self.word_ids.get(id).unwrap_or(id)).collect())
+    }
+
+    /// How much of `text`, whose ids are `ids`, became `<unk>`.
+    pub(crate) fn unknown_in(&self, text: &str, ids: &[u32]) -> Result<UnknownText> {
+        let visible = |character: &char| !character.is_whitespace();
+        let characters = text.chars().filter(visible).count();
+        let mut counts = UnknownText { characters, ..UnknownText::default() };
+        let Some(unknown) = self.unknown.filter(|id| ids.contains(id)) else { return Ok(counts) };
+        // One `<unk>` stands for a whole run of characters, and only the slower call has offsets.
+        let encoding = self.plain.encode(text, false).map_err(cannot_tokenize)?;
+        let tokens = encoding.get_ids().iter().zip(encoding.get_offsets());
+        let mut counted = 0;
+        for (_, &(start, end)) in tokens.filter(|&(&id, _)| id == unknown) {
+            let run = text.get(start.max(counted)..end).unwrap_or_default();
+            counts.unknown_characters += run.chars().filter(visible).count();
+            counts.first = counts.first.or(run.chars().find(visible));
+            counted = counted.max(end);
+        }
+        Ok(counts)
+    }
+
+    /// The text of generated ids, without special tokens and those that we added.
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
         let is_text = |id: &u32| *id < self.first_added && !self.controls.contains_key(id);
-        let ids: Vec<u32> = ids.iter().copied().filter(is_text).collect();
-        let mut text =
-            self.plain.decode(&ids, false).map_err(|error| anyhow!("cannot decode: {error}"))?;
-        for spaced in [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"] {
-            text = text.replace(spaced, spaced.trim());
+        let ids = ids.iter().copied().filter(is_text).collect_vec();
+        let mut text = String::new();
+        // An added token is plain text, which the tokenizer's decoder would take for bytes.
+        for run in ids.split_inclusive(|id| self.words.contains_key(id)) {
+            let word = run.last().and_then(|id| self.words.get(id));
+            let pieces = &run[..run.len() - word.iter().len()];
+            let piece = |&id: &u32| self.plain.get_model().id_to_token(id);
+            // The decoder drops the space that opens a text.
+            if pieces.first().and_then(piece).is_some_and(|first| first.starts_with(SPACE)) {
+                text.push(' ');
+            }
+            let pieces = pieces.iter().filter_map(piece).collect_vec();
+            text += &match self.plain.get_decoder() {
+                Some(decoder) => {
+                    decoder.decode(pieces).map_err(|error| anyhow!("cannot decode: {error}"))?
+                }
+                None => pieces.join(" "),
+            };
+            text.extend(word.map(String::as_str));
         }
         Ok(text.trim().to_owned())
     }
@@ -182,21 +261,29 @@ impl Vocabulary {
     pub fn token(&self, id: u32) -> Option<String> {
         match id.checked_sub(self.first_added) {
             Some(index) => self.added.get(index as usize).cloned(),
-            None => self.controls.get(&id).cloned().or_else(|| self.plain.id_to_token(id)),
+            None => {
+                let added = self.controls.get(&id).or(self.words.get(&id));
+                added.cloned().or_else(|| self.plain.get_model().id_to_token(id))
+            }
         }
     }
 }
 
-/// The `tokenizer.json` of a BART or LED repository that has none.
-fn byte_level_tokenizer(pieces: &Path, merges: &Path) -> tokenizers::Result<String> {
-    let mut tokenizer = Tokenizer::new(
-        BPE::from_file(&pieces.to_string_lossy(), &merges.to_string_lossy()).build()?,
-    );
-    tokenizer.with_pre_tokenizer(Some(ByteLevel::default().add_prefix_space(false)));
-    tokenizer.with_decoder(Some(ByteLevel::default()));
-    let known =
-        BYTE_LEVEL_SPECIALS.into_iter().filter(|name| tokenizer.token_to_id(name).is_some());
-    let specials: Vec<_> = known.map(|name| tokenizers::AddedToken::from(name, true)).collect();
-    tokenizer.add_special_tokens(specials)?;
-    tokenizer.to_string(false)
+fn build(json: &Value) -> Result<Tokenizer> {
+    json.to_string().parse().map_err(|error| anyhow!("{error}"))
+}
+
+/// The tokenizer of `json`, changed so that it keeps every space beside an added token and adds none.
+fn reversible(mut json: Value) -> Result<Tokenizer> {
+    for token in json["added_tokens"].as_array_mut().into_iter().flatten() {
+        (token["lstrip"], token["rstrip"]) = (false.into(), false.into());
+    }
+    if json["pre_tokenizer"].to_string().contains("Metaspace") {
+        json["pre_tokenizer"] = json!({ "type": "Metaspace", "replacement": SPACE, "prepend_scheme": "first", "split": true });
+    }
+    build(&json)
+}
+
+fn cannot_tokenize(error: tokenizers::Error) -> anyhow::Error {
+    anyhow!("cannot tokenise: {error}")
 }

@@ -4,62 +4,22 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 use tch::Device;
 
+use super::origin::Origin;
+use super::spec::{HeadSpec, INFUSION_PREFIX, ModelSpec};
 use super::{GRAPH_PREFIX, HEADS_PREFIX, Model, Module};
-use crate::backbone::{Architecture, Checkpoint, CheckpointName, EncoderSettings, Facts};
-use crate::companion::{Companion, CompanionSource};
-use crate::component::{Choice, is_default};
-use crate::graph::{Modules, Supplies};
-use crate::head::{GENERATOR, HeadSettings};
-use crate::input::{Infusion, InputBuilder, InputSettings};
-use crate::nn::{Init, Loader, Precision, Scope, Weights};
-use crate::prediction::OutputKind;
-use crate::support::error::require;
+use crate::backbone::{Architecture, Checkpoint, CheckpointName, Facts, is_decoder_tensor};
+use crate::companion::Companion;
+use crate::graph::Supplies;
+use crate::head::GENERATOR;
+use crate::input::{InputBuilder, Vocabulary};
+use crate::nn::{Init, Loader, RowSources, Scope};
+use crate::prediction::{OutputKind, Targets};
+use crate::support::error::{Blame, require};
+use crate::support::progress::note;
+use crate::support::wording::quoted;
 use crate::{Registry, Result, Seed};
-
-/// The part of a recipe that a model needs to be built again.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct ModelSpec {
-    pub encoder: Choice<EncoderSettings>,
-    pub input: InputSettings,
-    pub infusion: Infusion,
-    pub precision: Precision,
-    /// Each after those that it reads.
-    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
-    pub graph: Modules,
-    pub heads: IndexMap<String, HeadSpec>,
-    /// Whether the vocabulary has the tokens of answers with conditions.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub answer_markers: bool,
-    /// The folder of each graph module's companion model.
-    #[serde(skip)]
-    pub companion_folders: IndexMap<String, PathBuf>,
-}
-
-impl ModelSpec {
-    pub fn outputs(&self) -> IndexMap<String, OutputKind> {
-        self.heads.iter().map(|(name, head)| (name.clone(), head.output.clone())).collect()
-    }
-
-    /// The companion model of each graph module that needs one.
-    pub fn companions(&self, registry: &Registry) -> Result<IndexMap<String, CompanionSource>> {
-        let mut sources = IndexMap::new();
-        for (name, choice) in &self.graph {
-            let source = registry.graph_modules.build(choice)?.companion(registry)?;
-            sources.extend(source.map(|source| (name.clone(), source)));
-        }
-        Ok(sources)
-    }
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct HeadSpec {
-    pub head: Choice<HeadSettings>,
-    pub output: OutputKind,
-}
 
 /// What a model is built for.
 pub(crate) enum Purpose {
@@ -78,6 +38,8 @@ pub(crate) struct Blueprint {
     pub facts: Facts,
     pub inputs: Arc<InputBuilder>,
     pub(super) architecture: Box<dyn Architecture>,
+    /// Present if the checkpoint is a model that docstruct trained.
+    origin: Option<Origin>,
 }
 
 impl Blueprint {
@@ -92,22 +54,31 @@ impl Blueprint {
             Checkpoint::open(instead.unwrap_or(encoder.checkpoint()), encoder.other_route())?;
         let architecture = encoder.open(&checkpoint)?;
         let facts = architecture.facts();
-        let vocabulary = checkpoint.vocabulary(facts.special)?;
+        let tokenizer = checkpoint.tokenizer(facts.token_rows)?;
+        let origin = Origin::read(checkpoint.folder())?;
+        let reads_added_tokens = origin.as_ref().is_none_or(|origin| origin.reads_added_tokens);
+        let vocabulary = Vocabulary::new(tokenizer, facts.special, reads_added_tokens)
+            .blame(format_args!("the tokenizer of {}", checkpoint.name()))?;
         let (tokens, rows) = (vocabulary.size(), facts.token_rows);
         require!(
             tokens <= rows,
             "{}: the tokenizer has {tokens} tokens, but the model only {rows}",
             checkpoint.name()
         );
-        let inputs = InputBuilder::new(
-            vocabulary,
-            &spec.input,
-            &spec.infusion,
-            &registry.signals,
-            encoder.max_tokens(),
-            spec.answer_markers,
-        )?;
-        Ok(Rc::new(Self { spec, checkpoint, facts, inputs: Arc::new(inputs), architecture }))
+        let inputs = Arc::new(spec.inputs(vocabulary, encoder.max_tokens(), registry)?);
+        Ok(Rc::new(Self { spec, checkpoint, facts, inputs, architecture, origin }))
+    }
+
+    /// How many of `targets` are longer than anything that their head can give.
+    pub fn count_too_long(&self, targets: &[Targets], registry: &Registry) -> Result<usize> {
+        let mut count = 0;
+        for (name, HeadSpec { head, .. }) in &self.spec.heads {
+            let (head, vocabulary) = (registry.heads.build(head)?, self.inputs.vocabulary());
+            for target in targets.iter().filter_map(|targets| targets.get(name)) {
+                count += usize::from(head.is_too_long(target, vocabulary, &self.facts)?);
+            }
+        }
+        Ok(count)
     }
 
     /// The parameters that infusion brings: a vector per structural token and per table row.
@@ -141,14 +112,9 @@ impl Blueprint {
             }
         }
 
-        let mut weights = Weights::open(&self.checkpoint.weights_file()?)?;
-        self.architecture.adapt(&mut weights)?;
-        if let (Some(randomize), Some(_)) = (self.spec.encoder.shared.randomize, seed) {
-            randomize.apply(&mut weights);
-        }
-        let loader = Loader::new(weights, device, seed.map(|seed| seed.derive("parameters")));
-        let root = loader.root();
         let with_decoder = heads.iter().any(|(_, _, head, _)| head.needs_decoder(&self.facts));
+        let (loader, mut notes) = self.loader(seed, with_decoder, device, registry)?;
+        let root = loader.root();
         let backbone = self.architecture.build(
             &root,
             self.inputs.vocabulary().size() + sentinels,
@@ -156,7 +122,7 @@ impl Blueprint {
         )?;
         let table = |(signal, rows)| {
             let init = Init::Normal(self.facts.table_deviation);
-            root.at("infusion").at(signal).load_or_init(
+            root.at(INFUSION_PREFIX).at(signal).load_or_init(
                 "weight",
                 &[rows as i64, self.facts.hidden],
                 init,
@@ -174,6 +140,14 @@ impl Blueprint {
             ))
         });
         let heads = heads.collect::<Result<_>>()?;
+        // Pre-training leaves out the heads that the task's own stage then reads.
+        if let Purpose::Task(_) = purpose {
+            let unused = Some(loader.unused()).filter(|names| !names.is_empty());
+            notes.extend(
+                unused.map(|names| format!("unused tensors of the checkpoint: {}", quoted(names))),
+            );
+            notes.iter().for_each(note);
+        }
         let (parameters, new_tensors) = loader.finish();
         Ok(Model {
             blueprint: self.clone(),
@@ -186,6 +160,33 @@ impl Blueprint {
             heads,
             top_evidence: None,
         })
+    }
+
+    /// Opens the weights. Also returns what differs from the model that they were trained in.
+    fn loader(
+        &self,
+        seed: Option<Seed>,
+        with_decoder: bool,
+        device: Device,
+        registry: &Registry,
+    ) -> Result<(Loader, Vec<String>)> {
+        let mut weights = self.checkpoint.weights()?;
+        if let Some(origin) = &self.origin {
+            self.checkpoint.intact(origin.verify_weights(self.checkpoint.folder()))?;
+        }
+        weights.expect_unused(|name| !with_decoder && is_decoder_tensor(name));
+        self.architecture.adapt(&mut weights)?;
+        let (rows, notes) = match (&self.origin, seed) {
+            (Some(origin), Some(_)) => {
+                origin.match_rows(&self.spec, &self.inputs, &mut weights, registry)?
+            }
+            _ => (RowSources::default(), Vec::new()),
+        };
+        if let (Some(randomize), Some(_)) = (self.spec.encoder.shared.randomize, seed) {
+            randomize.apply(&mut weights);
+        }
+        let loader = Loader::new(weights, device, seed.map(|seed| seed.derive("parameters")));
+        Ok((loader.with_rows(rows), notes))
     }
 
     fn graph_modules(

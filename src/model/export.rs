@@ -4,7 +4,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 use serde_json::{Value, json};
-use tch::Device;
+use tch::{Device, Tensor};
 
 use super::{Model, ModelSpec, Purpose, SavedModel, is_task_parameter};
 use crate::backbone::{CONFIG_FILE, WEIGHTS_FILE};
@@ -48,8 +48,11 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
         other => return Err(refuse(format!("it has no class for `{other}`"))),
     };
     config["architectures"] = json!([class]);
-    let (heads, backbone): (Vec<_>, Vec<_>) =
+    let (heads, mut backbone): (Vec<_>, Vec<_>) =
         model.parameters.all().into_iter().partition(|(name, _)| is_task_parameter(name));
+    if config["tie_word_embeddings"] == false {
+        backbone.extend(untied_tables(&backbone));
+    }
     files::create_folder_atomically(&std::path::absolute(out)?, |out| {
         weights::save(&out.join(WEIGHTS_FILE), &backbone, None)?;
         if !heads.is_empty() {
@@ -61,7 +64,11 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
             &generation_config(&model, &config),
         )?;
         files::write_json(&out.join(TOKENIZER_FILE), &vocabulary.with_added_tokens()?)?;
-        let token = |key: &str| config[key].as_u64().and_then(|id| vocabulary.token(id as u32));
+        // Only `eos_token_id` may be a list.
+        let id = |key: &str| {
+            Some(config.get(key)?.as_u64().map_or(vocabulary.special().end, |id| id as u32))
+        };
+        let token = |key: &str| id(key).and_then(|id| vocabulary.token(id));
         let mut tokens = json!({ "tokenizer_class": "PreTrainedTokenizerFast" });
         for name in ["bos_token", "eos_token", "pad_token"] {
             token(&format!("{name}_id")).into_iter().for_each(|token| tokens[name] = token.into());
@@ -85,6 +92,16 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
         ));
     }
     Ok(notes)
+}
+
+/// The copies of LED's token embeddings that transformers needs when they are not tied. It would
+/// draw them at random.
+fn untied_tables(tensors: &[(String, Tensor)]) -> Vec<(String, Tensor)> {
+    let find = |wanted: &str| tensors.iter().find(|(name, _)| name == wanted);
+    let Some((_, shared)) = find("led.shared.weight") else { return Vec::new() };
+    let names = ["encoder", "decoder"].map(|stack| format!("led.{stack}.embed_tokens.weight"));
+    let missing = names.into_iter().filter(|name| find(name).is_none());
+    missing.map(|name| (name, shared.shallow_clone())).collect()
 }
 
 /// What the model does between its tokens and its logits that transformers has no layer for.

@@ -7,17 +7,15 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::spec::FORMAT;
 use super::{Blueprint, GRAPH_PREFIX, Model, ModelSpec, Purpose};
-use crate::backbone::{CONFIG_FILE, CheckpointName, WEIGHTS_FILE};
-use crate::component::Provided;
+use crate::backbone::{CONFIG_FILE, CheckpointName, SPEC_FILE, WEIGHTS_FILE};
+use crate::component::{Provided, is_default};
 use crate::input::TOKENIZER_FILE;
 use crate::nn::weights;
 use crate::support::error::require;
-use crate::support::{files, stored};
+use crate::support::{files, hash, stored};
 use crate::{DeviceChoice, Registry, Result};
-
-const SPEC_FILE: &str = "docstruct.json";
-const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 struct SpecFile {
@@ -28,6 +26,10 @@ struct SpecFile {
     /// Its components that are not built in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     plugins: Vec<Provided>,
+    /// This and the next are read back as the model's `Origin`.
+    weights_sha256: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    reads_added_tokens: bool,
 }
 
 pub(crate) fn is_model_folder(path: &Path) -> bool {
@@ -120,7 +122,14 @@ impl Model {
             files::write_text(&folder.join(TOKENIZER_FILE), vocabulary.source())?;
             files::write_json(
                 &folder.join(SPEC_FILE),
-                &SpecFile { format: FORMAT, model: spec.clone(), task, plugins },
+                &SpecFile {
+                    format: FORMAT,
+                    model: spec.clone(),
+                    task,
+                    plugins,
+                    weights_sha256: Some(hash::of_file(&folder.join(WEIGHTS_FILE))?),
+                    reads_added_tokens: vocabulary.reads_added_tokens(),
+                },
             )
         })
     }

@@ -3,6 +3,8 @@
 mod blueprint;
 mod export;
 mod folder;
+mod origin;
+mod spec;
 #[cfg(test)]
 mod tests;
 
@@ -12,9 +14,10 @@ use anyhow::Context;
 use indexmap::IndexMap;
 use tch::{Device, Tensor};
 
-pub(crate) use blueprint::{Blueprint, HeadSpec, ModelSpec, Purpose};
+pub(crate) use blueprint::{Blueprint, Purpose};
 pub(crate) use export::export;
 pub(crate) use folder::{SavedModel, is_model_folder};
+pub(crate) use spec::{HeadSpec, ModelSpec};
 
 use crate::backbone::generation::Search;
 use crate::backbone::{Backbone, EncoderInput};
@@ -89,13 +92,25 @@ impl Model {
 
     /// Each head's output.
     pub fn predict(&self, document: &Document, input: &ModelInput) -> Result<Prediction> {
+        Ok(self.predict_with_cut(document, input)?.0)
+    }
+
+    /// [`Self::predict`], and whether a length limit cut any output short.
+    pub(crate) fn predict_with_cut(
+        &self,
+        document: &Document,
+        input: &ModelInput,
+    ) -> Result<(Prediction, bool)> {
         let _no_gradients = tch::no_grad_guard();
         let pass = self.evaluation();
         self.with_context(document, input, self.token_states(input, &pass), &pass, |context| {
-            self.heads
-                .iter()
-                .map(|(name, (_, head))| Ok((name.clone(), head.predict(context)?)))
-                .collect()
+            let (mut prediction, mut is_cut) = (Prediction::new(), false);
+            for (name, (_, head)) in &self.heads {
+                let (output, cut) = head.predict_with_cut(context)?;
+                prediction.insert(name.clone(), output);
+                is_cut |= cut;
+            }
+            Ok((prediction, is_cut))
         })
     }
 
@@ -135,7 +150,7 @@ impl Model {
     pub(crate) fn search(&self, states: &Tensor, search: Search) -> Result<Vec<u32>> {
         let (_no_gradients, pass) = (tch::no_grad_guard(), self.evaluation());
         let decoder = self.backbone.decoder.as_ref().context("the model has no decoder")?;
-        search.run(&mut *decoder.start(states, &pass), self.blueprint.facts.special, self.device)
+        search.run(&mut *decoder.start(states, &pass), &self.blueprint.facts, self.device)
     }
 
     pub(crate) fn spec(&self) -> &ModelSpec {

@@ -60,9 +60,11 @@ impl LayerNorm {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Activation {
     Relu,
+    #[serde(alias = "gelu_python")]
     Gelu,
     /// GELU in its tanh form.
-    #[serde(alias = "gelu_pytorch_tanh")]
+    #[serde(alias = "gelu_pytorch_tanh", alias = "gelu_python_tanh")]
+    #[serde(alias = "gelu_fast", alias = "gelu_accurate")]
     GeluNew,
     #[serde(alias = "swish")]
     Silu,

@@ -17,7 +17,7 @@ use tch::{Device, Tensor};
 pub use layers::Linear;
 pub(crate) use layers::{Activation, LayerNorm, embed};
 pub use parameters::{Init, Scope};
-pub(crate) use parameters::{Loader, Parameters};
+pub(crate) use parameters::{Loader, Parameters, RowSources};
 pub use pass::Pass;
 pub(crate) use pass::Precision;
 pub use weights::Weights;

@@ -1,6 +1,7 @@
 //! A model's tensors under their checkpoint names, and how they are loaded or first drawn.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::fmt::Display;
 
 use indexmap::IndexMap;
@@ -76,19 +77,40 @@ impl Parameters {
     }
 }
 
+/// Which stored row each row of a tensor takes, where a checkpoint has its rows in another order.
+/// `None` is a new row.
+#[derive(Default)]
+pub(crate) struct RowSources {
+    /// `(row, source)` for some rows of every tensor that has one per token.
+    pub tokens: Vec<(usize, Option<usize>)>,
+    /// For all rows of these tensors.
+    pub tensors: HashMap<String, Vec<Option<usize>>>,
+}
+
 /// Gathers the tensors that a model's parts ask for while they are built.
 pub(crate) struct Loader {
     weights: Weights,
     device: Device,
     /// Draws new tensors. A saved model has none, so that a gap in it is an error.
     seed: Option<Seed>,
+    rows: RowSources,
     tensors: RefCell<IndexMap<String, Tensor>>,
     drawn: RefCell<Vec<String>>,
 }
 
 impl Loader {
     pub fn new(weights: Weights, device: Device, seed: Option<Seed>) -> Self {
-        Self { weights, device, seed, tensors: RefCell::default(), drawn: RefCell::default() }
+        let (rows, tensors, drawn) = Default::default();
+        Self { weights, device, seed, rows, tensors, drawn }
+    }
+
+    pub fn with_rows(self, rows: RowSources) -> Self {
+        Self { rows, ..self }
+    }
+
+    /// The checkpoint's tensors that no part has asked for.
+    pub fn unused(&self) -> Vec<String> {
+        self.weights.unused()
     }
 
     pub fn root(&self) -> Scope<'_> {
@@ -153,6 +175,16 @@ impl<'a> Scope<'a> {
                 self.read(name, &other)?
             }
         };
+        if let Some(seed) = self.loader.seed.filter(|_| !self.loader.rows.tokens.is_empty()) {
+            let (stored, axis) = (tensor.copy(), axis as i64);
+            for &(row, source) in &self.loader.rows.tokens {
+                let mut target = tensor.f_select(axis, row as i64)?;
+                target.f_copy_(&match source {
+                    Some(source) => stored.f_select(axis, source as i64)?,
+                    None => init.draw(&target.size(), seed.derive(self.path(name)).derive(row)),
+                })?;
+            }
+        }
         Ok(self.keep(name, tensor))
     }
 
@@ -173,10 +205,20 @@ impl<'a> Scope<'a> {
     }
 
     fn read_or_draw(&self, name: &str, shape: &[i64], init: Init) -> Result<Tensor> {
-        match self.loader.seed {
-            Some(seed) if !self.has(name) => {
+        match (self.loader.seed, self.loader.rows.tensors.get(&self.path(name))) {
+            (Some(seed), _) if !self.has(name) => {
                 self.loader.drawn.borrow_mut().push(self.path(name));
                 Ok(init.draw(shape, seed.derive(self.path(name))))
+            }
+            (Some(seed), Some(sources)) => {
+                let stored = self.loader.weights.get(&self.path(name))?;
+                let tensor = init.draw(shape, seed.derive(self.path(name)));
+                for (row, source) in (0..).zip(sources) {
+                    if let Some(source) = *source {
+                        tensor.f_get(row)?.f_copy_(&stored.f_get(source as i64)?)?;
+                    }
+                }
+                Ok(tensor)
             }
             _ => self.read(name, shape),
         }

@@ -14,7 +14,7 @@ use super::sheet::{ProbeExample, Sheet};
 use super::states::{StateCache, StateFile};
 use crate::dataset::{Example, Split, documents_of};
 use crate::document::Document;
-use crate::input::Inputs;
+use crate::input::{Inputs, UnknownText};
 use crate::model::{Blueprint, Model};
 use crate::probe::Probe;
 use crate::support::error::bad_input;
@@ -34,6 +34,7 @@ struct Part {
     /// Each with its place in `inputs`.
     sheets: Vec<(usize, Sheet)>,
     left_out: LeftOut,
+    unknown: UnknownText,
 }
 
 #[derive(Default, Serialize)]
@@ -56,6 +57,7 @@ impl Part {
         };
         let inputs = builder.prepare(&documents.iter().map(bare).collect_vec())?;
         let (mut kept, mut left_out) = (Vec::new(), LeftOut::default());
+        let mut unknown = UnknownText::default();
         for (index, (document, input)) in documents.iter().zip(inputs.iter()).enumerate() {
             // A recipe without structural tokens leaves room for them, and so keeps the same documents.
             let nodes = document.reading_order().iter().map(|&id| document.node(id));
@@ -66,6 +68,7 @@ impl Part {
             } else if input.nodes.is_empty() {
                 left_out.without_text += 1;
             } else {
+                unknown = unknown + input.unknown;
                 kept.push(index);
             }
         }
@@ -74,7 +77,7 @@ impl Part {
             Ok((index, Sheet::new(document, &input, settings, probes, cache.file_of(&input)?)?))
         };
         let sheets = kept.into_par_iter().map(sheet).collect::<Result<_>>()?;
-        Ok(Self { inputs, sheets, left_out })
+        Ok(Self { inputs, sheets, left_out, unknown })
     }
 }
 
@@ -123,6 +126,11 @@ impl Corpus {
     /// The counts by split and cause.
     pub fn left_out(&self) -> Value {
         self.splits.iter().map(|(split, part)| (split.to_string(), json!(part.left_out))).collect()
+    }
+
+    /// What the tokenizer cannot spell of each split's documents.
+    pub fn unknown(&self) -> BTreeMap<Split, UnknownText> {
+        self.splits.iter().map(|(&split, part)| (split, part.unknown)).collect()
     }
 
     /// A line per split.

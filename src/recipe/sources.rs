@@ -160,7 +160,8 @@ impl Source {
     pub fn locate_checkpoint(&self, written: &str) -> String {
         let could_be_on_hub = !written.starts_with(['.', '/', '~'])
             && !written.ends_with('/')
-            && written.matches('/').count() <= 1;
+            // A revision, after `@`, may have slashes of its own.
+            && written.chars().take_while(|&it| it != '@').filter(|&it| it == '/').count() <= 1;
         let is_folder =
             !matches!(self.origin, Origin::Bundled(_)) && self.on_disk(written).is_dir();
         if could_be_on_hub && !is_folder {

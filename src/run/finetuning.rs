@@ -11,7 +11,7 @@ use super::foundation::Foundation;
 use super::job::{Job, Method, MethodFacts};
 use super::prerequisite::Prerequisite;
 use crate::dataset::Split;
-use crate::input::Inputs;
+use crate::input::{Inputs, UnknownText};
 use crate::model::{Blueprint, Lesson, Model, Purpose};
 use crate::prediction::Targets;
 use crate::support::progress::Progress;
@@ -52,8 +52,10 @@ impl<'a> Finetuning<'a> {
         let inputs: BTreeMap<_, _> = inputs.collect::<Result<_>>()?;
         let coverage = inputs
             .iter()
-            .map(|(&split, inputs)| (split, Coverage::measure(job.examples(split), inputs)))
-            .collect();
+            .map(|(&split, inputs)| {
+                Ok((split, Coverage::measure(job.examples(split), inputs, &foundation)?))
+            })
+            .collect::<Result<_>>()?;
         Ok(Self {
             job,
             foundation,
@@ -129,8 +131,9 @@ impl<'a> Finetuning<'a> {
         let examples = self.job.examples(split);
         journal.complete(&format!("predict {split}"), examples.len(), |index| {
             let (example, input) = (&examples[index], self.inputs[&split].get(index));
-            let record = self.job.task.record(example, &model.predict(&example.document, &input)?);
-            Ok(Record { cut: input.cut, ..record })
+            let (prediction, answer_cut) = model.predict_with_cut(&example.document, &input)?;
+            let record = self.job.task.record(example, &prediction);
+            Ok(Record { cut: input.cut, answer_cut, ..record })
         })
     }
 }
@@ -197,6 +200,7 @@ impl Method for Finetuning<'_> {
             self.coverage.iter().map(|(split, coverage)| format!("{split}: {coverage}")),
             size,
         );
+        self.coverage.values().map(|it| it.unknown).sum::<UnknownText>().warn(self.job.name);
         if !folder.model().exists() {
             self.train(schedule, Seed(seed), folder)?;
             interrupt::check()?;
@@ -209,7 +213,10 @@ impl Method for Finetuning<'_> {
             foundation.device,
             foundation.registry,
         )?;
-        let predict = |split| self.predict(&model, split, folder.journal(split));
+        let predict = |split| {
+            let records = self.predict(&model, split, folder.journal(split));
+            records.inspect(|records| Record::warn_of_cut_answers(records, split))
+        };
         interrupt::deferred(|| self.job.evaluate(seed, folder, predict))
     }
 }

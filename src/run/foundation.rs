@@ -52,7 +52,7 @@ impl<'a> Foundation<'a> {
             .as_ref()
             .map(|settings| Denoising::new(job, settings, &blueprint))
             .transpose()?;
-        let checkpoint_hash = hash::of_file(&blueprint.checkpoint.weights_file()?)?;
+        let checkpoint_hash = blueprint.checkpoint.weights_hash()?;
         Ok(Self { job, registry, device, blueprint, checkpoint_hash, denoising })
     }
 
@@ -80,7 +80,7 @@ impl<'a> Foundation<'a> {
         }
         let details = json!({
             "device": device::describe(self.device),
-            "checkpoint": { "name": blueprint.checkpoint.name(), "conversion": blueprint.facts.conversion },
+            "checkpoint": { "name": blueprint.checkpoint.name(), "commit": blueprint.checkpoint.commit(), "conversion": blueprint.facts.conversion },
             "infusion_parameters": blueprint.infusion_parameters(),
         });
         Ok(MethodFacts { identity, details })

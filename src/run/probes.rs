@@ -11,6 +11,7 @@ use super::folder::{RunFolder, Scores};
 use super::foundation::Foundation;
 use super::job::{Method, MethodFacts};
 use crate::dataset::Split;
+use crate::input::UnknownText;
 use crate::nn::weights;
 use crate::probing::{self, Corpus, FitSettings, Fitted, ProbeReport, StateCache};
 use crate::support::error::require;
@@ -123,11 +124,13 @@ impl Method for Probes<'_> {
         facts.identity["fit"] =
             self.foundation.stage_identity(&self.settings, &self.settings.optimizer)?;
         facts.details["left_out"] = self.corpus.left_out();
+        facts.details["inputs"] = json!(self.corpus.unknown());
         Ok(facts)
     }
 
     fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores> {
         self.foundation.announce(seed, self.corpus.describe(), Some(self.corpus.encoding_size()));
+        self.corpus.unknown().into_values().sum::<UnknownText>().warn(self.foundation.job.name);
         let mut log = self.encode_and_save(folder)?;
         let probes = self.fit(seed, &mut log)?;
         files::write_text(&folder.log(), &log)?;

@@ -150,7 +150,7 @@ pub(crate) fn download(recipe: &Recipe, task: &str, registry: &Registry) -> Resu
             }
         }
         if registry.encoders.build(&spec.encoder)?.checkpoint().folder().is_none() {
-            Blueprint::open(spec, None, registry)?.checkpoint.weights_file()?;
+            Blueprint::open(spec, None, registry)?.checkpoint.weights()?;
         }
     }
     Ok(())

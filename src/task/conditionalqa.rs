@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::metrics::conditionalqa::{self as metric, NAMES, OFFICIAL_NAMES, Scores};
+use super::tidy::tidied;
 use super::{Breakdown, Group, Metrics, Outputs, Record, ScoreRequest, Task};
 use crate::Result;
 use crate::dataset::conditionalqa::{self as dataset, element_of, split_element};
@@ -52,7 +53,7 @@ impl Task for ConditionalQa {
     }
 
     fn record(&self, example: &Example, prediction: &Prediction) -> Record {
-        Record::quoting(example, prediction, &self.outputs(), element_of)
+        Record::quoting(example, &tidied(prediction), &self.outputs(), element_of)
     }
 
     fn score(&self, examples: &[Example], records: &[Record]) -> Result<Metrics> {

@@ -13,6 +13,7 @@ mod question_answering;
 mod record;
 mod rst;
 mod tally;
+mod tidy;
 
 use std::collections::HashSet;
 use std::path::Path;

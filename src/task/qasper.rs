@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::metrics::qasper::{self as metric, Guess, Scores};
+use super::tidy::tidied;
 use super::{Metrics, Outputs, Record, ScoreRequest, Task};
 use crate::Result;
 use crate::dataset::qasper::{self as dataset, GOLD_DETAIL};
 use crate::dataset::{Data, Example, Reference};
-use crate::prediction::{OutputKind, Target, Targets};
+use crate::prediction::{OutputKind, Prediction, Target, Targets};
 use crate::support::files;
 
 /// Answer a question about a paper, and select the paragraphs that support the answer.
@@ -47,6 +48,10 @@ impl Task for Qasper {
             ("evidence".to_owned(), Target::Nodes(reference.evidence.clone())),
         ]
         .into())
+    }
+
+    fn record(&self, example: &Example, prediction: &Prediction) -> Record {
+        Record::new(example, &tidied(prediction), &self.outputs())
     }
 
     fn score(&self, examples: &[Example], records: &[Record]) -> Result<Metrics> {

@@ -1,14 +1,19 @@
 //! One line of `predictions-<split>.jsonl`.
 
+use std::fmt::Display;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Outputs, conditions};
+use crate::component::is_default;
 use crate::dataset::{Answer, Example};
 use crate::document::Node;
-use crate::input::Cut;
+use crate::input::{Cut, UnknownText};
 use crate::prediction::{Output, OutputKind, Prediction};
+use crate::support::progress::note;
+use crate::support::wording::count;
 
 /// What a model said about one example. Parts that it has no head for are absent.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -25,6 +30,9 @@ pub struct Record {
     /// The answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answers: Option<Vec<Answer>>,
+    /// Whether the generator reached its `max_tokens` before the answer ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answer_cut: bool,
     /// The most probable label.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
@@ -43,6 +51,9 @@ pub struct Record {
     /// From [`Predictor`](crate::Predictor): the ids of the nodes that were not read, or only in part.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<String>,
+    /// From [`Predictor`](crate::Predictor): what the tokenizer cannot spell of the input.
+    #[serde(skip)]
+    pub(crate) unknown: UnknownText,
 }
 
 /// A node that supports a prediction.
@@ -65,6 +76,17 @@ impl Record {
     /// the text of the nodes that they are most like.
     pub fn new(example: &Example, prediction: &Prediction, outputs: &Outputs) -> Self {
         Self::quoting(example, prediction, outputs, Node::text)
+    }
+
+    /// Says how many of the answers in `records` were cut, if any was.
+    pub(crate) fn warn_of_cut_answers(records: &[Self], place: impl Display) {
+        let cut = records.iter().filter(|record| record.answer_cut).count();
+        if cut > 0 {
+            note(format!(
+                "warning: {place}: the generator's `max_tokens` cut {cut} of {}",
+                count(records.len(), "answer")
+            ));
+        }
     }
 
     /// [`Self::new`] with conditions as `quote` spells their nodes.

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
 use flate2::write::GzEncoder;
+use walkdir::WalkDir;
 
 use crate::sandbox::{Sandbox, assert_says, project, small_document};
 
@@ -128,16 +129,23 @@ fn a_refused_checkpoint_names_the_other_route_and_nothing_is_substituted() {
         let error = with_hub(url).fails(2, &format!("run {recipe} --device cpu"));
         assert_says(&error, "the hub refused the checkpoint");
         assert_says(&error, route);
-        assert_eq!(requests.lock().unwrap().len(), 1);
+        assert!(requests.lock().unwrap().iter().all(|path| path.ends_with("config.json")));
     }
 }
 
+/// The file at the end of `path` in a tiny checkpoint.
+fn file_of(checkpoint: &str, path: &str) -> Reply {
+    let folder = project("tests/fixtures/checkpoints").join(checkpoint);
+    fs::read(folder.join(path.rsplit('/').next().unwrap())).map_or((404, 0, Vec::new()), whole)
+}
+
 #[test]
-fn a_hub_repository_laid_out_like_leds_loads_and_then_needs_no_network() {
-    let (url, requests) = serve(|path, _| {
-        let file =
-            project("tests/fixtures/checkpoints/led-bin").join(path.rsplit('/').next().unwrap());
-        fs::read(file).map_or((404, 0, Vec::new()), whole)
+fn a_cached_checkpoint_needs_no_hub_and_leaves_the_cache_as_it_is() {
+    let refusal = Arc::new(Mutex::new(None));
+    let status = refusal.clone();
+    let (url, requests) = serve(move |path, _| match *status.lock().unwrap() {
+        Some(status) => (status, 0, Vec::new()),
+        None => file_of("led-bin", path),
     });
     let mut sandbox = with_hub(url);
     sandbox.write("d.json", small_document().to_string());
@@ -149,9 +157,56 @@ fn a_hub_repository_laid_out_like_leds_loads_and_then_needs_no_network() {
     };
     let expected = encode(&sandbox, "--set encoder.checkpoint=checkpoints/led");
     assert!(encode(&sandbox, "") == expected);
+
+    // Another program's cache need not know which files the repository lacks.
+    let cache = sandbox.path("hub/hub");
+    fs::remove_dir_all(cache.join("models--allenai--led-base-16384/.no_exist")).unwrap();
+    let stamps = || -> Vec<_> {
+        let entries = WalkDir::new(&cache).sort_by_file_name().into_iter().map(Result::unwrap);
+        entries.map(|it| (it.metadata().unwrap().modified().unwrap(), it.into_path())).collect()
+    };
+    let before = stamps();
     requests.lock().unwrap().clear();
+    for status in [401, 403, 429] {
+        *refusal.lock().unwrap() = Some(status);
+        assert!(encode(&sandbox, "") == expected);
+    }
     sandbox.variables.push(("HF_HUB_OFFLINE".to_owned(), "1".to_owned()));
-    assert!(encode(&sandbox, "") == expected && requests.lock().unwrap().is_empty());
+    assert!(encode(&sandbox, "") == expected);
+    assert!(requests.lock().unwrap().is_empty() && stamps() == before);
+}
+
+#[test]
+fn a_pinned_revision_is_fetched_with_its_shards_and_recorded() {
+    let commit = "c".repeat(40);
+    let (url, requests) = serve(|path, _| {
+        let name = path.rsplit('/').next().unwrap();
+        match fs::read(project("tests/fixtures/expected/variants/shards").join(name)) {
+            _ if path.contains("/main/") || path.contains("/v9/") => (404, 0, Vec::new()),
+            Ok(shard) => whole(shard),
+            Err(_) if name == "model.safetensors" => (404, 0, Vec::new()),
+            Err(_) => file_of("t5", path),
+        }
+    });
+    let sandbox = with_hub(url);
+    let run = |checkpoint: &str| {
+        format!(
+            "run longt5-vanilla --profile quick --task qasper --device cpu --out out \
+             --set tasks.qasper={{pretrain=false,train.steps=1,data.limit=1}} --set encoder.checkpoint={checkpoint}"
+        )
+    };
+    assert_says(&sandbox.fails(2, &run("me/tiny@v9")), "refused the checkpoint `me/tiny@v9`");
+    assert_says(&sandbox.fails(2, &run("me/tiny@")), "needs a branch, tag or commit");
+    sandbox.succeeds(&run("me/tiny@refs/pr/1"));
+    assert_eq!(sandbox.json("out/qasper/seed-42/manifest.json")["checkpoint"]["commit"], commit);
+    requests.lock().unwrap().clear();
+    for revision in ["refs/pr/1", &commit] {
+        assert_says(
+            &sandbox.succeeds(&run(&format!("me/tiny@{revision}"))).stderr,
+            "already finished",
+        );
+    }
+    assert!(requests.lock().unwrap().is_empty());
 }
 
 #[test]
@@ -159,11 +214,11 @@ fn a_checkpoint_that_breaks_off_or_is_damaged_in_the_hubs_cache_has_a_remedy_tha
     let is_cut = Arc::new(Mutex::new(true));
     let cut = is_cut.clone();
     let (url, _) = serve(move |path, _| {
-        let name = path.rsplit('/').next().unwrap();
-        let body = fs::read(project("tests/fixtures/checkpoints/led").join(name)).unwrap();
-        let sent =
-            if name == "model.safetensors" && *cut.lock().unwrap() { 999 } else { body.len() };
-        (200, body.len(), body[..sent].to_vec())
+        let (status, length, mut body) = file_of("led", path);
+        if path.ends_with("model.safetensors") && *cut.lock().unwrap() {
+            body.truncate(999);
+        }
+        (status, length, body)
     });
     let mut sandbox = with_hub(url);
     sandbox.write("d.json", small_document().to_string());
@@ -184,23 +239,26 @@ fn a_checkpoint_that_breaks_off_or_is_damaged_in_the_hubs_cache_has_a_remedy_tha
 
 #[test]
 fn a_job_waits_for_another_that_is_slow_to_download_the_same_checkpoint() {
-    let folder = project("tests/fixtures/checkpoints/led");
-    let config = fs::metadata(folder.join("config.json")).unwrap().len();
-    let (url, _) = serve(move |path, _| {
-        whole(fs::read(folder.join(path.rsplit('/').next().unwrap())).unwrap())
-    });
+    let config = file_of("led", "config.json").1;
+    let (url, _) = serve(|path, _| file_of("led", path));
     let sandbox = with_hub(url);
     sandbox.write("d.json", small_document().to_string());
-    let lock = format!("hub/hub/.locks/models--allenai--led-base-16384/{config:040}.lock");
-    sandbox.write(&lock, "");
-    let other = fs::File::open(sandbox.path(&lock)).unwrap();
-    other.lock().unwrap();
+    // Another docstruct holds the first, and Python's client the second.
+    let locks = ["docstruct".to_owned(), format!("{config:040}")].map(|name| {
+        let lock = format!("hub/hub/.locks/models--allenai--led-base-16384/{name}.lock");
+        sandbox.write(&lock, "");
+        let other = fs::File::open(sandbox.path(&lock)).unwrap();
+        other.lock().unwrap();
+        other
+    });
 
     let mut command = sandbox.command("inspect led-vanilla d.json --set encoder.max_tokens=99");
     let mut job = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-    let first_line = BufReader::new(job.stderr.take().unwrap()).lines().next();
-    other.unlock().unwrap();
-    assert_says(&first_line.unwrap().unwrap(), "waiting for another process that downloads");
+    let mut lines = BufReader::new(job.stderr.take().unwrap()).lines();
+    for other in locks {
+        assert_says(&lines.next().unwrap().unwrap(), "waiting for another process that downloads");
+        other.unlock().unwrap();
+    }
     assert!(job.wait().unwrap().success());
 }
 

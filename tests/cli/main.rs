@@ -4,6 +4,7 @@ mod api;
 mod applying;
 mod baselines;
 mod caches;
+mod checkpoints;
 mod documents;
 mod downloads;
 mod fault;

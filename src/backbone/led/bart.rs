@@ -1,39 +1,45 @@
 //! Extends BART to LED as LED's authors did, with no further training.
 
+use anyhow::ensure;
 use serde::Deserialize;
 
-use super::config::{Config, Windows};
+use super::config::{ALIASES, Config, Windows};
 use crate::Result;
 use crate::backbone::Checkpoint;
 use crate::nn::{Weights, embed, indices};
 use crate::support::error::require;
 
 const POSITIONS: usize = 16384;
+/// transformers' default for `max_position_embeddings`.
+const BART_POSITIONS: u32 = 1024;
 const WINDOW: i64 = 1024;
 /// BART's position tables start with rows that it never uses; LED's do not.
 const UNUSED_ROWS: i64 = 2;
 
 #[derive(Deserialize)]
 struct BartOnly {
-    max_position_embeddings: i64,
+    max_position_embeddings: Option<u32>,
     #[serde(default)]
     scale_embedding: bool,
 }
 
 pub(super) fn extended_config(checkpoint: &Checkpoint, max_tokens: usize) -> Result<Config> {
-    let bart: BartOnly = checkpoint.config()?;
+    let settings = checkpoint.settings(&ALIASES[..3])?;
+    let bart: BartOnly = checkpoint.parse_config(settings.clone())?;
     require!(
         !bart.scale_embedding,
-        "{} scales its embeddings, which LED cannot",
+        "{}: `scale_embedding` is not supported, since LED does not scale its embeddings",
         checkpoint.name()
     );
+    let positions = bart.max_position_embeddings.unwrap_or(BART_POSITIONS);
+    require!(positions > 0, "{}: `max_position_embeddings` is 0", checkpoint.name());
     Ok(Config {
         max_encoder_position_embeddings: POSITIONS.max(max_tokens) as i64,
-        max_decoder_position_embeddings: bart.max_position_embeddings,
+        max_decoder_position_embeddings: positions.into(),
         attention_window: Windows::All(WINDOW),
         attention_dropout: 0.0,
         activation_dropout: 0.0,
-        ..checkpoint.config()?
+        ..checkpoint.parse_config(settings)?
     })
 }
 
@@ -44,6 +50,11 @@ pub(super) fn extend_weights(weights: &mut Weights, config: &Config) {
     {
         let name = format!("led.{stack}.embed_positions.weight");
         weights.derive(&name, &name, move |table| {
+            let rows = table.size().first().copied().unwrap_or_default();
+            ensure!(
+                rows == UNUSED_ROWS + period,
+                "it has {rows} rows, but `max_position_embeddings` is {period}"
+            );
             let used = table.f_narrow(0, UNUSED_ROWS, period)?;
             Ok(embed(
                 &used,

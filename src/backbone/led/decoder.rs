@@ -22,7 +22,8 @@ pub(super) fn load(
     shared: &Tensor,
 ) -> Result<Box<dyn Decoder>> {
     let scope = root.at("led.decoder");
-    let ends = Embeddings::load(&scope, config, shared, config.max_decoder_position_embeddings)?;
+    let tokens = table.load_or_share(&scope, "embed_tokens.weight", shared)?;
+    let ends = Embeddings::load(&scope, config, &tokens, config.max_decoder_position_embeddings)?;
     let layer = |index| Layer::load(&scope.at("layers").at(index), config).map(Rc::new);
     let layers = (0..config.decoder_layers).map(layer).collect::<Result<_>>()?;
     // transformers keeps this bias constant, and models saved without their head have none.
@@ -84,6 +85,7 @@ struct Layer {
     own: AttentionBlock,
     cross: AttentionBlock,
     feed_forward: FeedForward,
+    layer_drop: f64,
 }
 
 impl Layer {
@@ -93,6 +95,7 @@ impl Layer {
             own: AttentionBlock::load(scope, "self_attn", config)?,
             cross: AttentionBlock::load(scope, "encoder_attn", config)?,
             feed_forward: FeedForward::load(scope, config, config.decoder_ffn_dim)?,
+            layer_drop: config.decoder_layerdrop,
         })
     }
 }
@@ -106,12 +109,14 @@ impl DecoderLayer for Layer {
         cache: &mut LayerCache,
         pass: &Pass,
     ) -> Tensor {
-        let Self { attention, own, cross, feed_forward } = self;
+        let Self { attention, own, cross, feed_forward, layer_drop } = self;
+        let input = states;
         let projected = [&own.query, &own.key, &own.value].map(|map| map.forward(states, pass));
         let states =
             own.finish(states, &attention.attend_to_past(projected, bias, cache, pass), pass);
         let (queries, maps) = (cross.query.forward(&states, pass), [&cross.key, &cross.value]);
         let mixed = attention.attend_to_memory(&queries, memory, maps, cache, pass);
-        feed_forward.forward(&cross.finish(&states, &mixed, pass), pass)
+        let output = feed_forward.forward(&cross.finish(&states, &mixed, pass), pass);
+        layers::layer_drop(input, output, *layer_drop, pass)
     }
 }

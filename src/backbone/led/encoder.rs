@@ -126,6 +126,7 @@ struct Layer {
     output: Linear,
     residual: Residual,
     feed_forward: FeedForward,
+    layer_drop: f64,
 }
 
 impl Layer {
@@ -139,6 +140,7 @@ impl Layer {
             output: projection(scope, "self_attn.output", config)?,
             residual: Residual::load(scope, "self_attn_layer_norm", config)?,
             feed_forward: FeedForward::load(scope, config, config.encoder_ffn_dim)?,
+            layer_drop: config.encoder_layerdrop,
         })
     }
 
@@ -151,10 +153,11 @@ impl Layer {
         pass: &Pass,
     ) -> Tensor {
         let mixed = self.attend(&pass.cast(states), window, globals, pass);
-        pass.by_rows([states, &mixed], |[states, mixed]| {
+        let output = pass.by_rows([states, &mixed], |[states, mixed]| {
             let attended = self.residual.forward(states, &self.output.forward(mixed, pass), pass);
             self.feed_forward.forward(&attended, pass)
-        })
+        });
+        layers::layer_drop(states, output, self.layer_drop, pass)
     }
 
     fn attend(

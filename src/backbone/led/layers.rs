@@ -1,6 +1,6 @@
 //! What LED's encoder and decoder have in common.
 
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use super::config::Config;
 use crate::Result;
@@ -18,6 +18,15 @@ pub(super) fn attention(config: &Config, heads: i64) -> Attention {
 /// A map from `hidden` to `hidden`, as in all of LED's attention.
 pub(super) fn projection(scope: &Scope, name: &str, config: &Config) -> Result<Linear> {
     Linear::load(&scope.at(name), config.d_model, config.d_model, true)
+}
+
+/// LayerDrop: in training, a layer's `output` gives way to its `input` with the probability `rate`.
+pub(super) fn layer_drop(input: &Tensor, output: Tensor, rate: f64, pass: &Pass) -> Tensor {
+    if rate == 0.0 {
+        return output;
+    }
+    let draw = pass.dropout(&Tensor::ones([1], (Kind::Float, output.device())), rate);
+    output.where_self(&draw.ne(0.0), input)
 }
 
 pub(super) struct Embeddings {

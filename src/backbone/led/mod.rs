@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::embedding::{self, TokenTable};
-use super::{Architecture, Backbone, Checkpoint, CheckpointName, Encoder, Facts};
+use super::{Architecture, Backbone, Checkpoint, CheckpointName, Encoder, Facts, prefix};
 use crate::Result;
 use crate::input::SpecialTokens;
 use crate::nn::{Init, Scope, Weights};
@@ -69,7 +69,7 @@ impl Encoder for Led {
         let mut config: Config = if from_bart {
             bart::extended_config(checkpoint, self.max_tokens)?
         } else {
-            checkpoint.config()?
+            Config::read(checkpoint)?
         };
         config.attention_window = self.window.map_or(config.attention_window, Windows::All);
         config.dropout = self.dropout.unwrap_or(config.dropout);
@@ -93,11 +93,9 @@ struct LedArchitecture {
 impl Architecture for LedArchitecture {
     fn facts(&self) -> Facts {
         let config = &self.config;
-        let special = SpecialTokens::new(
-            Some(config.bos_token_id),
-            config.eos_token_id,
-            config.decoder_start_token_id,
-        );
+        let (end, other_ends) = config.eos_token_id.split(config::END);
+        let special =
+            SpecialTokens::new(Some(config.bos_token_id), end, config.decoder_start_token_id);
         let conversion = format!(
             "BART extended to LED with {} positions",
             config.max_encoder_position_embeddings
@@ -105,18 +103,15 @@ impl Architecture for LedArchitecture {
         Facts {
             max_target_tokens: Some(config.max_decoder_position_embeddings as usize),
             conversion: self.from_bart.then_some(conversion),
+            other_ends,
             ..Facts::new(config.d_model, config.vocab_size as usize, special, TABLE_DEVIATION)
         }
     }
 
     fn adapt(&self, weights: &mut Weights) -> Result<()> {
-        // A model saved without its head has no prefix, and BART's is `model`.
-        weights.rename(|name| {
-            let inner = name.strip_prefix("model.").unwrap_or(name);
-            let is_backbone =
-                ["shared.", "encoder.", "decoder."].iter().any(|part| inner.starts_with(part));
-            if is_backbone { format!("led.{inner}") } else { name.to_owned() }
-        });
+        // fairseq left these in the checkpoints that were converted from it.
+        weights.expect_unused(|name| name.ends_with("coder.version"));
+        prefix::normalize(weights, "encoder.layers.", "led.")?;
         if self.from_bart {
             bart::extend_weights(weights, &self.config);
         }

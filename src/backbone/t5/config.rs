@@ -1,13 +1,21 @@
-//! The `config.json` of T5 and LongT5.
+//! The `config.json` of T5, mT5 and LongT5.
 
 use std::fmt;
 
 use anyhow::{Context, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::Result;
+use crate::backbone::Checkpoint;
+use crate::backbone::config::EndTokens;
 use crate::nn::Activation;
+
+pub(super) const END: u32 = 1;
+/// The `attribute_map` of transformers' classes, but for `num_hidden_layers`.
+const ALIASES: [(&str, &str); 3] =
+    [("hidden_size", "d_model"), ("num_attention_heads", "num_heads"), ("head_dim", "d_kv")];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -38,6 +46,11 @@ pub(super) struct Config {
     pub relative_attention_num_buckets: i64,
     pub relative_attention_max_distance: i64,
     pub feed_forward_proj: String,
+    /// This and `is_gated_act` override what `feed_forward_proj` says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dense_act_fn: Option<Activation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub is_gated_act: Option<bool>,
     pub dropout_rate: f64,
     pub layer_norm_epsilon: f64,
     pub initializer_factor: f64,
@@ -46,7 +59,7 @@ pub(super) struct Config {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scale_decoder_outputs: Option<bool>,
     pub pad_token_id: u32,
-    pub eos_token_id: u32,
+    pub eos_token_id: EndTokens,
     pub decoder_start_token_id: u32,
     /// `None` is T5's full attention.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,13 +81,15 @@ impl Default for Config {
             relative_attention_num_buckets: 32,
             relative_attention_max_distance: 128,
             feed_forward_proj: "relu".to_owned(),
+            dense_act_fn: None,
+            is_gated_act: None,
             dropout_rate: 0.1,
             layer_norm_epsilon: 1e-6,
             initializer_factor: 1.0,
             tie_word_embeddings: true,
             scale_decoder_outputs: None,
             pad_token_id: 0,
-            eos_token_id: 1,
+            eos_token_id: EndTokens::One(END),
             decoder_start_token_id: 0,
             encoder_attention_type: None,
             local_radius: 127,
@@ -84,15 +99,44 @@ impl Default for Config {
 }
 
 impl Config {
+    /// `model_type` is the checkpoint's: `t5`, `mt5` or `longt5`.
+    pub fn read(checkpoint: &Checkpoint, model_type: &str) -> Result<Self> {
+        let mut settings = checkpoint.settings(&ALIASES)?;
+        if model_type == "mt5" {
+            // mT5 is T5 1.1 with other defaults. It never scales the decoder's states.
+            for (key, default) in [
+                ("vocab_size", json!(250112)),
+                ("d_ff", json!(1024)),
+                ("num_layers", json!(8)),
+                ("num_heads", json!(6)),
+                ("feed_forward_proj", json!("gated-gelu")),
+            ] {
+                settings.entry(key).or_insert(default);
+            }
+            settings.remove("scale_decoder_outputs");
+            settings.insert("tie_word_embeddings".to_owned(), false.into());
+        }
+        // transformers applies this alias after the decoder has taken its depth from `num_layers`.
+        if let Some(layers) = settings.remove("num_hidden_layers") {
+            let before = settings.insert("num_layers".to_owned(), layers);
+            let before = before.unwrap_or(Self::default().num_layers.into());
+            settings.entry("num_decoder_layers").or_insert(before);
+        }
+        if model_type != "longt5" {
+            settings.remove("encoder_attention_type");
+        }
+        checkpoint.parse_config(settings)
+    }
+
     /// The feed-forward activation, and whether it gates a second projection.
     pub fn feed_forward(&self) -> Result<(Activation, bool)> {
         let name = match self.feed_forward_proj.as_str() {
             "gated-gelu" => "gelu_new",
             other => other.trim_start_matches("gated-"),
         };
-        let activation =
-            serde_json::from_value(name.into()).context("unknown `feed_forward_proj`")?;
-        Ok((activation, self.feed_forward_proj.starts_with("gated-")))
+        let named = || serde_json::from_value(name.into()).context("unknown `feed_forward_proj`");
+        let is_gated = self.is_gated_act.unwrap_or(self.feed_forward_proj.starts_with("gated-"));
+        Ok((self.dense_act_fn.map_or_else(named, Ok)?, is_gated))
     }
 
     /// The scope of an encoder block's attention.
@@ -129,6 +173,10 @@ impl Config {
         ensure!(
             self.relative_attention_num_buckets >= 4,
             "`relative_attention_num_buckets` must be at least 4"
+        );
+        ensure!(
+            (0.0..1.0).contains(&self.dropout_rate),
+            "`dropout_rate` must be at least 0 and below 1"
         );
         self.feed_forward().map(drop)
     }

@@ -21,7 +21,7 @@ pub(super) fn load(
 ) -> Result<Box<dyn Decoder>> {
     let scope = root.at("decoder");
     let ends = Ends {
-        tokens: shared.shallow_clone(),
+        tokens: table.load_or_share(&scope, "embed_tokens.weight", shared)?,
         bias: RelativeBias::load(
             &scope.at("block.0.layer.0.SelfAttention.relative_attention_bias"),
             config,
@@ -41,8 +41,8 @@ pub(super) fn load(
     let layers = (0..config.num_decoder_layers.unwrap_or(config.num_layers))
         .map(layer)
         .collect::<Result<_>>()?;
-    let head =
-        Linear { weight: table.load_head(root, shared, config.tie_word_embeddings)?, bias: None };
+    // `long-t5-local` has no head of its own, though its configuration calls the head untied.
+    let head = Linear { weight: table.load_head(root, shared, true)?, bias: None };
     Ok(Box::new(DecoderStack { ends, layers, head, output_scale: config.output_scale() }))
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::embedding::{self, TokenTable};
-use super::{Architecture, Backbone, Checkpoint, CheckpointName, Encoder, Facts};
+use super::{Architecture, Backbone, Checkpoint, CheckpointName, Encoder, Facts, prefix};
 use crate::Result;
 use crate::input::SpecialTokens;
 use crate::nn::{Init, Scope, Weights};
@@ -56,13 +56,8 @@ impl Encoder for T5 {
     }
 
     fn open(&self, checkpoint: &Checkpoint) -> Result<Box<dyn Architecture>> {
-        checkpoint.model_type(&["t5"])?;
-        T5Architecture::open(
-            checkpoint,
-            Config { encoder_attention_type: None, ..checkpoint.config()? },
-            self.dropout,
-            false,
-        )
+        let config = Config::read(checkpoint, checkpoint.model_type(&["t5", "mt5"])?)?;
+        T5Architecture::open(checkpoint, config, self.dropout, false)
     }
 }
 
@@ -108,8 +103,8 @@ impl Encoder for LongT5 {
     }
 
     fn open(&self, checkpoint: &Checkpoint) -> Result<Box<dyn Architecture>> {
-        let from_t5 = checkpoint.model_type(&["longt5", "t5"])? == "t5";
-        let mut config: Config = checkpoint.config()?;
+        let model_type = checkpoint.model_type(&["longt5", "t5", "mt5"])?;
+        let (mut config, from_t5) = (Config::read(checkpoint, model_type)?, model_type != "longt5");
         let attention = if from_t5 {
             self.attention.unwrap_or(LongAttention::TransientGlobal)
         } else {
@@ -147,22 +142,28 @@ impl T5Architecture {
 impl Architecture for T5Architecture {
     fn facts(&self) -> Facts {
         let config = &self.config;
-        let special = SpecialTokens::new(None, config.eos_token_id, config.decoder_start_token_id);
+        let (end, other_ends) = config.eos_token_id.split(config::END);
+        let special = SpecialTokens::new(None, end, config.decoder_start_token_id);
         let attention = config.encoder_attention_type.filter(|_| self.is_warm_start);
         let conversion = attention.map(|attention| {
             format!("T5 warm-started with {attention} attention, which is not Google's LongT5")
         });
         Facts {
             conversion,
+            other_ends,
             ..Facts::new(config.d_model, config.vocab_size as usize, special, TABLE_DEVIATION)
         }
     }
 
     fn adapt(&self, weights: &mut Weights) -> Result<()> {
+        // The first T5 checkpoints have this bias, which no version of the model reads.
+        weights.expect_unused(|name| name.contains("EncDecAttention.relative_attention_bias"));
+        prefix::normalize(weights, "encoder.block.", "")?;
         if self.is_warm_start {
             warm_start::extend_weights(weights, &self.config);
         }
-        embedding::adapt(weights, "", self.config.tie_word_embeddings)
+        let is_tied = self.config.tie_word_embeddings || !weights.contains(embedding::HEAD);
+        embedding::adapt(weights, "", is_tied)
     }
 
     fn build(&self, scope: &Scope, tokens: usize, with_decoder: bool) -> Result<Backbone> {

@@ -102,7 +102,10 @@ fn a_missing_or_misshapen_tensor_is_named() {
         refusal(&folder, &[])
             .ends_with(&format!("tensor `{name}` has shape [16, 32], not [32, 16]"))
     );
-    let (_guard, folder) = edited("flan", |tensors| drop(tensors.remove("lm_head.weight")));
+    let (_guard, folder) = edited("led", |_| {});
+    let mut config: Value = files::read_json(&folder.join("config.json")).unwrap();
+    config["tie_word_embeddings"] = false.into();
+    files::write_json(&folder.join("config.json"), &config).unwrap();
     assert!(refusal(&folder, &[]).ends_with("tensor `lm_head.weight` is missing"));
 }
 
@@ -234,6 +237,10 @@ fn a_saved_model_predicts_as_before_and_tolerates_no_gap() {
         let mut tensors = model.parameters.all();
         tensors.retain(|(name, _)| name != "infusion.type.weight");
         weights::save(&folder.join("model.safetensors"), &tensors, None).unwrap();
+        // The models of 0.1.0 have no checksum.
+        let mut spec: Value = files::read_json(&folder.join("docstruct.json")).unwrap();
+        spec["weights_sha256"].take();
+        files::write_json(&folder.join("docstruct.json"), &spec).unwrap();
         let error = Model::open(&folder, DeviceChoice::Cpu, &registry).err().unwrap();
         assert!(error.to_string().ends_with("`infusion.type.weight` is missing"));
     }

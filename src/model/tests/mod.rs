@@ -9,6 +9,7 @@ mod loading;
 mod parity;
 mod real;
 mod sdhg;
+mod variants;
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -55,7 +55,7 @@ impl Weights {
                 verify(&bytes, checksum)?;
                 from_bytes(&bytes, &info.shape, kind)
             };
-            self.readers.insert(name, Rc::new(read));
+            self.add_stored(name, read);
         }
         Ok(())
     }

@@ -2,8 +2,9 @@
 
 mod file;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::bail;
@@ -26,6 +27,8 @@ pub struct Weights {
     readers: BTreeMap<String, Reader>,
     /// The names that [`Self::derive_new`] added.
     new: BTreeSet<String>,
+    /// The stored names of the tensors that nothing has read yet.
+    unread: Rc<RefCell<BTreeSet<String>>>,
     /// The free text that [`save`] stored with the tensors.
     pub(crate) note: Option<String>,
 }
@@ -33,13 +36,20 @@ pub struct Weights {
 impl Weights {
     /// Opens safetensors, or a PyTorch state dict (`.bin`) without running any of its code.
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let mut weights = Self { file: path.display().to_string(), ..Self::default() };
-        let opened = if files::has_ending(path, &[".bin"]) {
-            weights.open_pytorch(path)
-        } else {
-            weights.open_safetensors(path)
-        };
-        opened.blame(format_args!("{} is damaged or holds no weights", path.display()))?;
+        Self::open_shards(path, &[path.to_owned()])
+    }
+
+    /// [`Self::open`] for tensors in several files. Messages name the `index` that lists them.
+    pub(crate) fn open_shards(index: &Path, shards: &[PathBuf]) -> Result<Self> {
+        let mut weights = Self { file: index.display().to_string(), ..Self::default() };
+        for path in shards {
+            let opened = if files::has_ending(path, &[".bin"]) {
+                weights.open_pytorch(path)
+            } else {
+                weights.open_safetensors(path)
+            };
+            opened.blame(format_args!("{} is damaged or holds no weights", path.display()))?;
+        }
         Ok(weights)
     }
 
@@ -62,9 +72,29 @@ impl Weights {
                 };
                 from_bytes(&stored.read()?, stored.shape(), kind)
             };
-            self.readers.insert(name, Rc::new(read));
+            self.add_stored(name, read);
         }
         Ok(())
+    }
+
+    fn add_stored(&mut self, name: String, read: impl Fn() -> Result<Tensor> + 'static) {
+        let (unread, stored_name) = (self.unread.clone(), name.clone());
+        unread.borrow_mut().insert(name.clone());
+        let read = move || {
+            unread.borrow_mut().remove(&stored_name);
+            read()
+        };
+        self.readers.insert(name, Rc::new(read));
+    }
+
+    /// The tensors that nothing has read or derived from, under their stored names.
+    pub(crate) fn unused(&self) -> Vec<String> {
+        self.unread.borrow().iter().cloned().collect()
+    }
+
+    /// Leaves out of [`Self::unused`] the tensors whose stored name `is_expected`.
+    pub(crate) fn expect_unused(&mut self, is_expected: impl Fn(&str) -> bool) {
+        self.unread.borrow_mut().retain(|name| !is_expected(name));
     }
 
     /// Whether there is a tensor of this name.

@@ -1,0 +1,53 @@
+//! What the `config.json` of all families have in common.
+
+use anyhow::ensure;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Result;
+
+/// Keys that change what any model computes, each with what it would need.
+const UNSUPPORTED: [(&str, &str); 3] = [
+    ("quantization_config", "quantised weights are not read; use the checkpoint they came from"),
+    ("auto_map", "it asks for the checkpoint's own code, which is never run"),
+    ("per_layer_config", "all layers must have the same settings"),
+];
+
+/// The settings as transformers reads them: a null leaves the default, and an alias, given as
+/// `(alias, key)`, overrides its key.
+pub(super) fn normalized(config: &Value, aliases: &[(&str, &str)]) -> Result<Map<String, Value>> {
+    let mut table = config.as_object().cloned().unwrap_or_default();
+    table.retain(|_, value| !value.is_null());
+    for (key, reason) in UNSUPPORTED {
+        let is_unset = |value: &Value| value.as_object().is_some_and(Map::is_empty);
+        ensure!(table.get(key).is_none_or(is_unset), "`{key}` is not supported: {reason}");
+    }
+    for &(alias, key) in aliases {
+        if let Some(value) = table.remove(alias) {
+            table.insert(key.to_owned(), value);
+        }
+    }
+    Ok(table)
+}
+
+/// `eos_token_id`: the tokens that end a generated sequence.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a token id or a list of them")]
+pub(super) enum EndTokens {
+    One(u32),
+    Several(Vec<u32>),
+}
+
+impl EndTokens {
+    /// The token that also ends inputs, which is the family's `usual` one if that is listed, and
+    /// the others.
+    pub fn split(&self, usual: u32) -> (u32, Vec<u32>) {
+        match self {
+            Self::One(id) => (*id, Vec::new()),
+            Self::Several(ids) => {
+                let end = *ids.first().filter(|_| !ids.contains(&usual)).unwrap_or(&usual);
+                (end, ids.iter().copied().filter(|&id| id != end).collect())
+            }
+        }
+    }
+}

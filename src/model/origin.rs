@@ -1,0 +1,135 @@
+//! What a checkpoint that is a trained model says of its own tensors. A new recipe may order or
+//! choose labels and tokens differently, so their rows are matched by name.
+
+use std::path::Path;
+
+use itertools::Itertools;
+use serde::Deserialize;
+
+use super::HEADS_PREFIX;
+use super::spec::{FORMAT, HeadSpec, INFUSION_PREFIX, ModelSpec};
+use crate::backbone::{SPEC_FILE, WEIGHTS_FILE};
+use crate::head::CLASSIFIER;
+use crate::input::InputBuilder;
+use crate::nn::{RowSources, Weights};
+use crate::prediction::OutputKind;
+use crate::support::error::{Blame, require};
+use crate::support::wording::quoted;
+use crate::support::{hash, stored};
+use crate::{Registry, Result};
+
+/// The part of a model's `docstruct.json` that describes its weights and tokenizer.
+#[derive(Deserialize)]
+pub(super) struct Origin {
+    model: ModelSpec,
+    /// Absent in the models of 0.1.0.
+    weights_sha256: Option<String>,
+    /// Whether the model learnt to read the ordinary tokens that were added to its tokenizer.
+    #[serde(default)]
+    pub reads_added_tokens: bool,
+}
+
+impl Origin {
+    /// `None` for a checkpoint that docstruct did not write.
+    pub fn read(folder: &Path) -> Result<Option<Self>> {
+        stored::read_if_there(&folder.join(SPEC_FILE), FORMAT, "get a whole copy of the folder")
+    }
+
+    pub fn verify_weights(&self, folder: &Path) -> Result<()> {
+        let path = folder.join(WEIGHTS_FILE);
+        if let Some(expected) = &self.weights_sha256 {
+            require!(
+                hash::of_file(&path)? == *expected,
+                "{} is damaged: it has changed since it was written, and fails the checksum in `{SPEC_FILE}`",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+
+    /// Which stored rows a model of `spec` takes, and what its user should know of that. Heads
+    /// that compute something else than the stored ones are taken out of `weights`.
+    pub fn match_rows(
+        &self,
+        spec: &ModelSpec,
+        inputs: &InputBuilder,
+        weights: &mut Weights,
+        registry: &Registry,
+    ) -> Result<(RowSources, Vec<String>)> {
+        let earlier = self.model.inputs(inputs.vocabulary().without_added(), usize::MAX, registry);
+        let earlier = earlier.blame("cannot match the tokens of the checkpoint's model")?;
+        let mut rows = RowSources::default();
+        let mut notes = Vec::new();
+
+        let (old, new) = (earlier.vocabulary().added(), inputs.vocabulary().added());
+        let first = inputs.vocabulary().size() - new.len();
+        // A new token past the old ones already has a fresh row.
+        let moves = sources(old, new).into_iter().enumerate();
+        let moves = moves.filter(|&(place, source)| source.is_some() || place < old.len());
+        rows.tokens =
+            moves.map(|(place, from)| (first + place, from.map(|it| first + it))).collect();
+        notes.extend(changes("structural tokens", old, new));
+
+        for (signal, new) in inputs.table_labels() {
+            let Some((_, old)) = earlier.table_labels().find(|&(name, _)| name == signal) else {
+                continue;
+            };
+            // Row 0 is for tokens without a label.
+            let labelled = sources(&old, &new).into_iter().map(|row| row.map(|row| row + 1));
+            let table = [Some(0)].into_iter().chain(labelled).collect();
+            rows.tensors.insert(format!("{INFUSION_PREFIX}.{signal}.weight"), table);
+            notes.extend(changes(&format!("the `emb` table `{signal}`"), &old, &new));
+        }
+
+        for (name, new) in &spec.heads {
+            let Some(old) = self.model.heads.get(name) else { continue };
+            let prefix = format!("{HEADS_PREFIX}.{name}.");
+            match (has_same_layers(old, new), &old.output, &new.output) {
+                (true, old, new) if old == new => {}
+                (true, OutputKind::Class(old_labels), OutputKind::Class(labels))
+                    if new.head.name == CLASSIFIER =>
+                {
+                    for part in ["weight", "bias"] {
+                        let tensor = format!("{prefix}output.{part}");
+                        rows.tensors.insert(tensor, sources(old_labels, labels));
+                    }
+                    notes.extend(changes(&format!("the head `{name}`"), old_labels, labels));
+                }
+                _ => {
+                    let own = weights.names().into_iter().filter(|name| name.starts_with(&prefix));
+                    own.for_each(|name| weights.remove(&name));
+                }
+            }
+        }
+        Ok((rows, notes))
+    }
+}
+
+/// Whether two heads have the same layers on the same states.
+fn has_same_layers(old: &HeadSpec, new: &HeadSpec) -> bool {
+    let setting = |head: &HeadSpec, key| head.head.own.get(key).filter(|it| !it.is_null()).cloned();
+    old.head.name == new.head.name
+        && ["reads", "state", "width"].into_iter().all(|key| setting(old, key) == setting(new, key))
+}
+
+/// For each of the `new` names, its place among the `old` ones.
+fn sources(old: &[String], new: &[String]) -> Vec<Option<usize>> {
+    let places = old.iter().zip(0..).into_group_map();
+    let source = |(place, name): (usize, &String)| {
+        // Two signals may have a label in common, and so two tokens one name.
+        if old.get(place) == Some(name) { Some(place) } else { Some(places.get(name)?[0]) }
+    };
+    new.iter().enumerate().map(source).collect()
+}
+
+/// Names the rows of `owner` that are new, and the stored ones that go.
+fn changes(owner: &str, old: &[String], new: &[String]) -> Vec<String> {
+    let line = |names: &[String], others: &[String], what: &str| {
+        let only = names.iter().zip(sources(others, names)).filter(|(_, place)| place.is_none());
+        let only = only.map(|(name, _)| name).collect_vec();
+        (!only.is_empty()).then(|| format!("{owner}: {what} {}", quoted(only)))
+    };
+    let lines =
+        [line(new, old, "new rows for"), line(old, new, "unused rows of the checkpoint for")];
+    lines.into_iter().flatten().collect()
+}

@@ -1,0 +1,73 @@
+//! The description of a model that its folder stores.
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::backbone::EncoderSettings;
+use crate::companion::CompanionSource;
+use crate::component::{Choice, is_default};
+use crate::graph::Modules;
+use crate::head::HeadSettings;
+use crate::input::{Infusion, InputBuilder, InputSettings, Vocabulary};
+use crate::nn::Precision;
+use crate::prediction::OutputKind;
+use crate::{Registry, Result};
+
+/// The version of `docstruct.json`.
+pub(super) const FORMAT: u32 = 1;
+/// Starts the names of the `emb` tables.
+pub(super) const INFUSION_PREFIX: &str = "infusion";
+
+/// The part of a recipe that a model needs to be built again.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct ModelSpec {
+    pub encoder: Choice<EncoderSettings>,
+    pub input: InputSettings,
+    pub infusion: Infusion,
+    pub precision: Precision,
+    /// Each after those that it reads.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub graph: Modules,
+    pub heads: IndexMap<String, HeadSpec>,
+    /// Whether the vocabulary has the tokens of answers with conditions.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answer_markers: bool,
+    /// The folder of each graph module's companion model.
+    #[serde(skip)]
+    pub companion_folders: IndexMap<String, PathBuf>,
+}
+
+impl ModelSpec {
+    pub fn outputs(&self) -> IndexMap<String, OutputKind> {
+        self.heads.iter().map(|(name, head)| (name.clone(), head.output.clone())).collect()
+    }
+
+    /// What makes its inputs, from the checkpoint's `vocabulary`.
+    pub(super) fn inputs(
+        &self,
+        vocabulary: Vocabulary,
+        max_tokens: usize,
+        registry: &Registry,
+    ) -> Result<InputBuilder> {
+        let (signals, markers) = (&registry.signals, self.answer_markers);
+        InputBuilder::new(vocabulary, &self.input, &self.infusion, signals, max_tokens, markers)
+    }
+
+    /// The companion model of each graph module that needs one.
+    pub fn companions(&self, registry: &Registry) -> Result<IndexMap<String, CompanionSource>> {
+        let mut sources = IndexMap::new();
+        for (name, choice) in &self.graph {
+            let source = registry.graph_modules.build(choice)?.companion(registry)?;
+            sources.extend(source.map(|source| (name.clone(), source)));
+        }
+        Ok(sources)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct HeadSpec {
+    pub head: Choice<HeadSettings>,
+    pub output: OutputKind,
+}
