@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use proptest::test_runner::{Config, RngSeed};
-use tch::Tensor;
+use tch::{Device, Tensor};
 
 use crate::dataset::Answer;
 use crate::document::{Document, Outline};
@@ -15,6 +15,12 @@ use crate::{Overrides, Recipe, Registry};
 /// The same cases in every run.
 pub(crate) fn seeded_cases(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
+}
+
+/// The CPU, unless `benches/cuda.sh` moves the tests to a GPU.
+pub(crate) fn device() -> Device {
+    let choice = std::env::var("DOCSTRUCT_TEST_DEVICE").unwrap_or_else(|_| "cpu".to_owned());
+    choice.parse::<crate::DeviceChoice>().unwrap().resolve().unwrap()
 }
 
 pub(crate) fn fixture(path: &str) -> PathBuf {

@@ -4,18 +4,25 @@ use indicatif::HumanBytes;
 use tch::{Device, Kind, Tensor};
 
 use super::print;
-use crate::Result;
 use crate::backbone::hub_cache;
 use crate::nn::{device, libtorch};
 use crate::support::{cache, wording};
+use crate::{DeviceChoice, Result};
 
 pub(super) fn execute() -> Result<()> {
     print(&format!("docstruct  {}", env!("CARGO_PKG_VERSION")))?;
+    let cpu = DeviceChoice::Cpu.resolve()?;
     print(&format!("libtorch   {} in {}", libtorch::VERSION, libtorch::folder()?.display()))?;
-    print(&format!("device     {}", try_out(Device::Cpu)))?;
+    print(&format!("device     {}", try_out(cpu)))?;
     match device::gpus() {
-        Ok(count) => (0..count)
-            .try_for_each(|index| print(&format!("device     {}", try_out(Device::Cuda(index)))))?,
+        Ok(count) => {
+            for gpu in (0..count).map(|index| DeviceChoice::Cuda(index).resolve()) {
+                print(&format!(
+                    "device     {}",
+                    gpu.map_or_else(|error| error.to_string(), try_out)
+                ))?;
+            }
+        }
         Err(reason) => print(&format!("cuda       none: {reason}"))?,
     }
     print(&format!("cache      {}; set by DOCSTRUCT_CACHE", describe_folder(&cache::root()?)))?;

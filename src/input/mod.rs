@@ -4,6 +4,7 @@ mod builder;
 pub(crate) mod denoising;
 mod inspection;
 mod markers;
+mod packing;
 mod settings;
 pub(crate) mod signal;
 mod splice;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use builder::{InputBuilder, Inputs};
 pub(crate) use inspection::Inspection;
 pub(crate) use markers::{AnswerMarkers, Markers};
+pub(crate) use packing::packs;
 pub use settings::InputSettings;
 pub(crate) use settings::Scope;
 pub(crate) use signal::Infusion;
@@ -58,18 +60,6 @@ pub struct ModelInput {
 }
 
 impl ModelInput {
-    /// What the encoder needs of several inputs, end to end.
-    pub(crate) fn packed<'a>(inputs: impl IntoIterator<Item = &'a Self>) -> Self {
-        let mut packed = Self::default();
-        for input in inputs {
-            packed.ids.extend(&input.ids);
-            packed.segments.extend(&input.segments);
-            packed.signals.resize(input.signals.len(), Vec::new());
-            packed.signals.iter_mut().zip(&input.signals).for_each(|(all, own)| all.extend(own));
-        }
-        packed
-    }
-
     /// The nodes that may be evidence.
     pub fn candidates(&self) -> impl Iterator<Item = &NodeSpan> {
         self.nodes.iter().filter(|span| span.is_candidate)

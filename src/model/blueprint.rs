@@ -93,6 +93,7 @@ impl Blueprint {
         device: Device,
         registry: &Registry,
     ) -> Result<Model> {
+        crate::nn::device::warn_if_emulated(device, self.spec.precision);
         let mut heads = Vec::new();
         let (seed, sentinels) = match purpose {
             Purpose::Task(seed) => (Some(seed), 0),

@@ -34,6 +34,10 @@ use crate::{Result, Seed};
 const HEADS_PREFIX: &str = "heads";
 const GRAPH_PREFIX: &str = "graph";
 
+/// The most tokens that the encoder takes at once outside training, unless one segment has more.
+const CPU_BATCH_TOKENS: usize = 2048;
+const GPU_BATCH_TOKENS: usize = 32_768;
+
 /// Whether a parameter belongs to the layers on top of the backbone, which pre-training leaves out.
 pub(crate) fn is_task_parameter(name: &str) -> bool {
     name.split('.').next().is_some_and(|first| [HEADS_PREFIX, GRAPH_PREFIX].contains(&first))
@@ -76,7 +80,7 @@ impl Model {
 
     /// The encoder's output, fp32 `[tokens, hidden]`.
     pub fn encode(&self, input: &ModelInput) -> Tensor {
-        tch::no_grad(|| self.token_states(input, &self.evaluation()))
+        self.inferred_states(input, false).pop().expect("an encoder has a layer")
     }
 
     /// Each node's first and last token state after every layer, `[layers, nodes, 2 * hidden]`.
@@ -85,7 +89,7 @@ impl Model {
             input.nodes.iter().flat_map(|span| [span.tokens.start, span.tokens.end - 1]),
             self.device,
         );
-        let layers = tch::no_grad(|| self.layer_states(input, true, &self.evaluation()));
+        let layers = self.inferred_states(input, true);
         let at_ends: Vec<_> = layers.iter().map(|states| states.index_select(0, &ends)).collect();
         Tensor::stack(&at_ends, 0).view([layers.len() as i64, input.nodes.len() as i64, -1])
     }
@@ -103,7 +107,7 @@ impl Model {
     ) -> Result<(Prediction, bool)> {
         let _no_gradients = tch::no_grad_guard();
         let pass = self.evaluation();
-        self.with_context(document, input, self.token_states(input, &pass), &pass, |context| {
+        self.with_context(document, input, self.encode(input), &pass, |context| {
             let (mut prediction, mut is_cut) = (Prediction::new(), false);
             for (name, (_, head)) in &self.heads {
                 let (output, cut) = head.predict_with_cut(context)?;
@@ -167,6 +171,23 @@ impl Model {
 
     fn evaluation(&self) -> Pass {
         Pass::evaluation(self.blueprint.spec.precision)
+    }
+
+    /// [`Self::layer_states`] without gradients. Segments go through in batches, so that the
+    /// encoder's working memory does not grow with their number.
+    fn inferred_states(&self, input: &ModelInput, every_layer: bool) -> Vec<Tensor> {
+        let (_no_gradients, pass) = (tch::no_grad_guard(), self.evaluation());
+        let limit = if self.device.is_cuda() { GPU_BATCH_TOKENS } else { CPU_BATCH_TOKENS };
+        if input.ids.len() <= limit || input.segments.len() == 1 {
+            return self.layer_states(input, every_layer, &pass);
+        }
+        let batches: Vec<_> = input
+            .batches(limit)
+            .map(|batch| self.layer_states(&batch, every_layer, &pass))
+            .collect();
+        let of_layer =
+            |layer: usize| batches.iter().map(|layers| &layers[layer]).collect::<Vec<_>>();
+        (0..batches[0].len()).map(|layer| Tensor::cat(&of_layer(layer), 0)).collect()
     }
 
     fn layer_states(&self, input: &ModelInput, every_layer: bool, pass: &Pass) -> Vec<Tensor> {

@@ -3,7 +3,7 @@
 use tch::{Kind, Tensor};
 
 use super::dropout::Dropout;
-use super::{Linear, Pass};
+use super::{Linear, Pass, fused};
 
 /// The constants of an attention layer.
 #[derive(Debug, Clone, Copy)]
@@ -46,18 +46,19 @@ impl Attention {
         bias: Option<&Tensor>,
         dropout: Option<Dropout>,
     ) -> Tensor {
-        if let Some(dropout) = dropout {
-            if !queries.device().is_cuda() {
-                // The fused CPU kernel has no dropout, and libtorch's fallback draws slow masks.
-                let shares = dropout.forward(&self.shares(queries, keys, bias));
-                return shares.to_kind(values.kind()).matmul(values);
-            }
-            dropout.seed_libtorch();
+        if queries.device().is_cuda() {
+            return fused::attend([queries, keys, values], bias, self.scale, dropout);
         }
-        let rate = dropout.map_or(0.0, |dropout| dropout.rate);
-        Tensor::scaled_dot_product_attention(
-            queries, keys, values, bias, rate, false, self.scale, false,
-        )
+        match dropout {
+            // The fused CPU kernel has no dropout, and libtorch's fallback draws slow masks.
+            Some(dropout) => {
+                let shares = dropout.forward(&self.shares(queries, keys, bias));
+                shares.to_kind(values.kind()).matmul(values)
+            }
+            None => Tensor::scaled_dot_product_attention(
+                queries, keys, values, bias, 0.0, false, self.scale, false,
+            ),
+        }
     }
 
     /// How much each query takes of each key, fp32 `[batch, heads, queries, keys]`.

@@ -1,43 +1,47 @@
 //! Choosing the CPU or a GPU, and readying libtorch for it.
 
 use std::str::FromStr;
-use std::sync::LazyLock;
+use std::sync::Once;
 
-use libloading::Library;
-use tch::{Cuda, Device};
+use anyhow::{anyhow, ensure};
+use tch::Device;
 
-use super::{libtorch, shim};
+use super::{Precision, cuda, libtorch};
 use crate::Result;
-use crate::support::error::require;
+use crate::support::error::bad_input;
+use crate::support::progress::note;
 use crate::support::wording::count;
 
-/// The linker drops libtorch's CUDA half, as no symbol refers to it, so it is loaded by hand.
-static CUDA_LIBRARY: LazyLock<Result<Library>> = LazyLock::new(|| {
-    let path = libtorch::folder()?.join("libtorch_cuda.so");
-    // SAFETY: its initialisers only register kernels with the libtorch that it was built with.
-    Ok(unsafe { Library::new(path) }?)
-});
+/// Loads libtorch's CUDA libraries, or says how to install them. It needs no GPU.
+pub(crate) fn cuda_libraries() -> Result<()> {
+    cuda::libraries()
+}
 
-/// The number of usable GPUs, or why there is none.
-pub(crate) fn gpus() -> std::result::Result<usize, String> {
-    if let Err(error) = &*CUDA_LIBRARY {
-        return Err(format!(
-            "the CUDA libraries do not load ({error:#}); `pip install torch=={}` installs them, \
-             or in a checkout `make setup CUDA=1`",
-            libtorch::VERSION
-        ));
+/// The number of GPUs, which is at least 1, or why there is none.
+pub(crate) fn gpus() -> Result<usize> {
+    let count = cuda::count()?;
+    if count == 0 {
+        cuda::libraries()?;
     }
-    match Cuda::device_count() {
-        0 => Err("the CUDA libraries load, but see no GPU".to_owned()),
-        count => Ok(count as usize),
-    }
+    ensure!(count > 0, "the CUDA libraries load, but see no GPU");
+    Ok(count)
+}
+
+/// The number of GPUs for work that the CPU can do too. A GPU out of reach is named on stderr.
+pub(crate) fn gpus_if_any() -> usize {
+    cuda::count().inspect_err(warn_of_cpu).unwrap_or(0)
+}
+
+fn warn_of_cpu(cause: &anyhow::Error) {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| note(format!("warning: working on the CPU, not the GPU. {cause}")));
 }
 
 /// `auto`, `cpu`, `cuda` or `cuda:N`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DeviceChoice {
-    /// The first GPU if there is one, else the CPU.
+    /// The first GPU that works, else the CPU. A GPU that does not work is named on stderr.
     #[default]
     Auto,
     /// The CPU.
@@ -48,23 +52,36 @@ pub enum DeviceChoice {
 
 impl DeviceChoice {
     pub(crate) fn resolve(self) -> Result<Device> {
+        libtorch::check_version()?;
+        cuda::preload();
         keep_freed_memory();
-        shim::avoid_cudnn_attention();
         match self {
             Self::Cpu => Ok(Device::Cpu),
-            Self::Auto => Ok(if gpus().is_ok() { Device::Cuda(0) } else { Device::Cpu }),
-            Self::Cuda(index) => {
-                let found = gpus();
-                require!(
-                    found.as_ref().is_ok_and(|&count| index < count),
-                    "cannot use cuda:{index}: {}",
-                    found.map_or_else(
-                        |reason| reason,
-                        |count| format!("the last GPU is cuda:{}", count - 1)
-                    )
-                );
-                Ok(Device::Cuda(index))
+            Self::Auto => {
+                let mut first_failure = None;
+                for index in 0..gpus_if_any() {
+                    match cuda::try_out(index) {
+                        Ok(()) => {
+                            first_failure.inspect(|cause| {
+                                note(format!(
+                                    "warning: working on cuda:{index}, not cuda:0. {cause}"
+                                ))
+                            });
+                            return Ok(Device::Cuda(index));
+                        }
+                        Err(cause) => first_failure = first_failure.or(Some(cause)),
+                    }
+                }
+                first_failure.inspect(warn_of_cpu);
+                Ok(Device::Cpu)
             }
+            Self::Cuda(index) => gpus()
+                .and_then(|count| match index < count {
+                    true => cuda::try_out(index),
+                    false => Err(anyhow!("the last GPU is cuda:{}", count - 1)),
+                })
+                .map(|()| Device::Cuda(index))
+                .map_err(|cause| bad_input!("cannot use cuda:{index}: {cause}")),
         }
     }
 }
@@ -87,8 +104,20 @@ impl FromStr for DeviceChoice {
 
 pub(crate) fn describe(device: Device) -> String {
     match device {
-        Device::Cuda(index) => format!("cuda:{index}"),
+        Device::Cuda(index) => format!("cuda:{index} ({})", cuda::name(index)),
         _ => format!("cpu ({})", count(tch::get_num_threads() as usize, "thread")),
+    }
+}
+
+/// Says once if `device` has to emulate `precision`, which makes it the slower choice.
+pub(crate) fn warn_if_emulated(device: Device, precision: Precision) {
+    static ONCE: Once = Once::new();
+    if precision == Precision::Bf16 && device.is_cuda() && !cuda::has_bf16(device) {
+        ONCE.call_once(|| note(format!(
+            "warning: {} has no bf16 arithmetic, so attention is in fp32 and the rest is emulated; \
+             set `runtime.precision = \"fp32\"`",
+            describe(device)
+        )));
     }
 }
 

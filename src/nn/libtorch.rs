@@ -6,11 +6,32 @@ use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use crate::Result;
 
 pub(crate) const VERSION: &str = env!("DOCSTRUCT_LIBTORCH_VERSION");
+
+/// Fails if the loader found another libtorch than `tch` is generated for. One whose symbols all
+/// resolve can still lay out its structures in another way.
+pub(crate) fn check_version() -> Result<()> {
+    // SAFETY: where the symbol exists, it is a function without arguments that returns a `uint64_t`.
+    let version = unsafe {
+        let library = libloading::os::unix::Library::this();
+        library.get::<unsafe extern "C" fn() -> u64>("aoti_torch_abi_version").map(|get| get())
+    };
+    let found = version.map_or("an older one".to_owned(), |version| {
+        let [major, minor, patch, ..] = version.to_be_bytes();
+        format!("{major}.{minor}.{patch}")
+    });
+    ensure!(
+        found == VERSION,
+        "docstruct needs libtorch {VERSION}, but `{}` holds {found}; run `pip install \
+         torch=={VERSION}`, and take other copies out of LD_LIBRARY_PATH",
+        folder()?.display()
+    );
+    Ok(())
+}
 
 /// Where the loader found libtorch. A wheel's binary does not use the copy that it was built with.
 pub(crate) fn folder() -> Result<PathBuf> {

@@ -1,8 +1,11 @@
 //! Building blocks of networks. Shapes name their axes: `tokens`, `hidden`, `heads`, `head_size`.
 
 pub(crate) mod attention;
+pub(crate) mod cuda;
 pub(crate) mod device;
+mod driver;
 mod dropout;
+mod fused;
 mod layers;
 pub(crate) mod libtorch;
 mod parameters;

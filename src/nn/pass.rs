@@ -61,6 +61,10 @@ impl Pass {
         self.seed.is_some()
     }
 
+    pub(super) fn kind(&self) -> Kind {
+        self.kind
+    }
+
     /// Casts an operand of a matrix product to the recipe's precision.
     pub fn cast(&self, operand: &Tensor) -> Tensor {
         operand.to_kind(self.kind)

@@ -1,7 +1,7 @@
 // The few things that libtorch can do and `tch` does not bind. `shim.rs` is their only caller.
 
-#include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/_flash_attention_forward.h>
 #include <ATen/ops/_foreach_norm.h>
 #include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/stack.h>
@@ -100,7 +100,25 @@ char* docstruct_pinned(const Tensor* tensor, Tensor** pinned) {
   return guarded([&] { *pinned = new Tensor(tensor->pin_memory()); });
 }
 
-void docstruct_avoid_cudnn_attention() { at::globalContext().setSDPUseCuDNN(false); }
+struct Flash {
+  int64_t most_queries, most_keys, radius;
+  double dropout, scale;
+};
+
+// `operands` are queries, keys and values, and for packed sequences the bounds of the first two.
+char* docstruct_flash_attention(Tensors operands, Flash settings, Tensor** results) {
+  return guarded([&] {
+    const auto all = operands.list();
+    const auto bounds = [&](size_t index) {
+      return index < all.size() ? std::optional(all[index]) : std::nullopt;
+    };
+    const auto radius = settings.radius < 0 ? std::nullopt : std::optional(settings.radius);
+    const auto [output, log_sum_exp, seed, offset, _] = at::_flash_attention_forward(
+        all[0], all[1], all[2], bounds(3), bounds(4), settings.most_queries, settings.most_keys,
+        settings.dropout, false, false, std::optional(settings.scale), radius, radius);
+    for (const auto& result : {output, log_sum_exp, seed, offset}) *results++ = new Tensor(result);
+  });
+}
 
 struct AdamW {
   double lr, beta1, beta2, weight_decay, eps;

@@ -34,6 +34,19 @@ pub(crate) struct AdamWStep {
     pub eps: f64,
 }
 
+/// The constants of one call of flash attention.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(super) struct Flash {
+    /// The lengths of the longest sequences.
+    pub most_queries: i64,
+    pub most_keys: i64,
+    /// How many keys a query sees to either side; -1 for all.
+    pub radius: i64,
+    pub dropout: f64,
+    pub scale: f64,
+}
+
 type Call = unsafe extern "C" fn(*mut c_void, *mut C_tensor, *mut *mut C_tensor, usize) -> Failure;
 /// Text from `malloc`, or null.
 type Failure = *mut c_char;
@@ -58,7 +71,11 @@ unsafe extern "C" {
 
     fn docstruct_pinned(tensor: *const C_tensor, pinned: *mut *mut C_tensor) -> Failure;
 
-    safe fn docstruct_avoid_cudnn_attention();
+    fn docstruct_flash_attention(
+        operands: Tensors,
+        settings: Flash,
+        results: *mut *mut C_tensor,
+    ) -> Failure;
 
     fn docstruct_adamw(
         parameters: Tensors,
@@ -161,10 +178,24 @@ pub(super) fn pinned(tensor: &Tensor) -> Tensor {
     }
 }
 
-/// cuDNN plans anew for each shape, and ours change with each document. It also refuses a bias
-/// that learns, so a recomputed layer could take another kernel, with other dropout.
-pub(super) fn avoid_cudnn_attention() {
-    docstruct_avoid_cudnn_attention();
+/// CUDA's flash attention, in bf16. Returns the output, the log-sum-exp of each query's scores, and
+/// the two parts of the dropout's random state.
+///
+/// - `operands`: queries, keys and values `[batch, length, heads, head_size]`, or with `bounds`
+///   `[rows, heads, head_size]`
+/// - `bounds`: for queries and for keys, the i32 rows at which packed sequences start, and the end
+pub(super) fn flash_attention(
+    operands: [&Tensor; 3],
+    bounds: Option<&[Tensor; 2]>,
+    settings: Flash,
+) -> [Tensor; 4] {
+    let operands = pointers(operands.into_iter().chain(bounds.into_iter().flatten()));
+    let mut results = [ptr::null_mut(); 4];
+    // SAFETY: the tensors outlive the call, which on success gives us four new ones.
+    unsafe {
+        raise(docstruct_flash_attention(Tensors::of(&operands), settings, results.as_mut_ptr()));
+        results.map(|result| Tensor::from_ptr(result))
+    }
 }
 
 /// Updates parameters and moments in one pass over their memory, and frees the gradients.

@@ -25,7 +25,7 @@ const POLL: Duration = Duration::from_millis(20);
 pub(crate) fn execute(plan: &Plan) -> Result<Vec<State>> {
     // Read once: after a rebuild, the path of the running binary no longer names a file.
     let program = env::current_exe()?;
-    let slots = slots(device::gpus().unwrap_or(0), env::var(VISIBLE_GPUS).ok().as_deref());
+    let slots = slots(device::gpus_if_any(), env::var(VISIBLE_GPUS).ok().as_deref());
     let mut schedule = Schedule {
         after: plan.jobs.iter().map(|job| job.after.clone()).collect(),
         states: plan.states()?,

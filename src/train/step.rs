@@ -1,12 +1,11 @@
 //! One optimizer step. It only queues work for a GPU, until its figures are read at the end.
 
-use std::ops::Range;
-
 use tch::Tensor;
 
 use super::Schedule;
 use super::optimizer::AdamW;
 use crate::Result;
+use crate::input::packs;
 use crate::model::{Lesson, Model};
 use crate::nn::Pass;
 use crate::support::interrupt;
@@ -39,32 +38,5 @@ impl Step {
         let lr = optimizer.step(done, schedule.warmup, norm.where_self(&loss.isfinite(), &loss));
         let figures = Vec::<f64>::try_from(Tensor::stack(&[loss, norm], 0))?;
         Ok(Self { loss: figures[0], gradient_norm: figures[1], lr })
-    }
-}
-
-/// Runs of examples with at most `limit` tokens together; a longer example is alone.
-fn packs(lengths: impl IntoIterator<Item = usize>, limit: usize) -> Vec<Range<usize>> {
-    let (mut packs, mut tokens) = (Vec::<Range<usize>>::new(), 0);
-    for (index, length) in lengths.into_iter().enumerate() {
-        tokens += length;
-        match packs.last_mut() {
-            Some(pack) if tokens <= limit => pack.end += 1,
-            _ => {
-                packs.push(index..index + 1);
-                tokens = length;
-            }
-        }
-    }
-    packs
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn packs_fill_up_to_the_limit_and_keep_the_order() {
-        assert_eq!(packs([4, 6, 1, 30, 5, 5, 5], 10), [0..2, 2..3, 3..4, 4..6, 6..7]);
-        assert_eq!(packs([1, 1], 0), [0..1, 1..2]);
     }
 }

@@ -5,6 +5,7 @@ mod applying;
 mod baselines;
 mod caches;
 mod checkpoints;
+mod devices;
 mod documents;
 mod downloads;
 mod fault;

@@ -62,9 +62,14 @@ impl Sandbox {
             ("HF_HUB_OFFLINE", "1"),
             ("OMP_NUM_THREADS", "1"),
         ];
+        // Only a CPU repeats a run bit for bit, as many tests expect.
+        let no_gpu = std::env::var_os("DOCSTRUCT_TEST_DEVICE")
+            .is_none()
+            .then_some(("CUDA_VISIBLE_DEVICES", ""));
+        let variables = variables.into_iter().chain(no_gpu);
         Self {
             folder,
-            variables: variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
+            variables: variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
         }
     }
 

@@ -12,9 +12,9 @@ use super::layers::{self, Embeddings, FeedForward, Residual, projection};
 use crate::Result;
 use crate::backbone::{EncoderInput, EncoderNetwork};
 use crate::input::segment_rows;
-use crate::nn::attention::{Attention, hiding};
+use crate::nn::attention::Attention;
 use crate::nn::device::wants_batches;
-use crate::nn::pattern::{Block, Pattern, Rows};
+use crate::nn::pattern::{Block, Pattern, Rows, WindowedSegment};
 use crate::nn::{Linear, Pass, Scope, indices};
 
 pub(super) struct LedEncoder {
@@ -48,7 +48,7 @@ impl EncoderNetwork for LedEncoder {
         let globals = Rc::new(Globals::new(input, pass));
         let mut windows = HashMap::new();
         let layers = self.layers.iter().cloned().map(|layer| {
-            let new = || Rc::new(window(input, layer.radius, pass));
+            let new = || Rc::new(window(input, &layer, pass));
             let window = windows.entry(layer.radius).or_insert_with(new).clone();
             let globals = globals.clone();
             move |pass: &Pass, states: &Tensor| layer.forward(states, &window, &globals, pass)
@@ -65,16 +65,15 @@ fn segments(input: &EncoderInput) -> Vec<(Range<i64>, Range<i64>)> {
 }
 
 /// What the tokens that are not global attend to, if there are any.
-fn window(input: &EncoderInput, radius: i64, pass: &Pass) -> Option<Pattern> {
-    let blocks = segments(input)
+fn window(input: &EncoderInput, layer: &Layer, pass: &Pass) -> Option<Pattern> {
+    let segments = segments(input)
         .into_iter()
-        .flat_map(|(rows, globals)| Block::window(globals.end..rows.end, radius, globals))
+        .map(|(rows, globals)| WindowedSegment { tokens: globals.end..rows.end, shared: globals })
+        .filter(|segment| !segment.tokens.is_empty())
         .collect_vec();
-    let bias = |rows: &Rows| {
-        let is_far = (&rows.near - &rows.queries).abs().gt(radius);
-        hiding(&is_far.constant_pad_nd([0, rows.shared.size()[2]])).unsqueeze(1)
-    };
-    (!blocks.is_empty()).then(|| Pattern::new(blocks, bias, input.ids.device(), pass))
+    (!segments.is_empty()).then(|| {
+        Pattern::windows(&segments, layer.radius, layer.head_size, input.ids.device(), pass)
+    })
 }
 
 /// What the global tokens attend to.
@@ -119,6 +118,7 @@ impl Globals {
 
 struct Layer {
     radius: i64,
+    head_size: i64,
     attention: Attention,
     /// Queries, keys and values.
     local: [Linear; 3],
@@ -134,6 +134,7 @@ impl Layer {
         let load = |name| projection(&scope.at("self_attn.longformer_self_attn"), name, config);
         Ok(Self {
             radius,
+            head_size: config.d_model / config.encoder_attention_heads,
             attention: layers::attention(config, config.encoder_attention_heads),
             local: [load("query")?, load("key")?, load("value")?],
             global: [load("query_global")?, load("key_global")?, load("value_global")?],

@@ -47,6 +47,25 @@ fn packed_examples_learn_what_they_learn_one_by_one() {
 }
 
 #[test]
+fn segments_get_the_same_states_in_batches_as_all_at_once() {
+    let document = document(130);
+    for name in ["led", "longt5-tglobal"] {
+        let sets = [
+            "infusion.emb=['depth']",
+            "tasks.qasper.pretrain=false",
+            "tasks.qasper.input.scope=node",
+        ];
+        let model = tiny(name, "qasper", &sets);
+        let input = model.lesson(&document).input;
+        assert!(input.ids.len() > crate::model::CPU_BATCH_TOKENS);
+        let at_once = tch::no_grad(|| model.layer_states(&input, true, &model.evaluation()));
+        for (batched, at_once) in itertools::zip_eq(model.inferred_states(&input, true), at_once) {
+            assert_close(&batched, &at_once, name);
+        }
+    }
+}
+
+#[test]
 fn a_step_that_is_not_finite_changes_no_weight() {
     let (model, document) = (tiny("led", "qasper", &[]), document(3));
     let tensors: HashMap<_, _> = model.parameters.all().into_iter().collect();

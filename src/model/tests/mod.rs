@@ -14,7 +14,7 @@ mod variants;
 use std::collections::HashMap;
 use std::path::Path;
 
-use tch::{Device, Tensor};
+use tch::Tensor;
 
 use super::{Blueprint, Lesson, Model, Purpose};
 use crate::backbone::generation::Search;
@@ -22,18 +22,12 @@ use crate::document::{Document, DocumentBuilder};
 use crate::input::{ModelInput, Segment};
 use crate::nn::{Weights, indices};
 use crate::prediction::Target;
-use crate::testing::{fixture, max_difference};
+use crate::testing::{device, fixture, max_difference};
 use crate::{Overrides, Recipe, Registry, Result, Seed};
 
 const TOLERANCE: f64 = 1e-4;
 /// One of each way to attend.
 const CHECKPOINTS: [&str; 4] = ["led", "t5", "longt5-local", "longt5-tglobal"];
-
-/// `benches/cuda.sh` moves these tests to a GPU.
-fn device() -> Device {
-    let choice = std::env::var("DOCSTRUCT_TEST_DEVICE").unwrap_or_else(|_| "cpu".to_owned());
-    choice.parse::<crate::DeviceChoice>().unwrap().resolve().unwrap()
-}
 
 /// A model for `task`, whose encoder is of the type that the checkpoint's name tells.
 fn try_model(checkpoint: &Path, task: &str, sets: &[&str]) -> Result<Model> {

@@ -4,6 +4,9 @@
 //! that its whole segment shares, and a bias hides the rest.
 
 mod batched;
+#[cfg(test)]
+mod device_tests;
+mod flash;
 mod serial;
 #[cfg(test)]
 mod tests;
@@ -12,9 +15,9 @@ use std::ops::Range;
 
 use tch::{Device, Tensor};
 
-use super::Pass;
-use super::attention::Attention;
+use super::attention::{Attention, hiding};
 use super::device::wants_batches;
+use super::{Pass, fused};
 
 /// Rows of the tables of queries and of keys.
 #[derive(Debug, Clone)]
@@ -43,6 +46,12 @@ impl Block {
     }
 }
 
+/// Rows that each see a window of their own kind, and all of the rows `shared`.
+pub(crate) struct WindowedSegment {
+    pub tokens: Range<i64>,
+    pub shared: Range<i64>,
+}
+
 fn length(rows: &Range<i64>) -> i64 {
     rows.end - rows.start
 }
@@ -61,6 +70,7 @@ pub(crate) struct Rows {
 pub(crate) enum Pattern {
     Serial(serial::Serial),
     Batched(batched::Batched),
+    Flash(flash::Flash),
 }
 
 impl Pattern {
@@ -79,12 +89,36 @@ impl Pattern {
         }
     }
 
+    /// Windows without a bias. There must be a segment, and none is without tokens.
+    pub fn windows(
+        segments: &[WindowedSegment],
+        radius: i64,
+        head_size: i64,
+        device: Device,
+        pass: &Pass,
+    ) -> Self {
+        if fused::has_flash(device, pass.kind(), head_size)
+            && let Some(flash) = flash::Flash::new(segments, radius, device)
+        {
+            return Self::Flash(flash);
+        }
+        let blocks = segments.iter().flat_map(|segment| {
+            Block::window(segment.tokens.clone(), radius, segment.shared.clone())
+        });
+        let bias = |rows: &Rows| {
+            let is_far = (&rows.near - &rows.queries).abs().gt(radius);
+            hiding(&is_far.constant_pad_nd([0, rows.shared.size()[2]])).unsqueeze(1)
+        };
+        Self::new(blocks.collect(), bias, device, pass)
+    }
+
     /// From `tables` of queries, keys and values, each `[rows, inner]`, to `[queries, inner]`: a row
     /// for each query of each block, in order.
     pub fn attend(&self, attention: Attention, tables: [&Tensor; 3], pass: &Pass) -> Tensor {
         match self {
             Self::Serial(serial) => serial.attend(attention, tables, pass),
             Self::Batched(batched) => batched.attend(attention, tables, pass),
+            Self::Flash(flash) => flash.attend(attention, tables, pass),
         }
     }
 }

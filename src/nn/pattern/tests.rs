@@ -132,7 +132,7 @@ fn a_gpus_attention_calls_grow_with_neither_length_nor_segments() {
         let (slopes, pass) = (Tensor::zeros([1], CPU), Pass::evaluation(Precision::Fp32));
         match as_on_a_gpu(|| pattern(lengths, 31, &slopes, &pass)) {
             Pattern::Batched(batched) => batched.biases.len(),
-            Pattern::Serial(_) => panic!("not batched"),
+            _ => panic!("not batched"),
         }
     };
     assert_eq!(calls(&[16384]), calls(&[1024]));

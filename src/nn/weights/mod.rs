@@ -41,6 +41,7 @@ impl Weights {
 
     /// [`Self::open`] for tensors in several files. Messages name the `index` that lists them.
     pub(crate) fn open_shards(index: &Path, shards: &[PathBuf]) -> Result<Self> {
+        super::cuda::preload();
         let mut weights = Self { file: index.display().to_string(), ..Self::default() };
         for path in shards {
             let opened = if files::has_ending(path, &[".bin"]) {
