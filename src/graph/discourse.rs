@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
+use super::adjacency::Adjacency;
 use super::gat::{Gat, GatSettings};
 use super::parser::{ParserSettings, Trees};
 use super::{GraphModule, GraphNetwork, Supplies};
@@ -138,7 +139,7 @@ impl GraphNetwork for Network {
             embed(&self.relations, &indices(relations, device))
                 + embed(&self.nuclearities, &indices(nuclearities, device)),
         ];
-        let states = self.gat.forward(Tensor::cat(&states, 0), &graph, pass);
+        let states = self.gat.forward(Tensor::cat(&states, 0), &Adjacency::of(&graph), pass);
         Ok(states.narrow(0, 0, input.sections.len() as i64))
     }
 }

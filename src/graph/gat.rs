@@ -1,16 +1,15 @@
 //! Graph attention over edge lists: equations 1 to 3 of the SDHG paper.
 
 use itertools::Itertools;
-use petgraph::graph::UnGraph;
-use petgraph::visit::EdgeRef;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::{Device, Kind, Tensor};
 
+use super::adjacency::Adjacency;
+use super::biclique::{Summaries, leaky_relu};
 use crate::Result;
 use crate::nn::{Init, Linear, Pass, Scope, indices};
 
-const LEAKY_SLOPE: f64 = 0.2;
 /// libtorch's numbers for how `embedding_bag` reduces.
 const BAG_SUM: i64 = 0;
 const BAG_MAX: i64 = 2;
@@ -46,7 +45,8 @@ struct Layer {
     message: Linear,
 }
 
-/// Every edge in both directions and a loop at every vertex, sorted by target.
+/// The listed edges, and one from each of the [`Summaries`] to its target, sorted by target. The
+/// summaries are numbered after the vertices.
 struct Edges {
     sources: Tensor,
     targets: Tensor,
@@ -55,13 +55,12 @@ struct Edges {
 }
 
 impl Edges {
-    fn of<V>(graph: &UnGraph<V, ()>, device: Device) -> Self {
-        let vertices = 0..graph.node_count();
-        let ends =
-            graph.edge_references().map(|edge| (edge.source().index(), edge.target().index()));
-        let directed = ends.flat_map(|(one, other)| [(one, other), (other, one)]);
-        let pairs = directed.chain(vertices.clone().map(|vertex| (vertex, vertex)));
-        let (targets, sources): (Vec<_>, Vec<_>) = pairs.sorted_unstable().dedup().unzip();
+    fn of(graph: &Adjacency, device: Device) -> Self {
+        let vertices = 0..graph.vertices;
+        let summarised = graph.bicliques.iter().flat_map(|biclique| &biclique.targets).copied();
+        let pairs =
+            graph.listed_edges().into_iter().merge(summarised.zip(graph.vertices..).sorted());
+        let (targets, sources): (Vec<_>, Vec<_>) = pairs.unzip();
         let offsets = vertices.map(|vertex| targets.partition_point(|&target| target < vertex));
         Self {
             offsets: indices(offsets, device),
@@ -92,7 +91,7 @@ impl Edges {
     }
 
     /// Each target's weighted sum of `messages` `[vertices, hidden]`. A bag of embeddings is that
-    /// sum without a vector per edge, which a clique of siblings could not afford.
+    /// sum without a vector per edge.
     fn gather(&self, messages: &Tensor, weights: &Tensor) -> Tensor {
         Tensor::embedding_bag(
             messages,
@@ -124,8 +123,8 @@ impl Gat {
     }
 
     /// `[vertices, hidden]`, in the order of the graph's indices, to the same.
-    pub fn forward<V>(&self, mut states: Tensor, graph: &UnGraph<V, ()>, pass: &Pass) -> Tensor {
-        if graph.node_count() == 0 {
+    pub fn forward(&self, mut states: Tensor, graph: &Adjacency, pass: &Pass) -> Tensor {
+        if graph.vertices == 0 {
             return states;
         }
         let (edges, dropout) = (Edges::of(graph, states.device()), self.settings.dropout);
@@ -133,15 +132,29 @@ impl Gat {
             let input = pass.dropout(&states, dropout);
             // A linear map of a pair is the sum of a map of each, so no pair is ever built.
             let halves = score.weight.view([2, -1]).matmul(&input.tr()); // [2, vertices]
-            let mut scores = halves.get(0).index_select(0, &edges.targets)
-                + halves.get(1).index_select(0, &edges.sources);
+            let (mut as_target, as_source) = (halves.get(0), halves.get(1));
             if let Some(bias) = &score.bias {
-                scores += bias;
+                as_target = &as_target + bias;
             }
-            let weights = edges.softmax(&scores.maximum(&(&scores * LEAKY_SLOPE)));
+            let scores = |as_source: &Tensor| {
+                leaky_relu(&(as_target.index_select(0, &edges.targets) + as_source))
+            };
             let messages = message.forward(&input, pass).to_kind(Kind::Float);
-            let output = edges.gather(&messages, &pass.dropout(&weights, dropout)).elu();
-            states = if self.settings.residual { states + output } else { output };
+            let output = if graph.bicliques.is_empty() {
+                let weights = edges.softmax(&scores(&as_source.index_select(0, &edges.sources)));
+                edges.gather(&messages, &pass.dropout(&weights, dropout))
+            } else {
+                let halves = [&as_target, &as_source];
+                let summaries = Summaries::of(&graph.bicliques, halves, &messages, dropout, pass);
+                // A summary's score is final, and it has had its dropout.
+                let is_summary = edges.sources.ge(graph.vertices as i64);
+                let by_edge = Tensor::cat(&[&as_source, &summaries.scores], 0)
+                    .index_select(0, &edges.sources);
+                let weights = edges.softmax(&by_edge.where_self(&is_summary, &scores(&by_edge)));
+                let weights = weights.where_self(&is_summary, &pass.dropout(&weights, dropout));
+                edges.gather(&Tensor::cat(&[messages, summaries.messages], 0), &weights)
+            };
+            states = if self.settings.residual { states + output.elu() } else { output.elu() };
         }
         states
     }

@@ -1,5 +1,7 @@
 //! Graph modules: layers between the encoder and the heads, each of which adds one named state.
 
+mod adjacency;
+mod biclique;
 mod discourse;
 mod gat;
 pub(crate) mod parser;

@@ -1,11 +1,11 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use petgraph::graph::{NodeIndex, UnGraph};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
+use super::adjacency::Adjacency;
 use super::gat::{Gat, GatSettings};
 use super::{GraphModule, GraphNetwork, Supplies};
 use crate::Result;
@@ -48,42 +48,29 @@ impl GraphModule for Sections {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Vertex {
-    /// By its heading.
-    Section(NodeId),
-    Question,
-}
-
 /// A vertex for each of the input's sections, in order, and last the question's if there is one.
 /// The chunks of a long section are siblings, and each has the section's parent and children.
-pub(super) fn graph(document: &Document, input: &ModelInput, flat: bool) -> UnGraph<Vertex, ()> {
-    let mut graph = UnGraph::default();
-    let mut chunks: BTreeMap<NodeId, Vec<NodeIndex>> = BTreeMap::new();
-    for section in &input.sections {
-        chunks
-            .entry(section.heading)
-            .or_default()
-            .push(graph.add_node(Vertex::Section(section.heading)));
+pub(super) fn graph(document: &Document, input: &ModelInput, flat: bool) -> Adjacency {
+    let sections = input.sections.len();
+    let mut graph = Adjacency::new(sections + usize::from(input.question.is_some()));
+    let mut chunks: BTreeMap<NodeId, Vec<usize>> = BTreeMap::new();
+    for (vertex, section) in input.sections.iter().enumerate() {
+        chunks.entry(section.heading).or_default().push(vertex);
     }
-    let mut families: BTreeMap<Option<NodeId>, Vec<NodeIndex>> = BTreeMap::new();
+    let mut families: BTreeMap<Option<NodeId>, Vec<usize>> = BTreeMap::new();
     for (&heading, own) in &chunks {
         let mut above =
             document.ancestors(heading).filter(|&above| !flat && above != document.root());
         families.entry(above.find(|above| chunks.contains_key(above))).or_default().extend(own);
     }
     for (parent, children) in &families {
-        let siblings = children.iter().array_combinations().map(|[one, other]| (*one, *other));
-        let parents = parent.iter().flat_map(|parent| &chunks[parent]).copied();
-        for (one, other) in siblings.chain(parents.cartesian_product(children.iter().copied())) {
-            graph.add_edge(one, other, ());
+        graph.add_clique(children);
+        if let Some(parent) = parent {
+            graph.join(&chunks[parent], children);
         }
     }
     if input.question.is_some() {
-        let question = graph.add_node(Vertex::Question);
-        for &section in chunks.values().flatten() {
-            graph.add_edge(section, question, ());
-        }
+        graph.join(&(0..sections).collect_vec(), &[sections]);
     }
     graph
 }

@@ -4,11 +4,13 @@ use itertools::Itertools;
 use petgraph::graph::UnGraph;
 use petgraph::visit::EdgeRef;
 use serde_json::json;
-use tch::Device;
+use tch::{Device, Kind};
 
+use super::adjacency::Adjacency;
 use super::gat::Gat;
 use super::parser::Trees;
 use super::*;
+use crate::Seed;
 use crate::document::Outline;
 use crate::nn::{Loader, Pass, Precision, Weights};
 use crate::testing::{figure_1, fixture, max_difference, tiny_blueprint};
@@ -27,7 +29,8 @@ fn the_gat_has_the_outputs_and_gradients_of_the_dense_equations() {
         let settings = serde_json::from_value(json!({ "residual": residual })).unwrap();
         let gat = Gat::new(&loader.root(), 8, settings).unwrap();
         let states = loader.root().load("states", &[8, 8]).unwrap();
-        let output = gat.forward(states, &graph, &Pass::evaluation(Precision::Fp32));
+        let output =
+            gat.forward(states, &Adjacency::of(&graph), &Pass::evaluation(Precision::Fp32));
         assert!(max_difference(&output, &stored(&format!("{case}.output"))) < 1e-5);
         (output * stored("upstream")).sum(None).backward();
         let parameters = loader.finish().0.all();
@@ -38,6 +41,85 @@ fn the_gat_has_the_outputs_and_gradients_of_the_dense_equations() {
             assert!(difference < 1e-4, "{case} {name}: {difference}");
         }
     }
+}
+
+/// A parent of 70 chunks with 90 children and one sibling, and a question: the graph, and who
+/// attends to whom as a `[162, 162]` mask.
+fn large_families() -> (Adjacency, Tensor) {
+    let [top, parent, children, sections] =
+        [0..71, 0..70, 71..161, 0..161].map(|range| range.collect_vec());
+    let mut graph = Adjacency::new(162);
+    graph.add_clique(&top);
+    graph.add_clique(&children);
+    graph.join(&parent, &children);
+    graph.join(&sections, &[161]);
+    assert_eq!(graph.bicliques.len(), 4);
+    let mask = Tensor::ones([162, 162], (Kind::Float, Device::Cpu));
+    _ = mask.get(70).narrow(0, 71, 90).zero_();
+    (graph, mask.minimum(&mask.tr()).gt(0.0))
+}
+
+/// One layer with the weights of the fixture, and those weights.
+fn one_layer(dropout: f64) -> (Gat, [Tensor; 3]) {
+    let weights = Weights::open(&fixture("expected/sdhg/gat.safetensors")).unwrap();
+    let loader = Loader::new(weights, Device::Cpu, None);
+    let settings = serde_json::from_value(json!({ "layers": 1, "dropout": dropout })).unwrap();
+    let gat = Gat::new(&loader.root(), 8, settings).unwrap();
+    let mut all: IndexMap<_, _> = loader.finish().0.all().into_iter().collect();
+    let names = ["score.weight", "score.bias", "message.weight"];
+    (gat, names.map(|name| all.swap_remove(&format!("layers.0.{name}")).unwrap()))
+}
+
+fn waves(scale: f64, frequency: f64) -> Tensor {
+    let steps = Tensor::arange(162 * 8, (Kind::Double, Device::Cpu));
+    ((steps.square() * frequency).sin() * scale).view([162, 8]).to_kind(Kind::Float)
+}
+
+#[test]
+fn large_bicliques_have_the_outputs_and_gradients_of_the_dense_equations() {
+    let ((graph, mask), (gat, parameters)) = (large_families(), one_layer(0.0));
+    // At the larger scale, the exponentials of the scores overflow fp32.
+    for scale in [1.0, 300.0] {
+        let states = waves(scale, 0.37);
+        // Equal states tie in the sort.
+        states.get(80).copy_(&states.get(81));
+        let states = states.set_requires_grad(true);
+        let inputs = [&states, &parameters[0], &parameters[1], &parameters[2]];
+        let [x, score, bias, message] = inputs.map(|it| it.to_kind(Kind::Double));
+        let pairs = [x.unsqueeze(1), x.unsqueeze(0)].map(|it| it.expand([162, 162, 8], false));
+        let scores = Tensor::cat(&pairs, 2).linear(&score, Some(&bias)).squeeze_dim(2);
+        let scores = scores.relu() - (-&scores).relu() * 0.2;
+        let weights = scores.masked_fill(&mask.logical_not(), f64::NEG_INFINITY).softmax(1, None);
+        let dense = weights.matmul(&x.matmul(&message.tr())).elu().to_kind(Kind::Float);
+
+        let ours = gat.forward(states.shallow_clone(), &graph, &Pass::evaluation(Precision::Fp32));
+        let [dense, ours] = [dense, ours].map(|output| {
+            let loss = (&output * waves(1.0, 0.11)).sum(None);
+            let gradients = Tensor::run_backward(&[loss], &inputs, false, false);
+            [output].into_iter().chain(gradients).collect_vec()
+        });
+        for (index, (ours, dense)) in ours.iter().zip(&dense).enumerate() {
+            let size = dense.abs().max().double_value(&[]).max(scale);
+            let error = max_difference(ours, dense) / size;
+            assert!(error < 2e-5 * scale, "tensor {index} at scale {scale}: {error}");
+        }
+    }
+}
+
+#[test]
+fn dropout_in_a_biclique_takes_sources_and_keeps_the_mean() {
+    let (graph, _) = large_families();
+    let scores = waves(1.0, 0.37).tr();
+    let mean = |pass: Pass| {
+        let (halves, ones) = ([&scores.get(0), &scores.get(1)], scores.tr().ones_like());
+        let summaries = biclique::Summaries::of(&graph.bicliques, halves, &ones, 0.3, &pass);
+        summaries.messages.mean(None).double_value(&[])
+    };
+    assert!((mean(Pass::evaluation(Precision::Fp32)) - 1.0).abs() < 1e-6);
+    let draws = (0..100).map(|seed| mean(Pass::training(Precision::Fp32, Seed(seed), false)));
+    let draws = draws.collect_vec();
+    assert!(draws.iter().any(|draw| (draw - 1.0).abs() > 0.05));
+    assert!((draws.iter().sum::<f64>() / 100.0 - 1.0).abs() < 0.02);
 }
 
 fn input_of(document: &Document, question: Option<&str>, sets: &[&str]) -> ModelInput {
@@ -63,10 +145,32 @@ fn edges<V>(graph: &UnGraph<V, ()>, name: impl Fn(usize, &V) -> String) -> BTree
 }
 
 fn section_edges(document: &Document, input: &ModelInput, flat: bool) -> BTreeSet<String> {
-    edges(&sections::graph(document, input, flat), |index, vertex| match vertex {
-        sections::Vertex::Section(heading) => format!("{index} {}", document.node(*heading).text()),
-        sections::Vertex::Question => "question".to_owned(),
-    })
+    let name = |vertex: usize| match input.sections.get(vertex) {
+        Some(section) => format!("{vertex} {}", document.node(section.heading).text()),
+        None => "question".to_owned(),
+    };
+    let edges = sections::graph(document, input, flat).listed_edges();
+    assert!(edges.iter().all(|&(one, other)| edges.contains(&(other, one))));
+    let upward = edges.into_iter().filter(|(one, other)| one < other);
+    upward.map(|(one, other)| format!("{} -- {}", name(one), name(other))).collect()
+}
+
+#[test]
+fn ten_times_the_sibling_sections_are_ten_times_the_work() {
+    // A row for each listed edge, and for each end of a biclique.
+    let rows = |siblings: usize| {
+        let mut outline = Outline::new("d", "");
+        outline.heading(1, "a");
+        (0..siblings).for_each(|_| _ = outline.heading(2, "b"));
+        let document = outline.finish().unwrap();
+        let graph = sections::graph(&document, &input_of(&document, Some("why"), &[]), false);
+        assert_eq!(graph.vertices, siblings + 2);
+        let ends = graph.bicliques.iter().map(|it| it.targets.len() + it.sources.len());
+        graph.listed_edges().len() + ends.sum::<usize>()
+    };
+    // Each sibling has two edges with its parent and two with the question, and is at both ends of
+    // the clique. The parent and the question have their loops, and two edges with each other.
+    assert_eq!([300, 3000].map(rows), [6 * 300 + 4, 6 * 3000 + 4]);
 }
 
 #[test]
