@@ -116,7 +116,7 @@ fn execute(command: Command, registry: &Registry) -> Result<()> {
         Command::Encode(command) => command.execute(registry),
         Command::Convert(command) => command.execute(registry),
         Command::Score(command) => command.execute(registry),
-        Command::Report(command) => command.execute(),
+        Command::Report(command) => command.execute(registry),
         Command::Schema { sweep: false } => print_json(&schema::generate(registry)),
         Command::Schema { sweep: true } => print_json(&crate::sweep::schema(registry)),
         Command::Components => components::execute(registry),

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use super::print;
 use crate::support::progress::note;
-use crate::{Result, report};
+use crate::{Registry, Result, report};
 
 #[derive(clap::Args)]
 pub(super) struct Report {
@@ -19,8 +19,8 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub fn execute(self) -> Result<()> {
-        let written = report::write(&self.inputs, &self.baselines, &self.out)?;
+    pub fn execute(self, registry: &Registry) -> Result<()> {
+        let written = report::write(&self.inputs, &self.baselines, &self.out, registry)?;
         let printed = print(&written.markdown);
         // Below the tables, where they are seen, and also if stdout was closed early.
         written.notes.iter().for_each(note);

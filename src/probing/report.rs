@@ -13,6 +13,8 @@ use crate::task::Verdict;
 use crate::{Result, Seed};
 
 const RESAMPLES: usize = 2000;
+/// Resampling fewer documents gives an interval that is far too narrow.
+const FEWEST_DOCUMENTS: usize = 10;
 
 /// A probe's entry in a run's `probes.json`. Scores are on the test split, and absent without one.
 #[derive(Debug, Serialize, Deserialize)]
@@ -20,8 +22,8 @@ const RESAMPLES: usize = 2000;
 pub struct ProbeReport {
     /// The share of examples that it gets right.
     pub accuracy: Option<f64>,
-    /// A 95% bootstrap interval of the accuracy, from resampling whole documents. One document
-    /// gives none.
+    /// A 95% bootstrap interval of the accuracy, from resampling whole documents. There is none
+    /// with fewer than 10 documents, or if all have the same accuracy.
     pub interval: Option<[f64; 2]>,
     /// The accuracy of always giving the label that is most frequent in training.
     pub majority: Option<f64>,
@@ -99,14 +101,15 @@ fn pooled<'a>(documents: impl IntoIterator<Item = &'a (usize, usize)>) -> Option
 
 /// Examples of one document are not independent, so whole documents are drawn.
 fn bootstrap(documents: &[(usize, usize)], seed: Seed) -> Option<[f64; 2]> {
-    if documents.len() < 2 {
+    if documents.len() < FEWEST_DOCUMENTS {
         return None;
     }
     let mut rng = seed.rng();
     let resample = |_| pooled(documents.iter().filter_map(|_| documents.choose(&mut rng)));
     let mut accuracies: Vec<f64> = (0..RESAMPLES).map(resample).collect::<Option<_>>()?;
     accuracies.sort_by(f64::total_cmp);
-    Some([accuracies[RESAMPLES / 40], accuracies[RESAMPLES - 1 - RESAMPLES / 40]])
+    let [low, high] = [RESAMPLES / 40, RESAMPLES - 1 - RESAMPLES / 40].map(|rank| accuracies[rank]);
+    (low < high).then_some([low, high])
 }
 
 #[cfg(test)]
@@ -120,7 +123,7 @@ mod tests {
         let documents = [(50, 50), (0, 50)].repeat(50);
         let [low, high] = bootstrap(&documents, Seed(0)).unwrap();
         assert!((low - 0.40).abs() < 0.011 && (high - 0.60).abs() < 0.011, "{low} {high}");
-        assert_eq!(bootstrap(&[(1, 4), (2, 8)], Seed(0)), Some([0.25, 0.25]));
-        assert_eq!(bootstrap(&[(1, 4)], Seed(0)), None);
+        assert_eq!(bootstrap(&[(1, 4), (2, 8)].repeat(10), Seed(0)), None);
+        assert_eq!(bootstrap(&documents[..9], Seed(0)), None);
     }
 }

@@ -75,6 +75,11 @@ impl fmt::Display for Caveat {
     }
 }
 
+/// Whether the scores of two groups on `split` measure the same thing.
+pub(super) fn can_rank(one: &Group, other: &Group, split: Split) -> bool {
+    !Caveat::between(one, other, split).iter().any(Caveat::forbids_ranking)
+}
+
 /// The first of the groups that agree with most others.
 pub(super) fn most_usual<'a>(groups: &[&'a Group], split: Split) -> Option<&'a Group> {
     groups.iter().copied().min_by_key(|usual| {

@@ -5,17 +5,15 @@ use std::ptr;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::caveat::Caveat;
-use super::group::{self, Group};
+use super::caveat::{self, Caveat};
+use super::group::{self, Group, Standing};
 use super::paper;
-use super::statistics::{self, ALPHA, TalliedMetric, Verdict};
+use super::significance::{self, Test};
+use super::statistics::{self, ALPHA};
+use crate::Result;
 use crate::dataset::Split;
 use crate::support::error::require;
-use crate::support::wording::{count, suggest};
-use crate::{Result, Seed};
-
-/// Resampling fewer documents than this says little about other documents.
-const ENOUGH_DOCUMENTS: usize = 20;
+use crate::support::wording::suggest;
 
 /// All comparisons with one baseline on one task, which Holm's method corrects together.
 pub(super) struct Family<'a> {
@@ -29,35 +27,13 @@ pub(super) struct Comparison<'a> {
     pub metric: &'a str,
     pub difference: f64,
     pub test: Option<Test>,
-    /// Why it may mislead, or has no test.
+    /// Why it may mislead, and last why it has no test.
     pub remarks: Vec<String>,
-}
-
-pub(super) struct Test {
-    pub method: Method,
-    pub verdict: Verdict,
-    pub corrected_p: f64,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Method {
-    Bootstrap { documents: usize },
-    Welch,
-}
-
-impl Method {
-    pub fn name(self) -> &'static str {
-        if matches!(self, Self::Welch) { "Welch" } else { "bootstrap" }
-    }
-
-    fn is_trusted(self) -> bool {
-        !matches!(self, Self::Bootstrap { documents } if documents < ENOUGH_DOCUMENTS)
-    }
 }
 
 impl Comparison<'_> {
     pub fn is_significant(&self) -> bool {
-        self.test.as_ref().is_some_and(|test| test.corrected_p < ALPHA && test.method.is_trusted())
+        self.test.as_ref().is_some_and(|test| test.corrected_p < ALPHA)
     }
 }
 
@@ -100,15 +76,24 @@ fn on_task<'a>(
     let mut rivals: Vec<(&Group, Split, Vec<&Group>)> = Vec::new();
     let (mut alone, mut baselines) = (Vec::new(), Vec::new());
     for &group in peers {
+        let baseline = baseline_of(group, peers, named);
+        // Only a baseline that is itself a point gives a reason to look at every other point.
+        let is_named_point = |it: &Group| it.recipe().is_grid_point() && it.is_among(named);
+        if group.is_passed_over() && !baseline.is_some_and(is_named_point) {
+            continue;
+        }
         let with_shared_split = |baseline: &'a Group| {
             let mut splits = [Split::Test, Split::Dev].into_iter();
             Some((baseline, splits.find(|&split| group.has(split) && baseline.has(split))?))
         };
-        match baseline_of(group, peers, named).and_then(with_shared_split) {
+        match baseline.and_then(with_shared_split) {
             None => alone.push(group.label()),
             Some((baseline, _)) if ptr::eq(baseline, group) => baselines.push(group),
             Some((baseline, split)) => {
-                if named.is_empty() && !group.recipe().refines(baseline.recipe()) {
+                let (own, other) = (group.recipe(), baseline.recipe());
+                let is_tuned =
+                    baseline.standing == Standing::Chosen && own.profile() == other.profile();
+                if named.is_empty() && !is_tuned && !own.refines(other) {
                     warnings.push(format!(
                         "On {task}, {} is compared with {}, which has another profile or other overrides.",
                         group.label(), baseline.label()
@@ -121,7 +106,7 @@ fn on_task<'a>(
             }
         }
     }
-    if !alone.is_empty() && peers.len() > 1 {
+    if !alone.is_empty() && peers.iter().filter(|peer| !peer.is_passed_over()).count() > 1 {
         warnings.push(format!(
             "No baseline to compare with on {task} for {}; name one with --baseline.",
             alone.join(", ")
@@ -140,20 +125,17 @@ fn on_task<'a>(
     let families =
         rivals.iter().map(|(baseline, split, rivals)| Family::new(baseline, rivals, *split));
     let families = families.collect_vec();
-    let untested = families.iter().filter(|family| family.tests().next().is_none());
-    let untested = untested.map(|family| family.baseline.label()).join(", ");
-    if !untested.is_empty() {
-        warnings.push(format!(
-            "No test on {task} against {untested}: it takes seeds whose scores vary, or scores by document."
-        ));
+    for family in families.iter().filter(|family| family.tests().next().is_none()) {
+        let reasons =
+            family.comparisons.iter().filter_map(|it| it.remarks.last()).unique().join("; ");
+        warnings.push(format!("No test on {task} against {}: {reasons}.", family.baseline.label()));
     }
     families
 }
 
 fn is_called(group: &Group, name: &str) -> bool {
     let recipe = group.recipe();
-    let with_profile = format!("{}{}", recipe.stem(), recipe.profile());
-    [recipe.stem(), &with_profile, &recipe.full, &group.label()].contains(&name)
+    [recipe.stem(), recipe.without_overrides(), &recipe.full, &group.label()].contains(&name)
 }
 
 /// A baseline's own is itself.
@@ -171,12 +153,16 @@ fn baseline_of<'a>(group: &Group, peers: &[&'a Group], named: &[String]) -> Opti
             |name| if is_exact(name) { peer.label() == *name } else { is_called(peer, name) };
         named.iter().any(fits)
     };
-    let by_default = |name: &String| {
-        group.nearest(peers.iter().copied().filter(|peer| peer.recipe().stem() == name))
+    // Runs on the same data come first, since others may be left over from older data.
+    let nearest = |fits: &dyn Fn(&&Group) -> bool| {
+        let all = peers.iter().copied().filter(|peer| !peer.is_passed_over()).filter(fits);
+        let is_alike = |peer: &&Group| {
+            peer.model() == group.model() && caveat::can_rank(group, peer, Split::Test)
+        };
+        group.nearest(all.clone().filter(is_alike)).or_else(|| group.nearest(all))
     };
-    group
-        .nearest(peers.iter().copied().filter(is_named))
-        .or_else(|| defaults.iter().find_map(by_default))
+    let by_default = |name: &String| nearest(&|peer| peer.recipe().stem() == name);
+    nearest(&is_named).or_else(|| defaults.iter().find_map(by_default))
 }
 
 impl<'a> Family<'a> {
@@ -188,7 +174,7 @@ impl<'a> Family<'a> {
             .filter_map(|(group, metric)| compare(group, baseline, split, metric))
             .collect();
         let mut tests = comparisons.iter_mut().filter_map(|it| it.test.as_mut()).collect_vec();
-        let corrected = statistics::holm(&tests.iter().map(|test| test.verdict.p).collect_vec());
+        let corrected = statistics::holm(&tests.iter().map(|test| test.estimate.p()).collect_vec());
         tests.iter_mut().zip(corrected).for_each(|(test, p)| test.corrected_p = p);
         Self { baseline, split, comparisons }
     }
@@ -205,47 +191,13 @@ fn compare<'a>(
     metric: &'a str,
 ) -> Option<Comparison<'a>> {
     let (own, other) = (group.scores(split, metric), baseline.scores(split, metric));
-    let has_one_seed = match own.len().min(other.len()) {
-        0 => return None,
-        seeds => seeds == 1,
-    };
+    if own.is_empty() || other.is_empty() {
+        return None;
+    }
     let mut remarks =
         Caveat::between(group, baseline, split).iter().map(Caveat::to_string).collect_vec();
-    let test = |method, verdict: Verdict| Test { method, verdict, corrected_p: verdict.p };
-    let test = match paired_tallies([group, baseline], split, metric) {
-        Some((documents, [left, right])) => {
-            let method = Method::Bootstrap { documents };
-            if !method.is_trusted() {
-                remarks.push(format!(
-                    "only {}, too few to trust or to star",
-                    count(documents, "document")
-                ));
-            }
-            if has_one_seed {
-                remarks.push("one seed, so the noise between seeds is missing".to_owned());
-            }
-            Some(test(method, statistics::paired_bootstrap(&left, &right, Seed(0))))
-        }
-        None => statistics::welch(&own, &other).map(|verdict| test(Method::Welch, verdict)),
-    };
-    if test.is_none() {
-        let lacking = if has_one_seed { "one seed" } else { "all seeds score the same" };
-        remarks.push(format!("{lacking}, and no scores of the same documents"));
-    }
+    let test = significance::test([group, baseline], split, metric);
+    let test = test.map_err(|reason| remarks.push(reason)).ok();
     let difference = statistics::mean(&own) - statistics::mean(&other);
     Some(Comparison { group, metric, difference, test, remarks })
-}
-
-/// The number of documents and both groups' tallies, if every run has them for the same documents.
-fn paired_tallies<'a>(
-    groups: [&'a Group; 2],
-    split: Split,
-    metric: &str,
-) -> Option<(usize, [Vec<&'a TalliedMetric>; 2])> {
-    let documents = &groups[0].first().details.tallies.get(&split)?.documents;
-    let [left, right] = groups.map(|group| -> Option<Vec<_>> {
-        let tallies = group.runs.iter().map(|run| run.details.tallies.get(&split));
-        tallies.map(|it| it.filter(|it| it.documents == *documents)?.metrics.get(metric)).collect()
-    });
-    Some((documents.len(), [left?, right?]))
 }

@@ -31,7 +31,7 @@ pub(super) struct Cell<'a> {
 
 pub(super) fn with_probes(groups: &[Group]) -> Vec<Correlations<'_>> {
     let (probed, scored): (Vec<_>, Vec<_>) =
-        groups.iter().partition(|group| group.task() == paper::PROBING);
+        group::finalists(groups).partition(|group| group.task() == paper::PROBING);
     let mut all = Vec::new();
     for ((series, model), scored) in group::by(scored, |group| (group.series(), group.model())) {
         let mut own = Correlations { series, model, cells: Vec::new(), caveats: Vec::new() };

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::name::{self, RecipeName};
 use super::paper;
 use super::run::Run;
+use crate::Metrics;
 use crate::dataset::Split;
 
 /// The seeds of one configuration on one task.
@@ -15,6 +16,17 @@ pub(super) struct Group {
     pub runs: Vec<Run>,
     /// Tells it from other groups of the same name: ` [where it is from]`, or empty.
     tag: String,
+    pub standing: Standing,
+}
+
+/// What the choice among the points of a grid made of a group.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Standing {
+    /// It was not part of a choice.
+    Fixed,
+    Chosen,
+    /// Another point is better on dev, so its test scores are hidden.
+    PassedOver,
 }
 
 /// The groups that share the papers' tables and figures: one profile, from one CSV file or from
@@ -64,13 +76,28 @@ impl Group {
         format!("{}{}{tag}", recipe.configuration().unwrap_or(recipe.stem()), recipe.overrides())
     }
 
+    /// Whether one of `names` is its name in full, with all overrides.
+    pub fn is_among(&self, names: &[String]) -> bool {
+        names.contains(&self.label()) || names.contains(&self.recipe().full)
+    }
+
     pub fn has(&self, split: Split) -> bool {
-        self.runs.iter().any(|run| run.scores.contains_key(&split))
+        self.shown(split).next().is_some()
+    }
+
+    /// The scores on `split` of each seed that has some, unless they are hidden.
+    pub fn shown(&self, split: Split) -> impl Iterator<Item = &Metrics> {
+        let is_shown = split != Split::Test || !self.is_passed_over();
+        self.runs.iter().filter(move |_| is_shown).filter_map(move |run| run.scores.get(&split))
+    }
+
+    pub fn is_passed_over(&self) -> bool {
+        self.standing == Standing::PassedOver
     }
 
     /// One for each seed that has it.
     pub fn scores(&self, split: Split, metric: &str) -> Vec<f64> {
-        self.runs.iter().filter_map(|run| run.score(split, metric)).collect()
+        self.shown(split).filter_map(|metrics| metrics.get(metric).copied()).collect()
     }
 
     /// The one of `candidates` that most likely belongs to the same experiment.
@@ -99,9 +126,14 @@ impl Group {
 
 /// The metrics that any of `groups` has, in the papers' order.
 pub(super) fn metrics<'a>(groups: &[&'a Group], split: Split) -> Vec<&'a str> {
-    let scores = groups.iter().flat_map(|group| &group.runs).flat_map(|run| run.scores.get(&split));
+    let scores = groups.iter().flat_map(|group| group.shown(split));
     let names = scores.flat_map(|metrics| metrics.keys()).map(String::as_str);
     names.unique().sorted_by_key(|name| paper::order(name)).collect()
+}
+
+/// All but the points of grids that were not chosen.
+pub(super) fn finalists(groups: &[Group]) -> impl Iterator<Item = &Group> {
+    groups.iter().filter(|group| !group.is_passed_over())
 }
 
 /// `preferred`, unless more of `groups` have scores on the other split.
@@ -133,13 +165,17 @@ pub(super) fn pool(runs: Vec<Run>, warnings: &mut Vec<String>) -> Vec<Group> {
         let lacks_seed = |group: &Group| group.runs.iter().all(|other| other.seed != run.seed);
         match groups.iter_mut().find(|group| group.is_like(&run) && lacks_seed(group)) {
             Some(group) => group.runs.push(run),
-            None => groups.push(Group { runs: vec![run], tag: String::new() }),
+            None => groups.push(Group {
+                runs: vec![run],
+                tag: String::new(),
+                standing: Standing::Fixed,
+            }),
         }
     }
     let tags = groups.iter().map(|group| tag(group, &groups)).collect_vec();
     for (group, tag) in groups.iter_mut().zip(tags) {
         group.tag = tag.map(|tag| format!(" [{tag}]")).unwrap_or_default();
-        // The bootstrap draws seeds by position, and must not depend on the order of the inputs.
+        // The report must not depend on the order of the inputs.
         group.runs.sort_by_key(|run| run.seed);
     }
     groups.sort_by_cached_key(|group| {

@@ -1,18 +1,21 @@
 //! Tables, significance tests and figures from run folders and CSV files of scores.
 //!
-//! `input` reads runs, `group` pools their seeds, `comparison` and `correlation` do the statistics,
-//! `table` and `figure` lay the results out, and `output` writes them.
+//! `input` reads runs, `group` pools their seeds, `grid` chooses among settings on dev,
+//! `comparison` and `correlation` do the statistics, `table` and `figure` lay the results out, and
+//! `output` writes them.
 
 mod caveat;
 mod comparison;
 mod correlation;
 mod figure;
+mod grid;
 mod group;
 mod input;
 mod name;
 mod output;
 mod paper;
 mod run;
+mod significance;
 mod statistics;
 mod table;
 #[cfg(test)]
@@ -24,11 +27,13 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::Result;
-use crate::support::wording::count;
+use crate::dataset::Split;
+use crate::support::wording::{self, count};
+use crate::{Metrics, Registry, Result};
 use comparison::Family;
 use correlation::Correlations;
 use figure::Figure;
+use grid::Grid;
 use group::Group;
 use table::Table;
 
@@ -56,13 +61,19 @@ pub(crate) struct Written {
 }
 
 /// Writes the report on `inputs` into the folder `out`.
-pub(crate) fn write(inputs: &[PathBuf], baselines: &[String], out: &Path) -> Result<Written> {
+pub(crate) fn write(
+    inputs: &[PathBuf],
+    baselines: &[String],
+    out: &Path,
+    registry: &Registry,
+) -> Result<Written> {
     let mut warnings = Vec::new();
     let runs = input::read(inputs, &mut warnings)?;
-    let groups = group::pool(runs, &mut warnings);
+    let mut groups = group::pool(runs, &mut warnings);
+    let grids = grid::choose(&mut groups, baselines, registry, &mut warnings);
     let families = comparison::with_baselines(&groups, baselines, &mut warnings)?;
     let correlations = correlation::with_probes(&groups);
-    let report = Report::new(&groups, &families, &correlations, warnings)?;
+    let report = Report::new(&groups, &grids, &families, &correlations, warnings)?;
 
     let markdown = output::markdown(&report);
     let mut files = output::sheets(&report, &groups, &families, &correlations)?;
@@ -78,9 +89,35 @@ pub(crate) fn write(inputs: &[PathBuf], baselines: &[String], out: &Path) -> Res
     Ok(Written { markdown, notes: warnings.chain([summary]).collect() })
 }
 
+/// A line for each grid among the finished runs in `folders`: its chosen point, with mean scores.
+pub(crate) fn chosen_points(folders: &[PathBuf], registry: &Registry) -> Result<Vec<String>> {
+    let mut groups = group::pool(input::read_folders(folders, &mut Vec::new())?, &mut Vec::new());
+    let mut lines = Vec::new();
+    for Grid { points, chosen } in grid::choose(&mut groups, &[], registry, &mut lines) {
+        let Some(group) = chosen.map(|point| &groups[point]) else { continue };
+        let means = |split| {
+            let mean =
+                |metric: &str| (metric.to_owned(), statistics::mean(&group.scores(split, metric)));
+            let means: Metrics = group::metrics(&[group], split).into_iter().map(mean).collect();
+            (!means.is_empty()).then(|| format!("{split} {}", wording::metrics(&means)))
+        };
+        lines.push(format!(
+            "{:<9} {}/{}  best of {} on dev, over {}: {}",
+            "chosen",
+            group.label(),
+            group.task(),
+            count(points.len(), "point"),
+            count(group.runs.len(), "seed"),
+            [Split::Dev, Split::Test].into_iter().filter_map(means).join("; ")
+        ));
+    }
+    Ok(lines)
+}
+
 impl Report {
     fn new(
         groups: &[Group],
+        grids: &[Grid],
         families: &[Family],
         correlations: &[Correlations],
         warnings: Vec<String>,
@@ -93,6 +130,7 @@ impl Report {
                 figure::structure(groups, correlations)?,
             ),
             section("SDHG", table::sdhg(groups, families), vec![]),
+            section("Grids", table::grids(grids, groups, families), vec![]),
             section("Differences from the baseline", table::differences(families), vec![]),
             section("All scores", table::all_scores(groups, families), vec![]),
             section("Training curves", vec![], figure::curves(groups)?),

@@ -43,6 +43,16 @@ impl RecipeName {
         &self.variant()[self.profile().len()..]
     }
 
+    /// The stem and the profile.
+    pub fn without_overrides(&self) -> &str {
+        &self.full[..self.full.len() - self.overrides().len()]
+    }
+
+    /// Whether it is named as a sweep names the points of its grid.
+    pub fn is_grid_point(&self) -> bool {
+        self.overrides().starts_with(',') && self.overrides().contains('=')
+    }
+
     /// Each `key=value` of the overrides. A comma within brackets belongs to its value.
     pub fn settings(&self) -> HashSet<&str> {
         let mut depth = 0;

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::name::RecipeName;
 use super::statistics::TalliedMetric;
 use crate::Metrics;
+use crate::component::Choice;
 use crate::dataset::Split;
 
 pub(super) struct Run {
@@ -25,6 +26,10 @@ pub(super) struct Run {
     /// Without empty splits.
     pub scores: BTreeMap<Split, Metrics>,
     pub settings: Option<Settings>,
+    /// The task's type and its settings, as the manifest has them.
+    pub task_settings: Option<Choice<()>>,
+    /// Whether its predictions come from baselines, which have no weights that a seed could change.
+    pub is_baseline: bool,
     pub details: Details,
 }
 
@@ -90,11 +95,5 @@ impl Settings {
     pub fn differences<'a>(&'a self, other: &'a Self) -> Vec<&'a str> {
         let keys = self.0.keys().chain(other.0.keys()).unique();
         keys.filter(|&key| self.0.get(key) != other.0.get(key)).map(String::as_str).collect()
-    }
-}
-
-impl Run {
-    pub fn score(&self, split: Split, metric: &str) -> Option<f64> {
-        self.scores.get(&split)?.get(metric).copied()
     }
 }

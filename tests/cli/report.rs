@@ -15,7 +15,8 @@ fn quick_runs_become_tables_tests_and_figures() {
     }
     let output = sandbox.succeeds("report runs");
     assert_eq!(output.stdout, sandbox.read("report/tables.md"));
-    assert_eq!(output.stderr, "4 runs of 2 configurations on 2 tasks. Open report/report.html\n");
+    assert_says(&output.stderr, "No test on qasper against longt5-vanilla@quick: one seed cannot");
+    assert_says(&output.stderr, "4 runs of 2 configurations on 2 tasks. Open report/report.html\n");
 
     let score =
         &sandbox.json("runs/longt5-tok-sep@quick/probing/seed-1/metrics.json")["test"]["sibling"];
@@ -23,8 +24,8 @@ fn quick_runs_become_tables_tests_and_figures() {
     let row = format!("\nlongt5,tok-sep,probing,1,sibling,{score},longt5-tok-sep@quick,test\n");
     assert_says(&sandbox.read("report/results.csv"), &row);
     let comparisons = sandbox.read("report/comparisons.csv");
-    // Two metrics and seven probes.
-    assert_eq!(comparisons.matches(",bootstrap,").count(), 9, "{comparisons}");
+    // Two metrics and seven probes, without a test from one seed.
+    assert_eq!(comparisons.matches(",,,,,,").count(), 9, "{comparisons}");
     let page = sandbox.read("report/report.html");
     for id in
         ["table-2", "figure-6", "figure-8-longt5", "curves-qasper-longt5", "curves-probing-longt5"]

@@ -18,7 +18,7 @@ pub(in crate::report) fn structure(
     groups: &[Group],
     correlated: &[Correlations],
 ) -> Result<Vec<Figure>> {
-    let probed = groups.iter().filter(|group| group.task() == paper::PROBING);
+    let probed = group::finalists(groups).filter(|group| group.task() == paper::PROBING);
     let all_series = group::by(probed, Group::series);
     let mut figures = Vec::new();
     for (series, groups) in &all_series {

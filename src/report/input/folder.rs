@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{details, read_stored};
+use crate::component::Choice;
 use crate::dataset::Split;
 use crate::report::name::RecipeName;
 use crate::report::run::{Run, Settings};
@@ -69,9 +70,16 @@ pub(super) fn read(folder: &Path, warnings: &mut Vec<String>) -> Result<Option<R
         path: folder.to_owned(),
         sheet: None,
         settings: identity.as_ref().map(Settings::of),
+        task_settings: identity.as_ref().and_then(|identity| task_settings(&identity["task"])),
+        is_baseline: identity.as_ref().is_some_and(|identity| identity["baselines"].is_object()),
         details: details::read(folder, &scores, warnings),
         scores,
     }))
+}
+
+fn task_settings(task: &Value) -> Option<Choice<()>> {
+    let (name, own) = (task["type"].as_str()?.to_owned(), task["settings"].as_object()?.clone());
+    Some(Choice { name, shared: (), own })
 }
 
 /// Where no manifest names the recipe, the folder above `<task>/seed-<N>` does.

@@ -37,16 +37,23 @@ pub(super) fn read(inputs: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec
         let name = path.file_name().filter(|_| !has_namesake).unwrap_or(path.as_os_str());
         runs.extend(sheet::read(path, &name.to_string_lossy())?);
     }
+    runs.extend(read_folders(&folders, warnings)?);
+    require!(!runs.is_empty(), "no run has scores to report:\n  {}", warnings.join("\n  "));
+    Ok(runs)
+}
+
+/// The runs with scores among `folders`, each of which is a run's.
+pub(super) fn read_folders(folders: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Run>> {
     let read_folder = |path: &PathBuf| {
         let mut warnings = Vec::new();
         folder::read(path, &mut warnings).map(|run| (run, warnings))
     };
+    let mut runs = Vec::new();
     for outcome in folders.par_iter().map(read_folder).collect::<Vec<_>>() {
         let (run, own_warnings) = outcome?;
         runs.extend(run);
         warnings.extend(own_warnings);
     }
-    require!(!runs.is_empty(), "no run has scores to report:\n  {}", warnings.join("\n  "));
     Ok(runs)
 }
 

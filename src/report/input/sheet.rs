@@ -52,6 +52,8 @@ pub(super) fn read(path: &Path, name: &str) -> Result<Vec<Run>> {
             sheet: Some(name.to_owned()),
             scores: BTreeMap::new(),
             settings: None,
+            task_settings: None,
+            is_baseline: false,
             details: Details::default(),
         });
         run.scores.entry(split).or_default().insert(metric, value);

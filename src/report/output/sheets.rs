@@ -75,8 +75,8 @@ fn comparisons(families: &[Family]) -> Vec<Record> {
             ]
             .map(text);
             let verdict = test.map(|test| {
-                let [low, high] = test.verdict.interval;
-                [low, high, test.verdict.p, test.corrected_p].map(|number| number.to_string())
+                let [low, high] = test.estimate.interval();
+                [low, high, test.estimate.p(), test.corrected_p].map(|number| number.to_string())
             });
             let words =
                 [optional(test.map(|test| test.method.name())), comparison.remarks.join("; ")];

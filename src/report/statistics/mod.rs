@@ -1,6 +1,10 @@
 //! Statistics, as pure functions. All tests are two-sided, and all intervals cover 95%.
 
-mod bootstrap;
+mod paired;
+#[cfg(test)]
+mod simulation;
+mod student;
+mod tally;
 #[cfg(test)]
 mod tests;
 
@@ -8,18 +12,10 @@ use itertools::Itertools;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::Statistics;
 
-pub(super) use bootstrap::{RESAMPLES, TalliedMetric, paired_bootstrap};
-
-pub(super) const ALPHA: f64 = 0.05;
-/// Scores that lie closer than this differ only by rounding.
-const ROUNDING: f64 = 1e-12;
-
-/// What a test says of a difference.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Verdict {
-    pub interval: [f64; 2],
-    pub p: f64,
-}
+pub(super) use paired::{FEWEST_DOCUMENTS, paired_test};
+pub(super) use student::{ALPHA, Estimate};
+use student::{ROUNDING, Variance, satterthwaite};
+pub(super) use tally::TalliedMetric;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Correlation {
@@ -37,21 +33,12 @@ pub(super) fn deviation(values: &[f64]) -> Option<f64> {
 }
 
 /// Welch's test of `mean(left) - mean(right)`. It needs two values a side, and some variation.
-pub(super) fn welch(left: &[f64], right: &[f64]) -> Option<Verdict> {
-    let (mut variance, mut spread_of_variance) = (0.0, 0.0);
-    for side in [left, right] {
-        let own = deviation(side)?.powi(2) / side.len() as f64;
-        variance += own;
-        spread_of_variance += own.powi(2) / (side.len() - 1) as f64;
-    }
-    let error = Some(variance.sqrt()).filter(|&error| error > ROUNDING)?;
-    let student = StudentsT::new(0.0, 1.0, variance.powi(2) / spread_of_variance).ok()?;
-    let difference = mean(left) - mean(right);
-    let margin = student.inverse_cdf(1.0 - ALPHA / 2.0) * error;
-    Some(Verdict {
-        interval: [difference - margin, difference + margin],
-        p: 2.0 * student.sf(difference.abs() / error),
-    })
+/// Sides of unequal size get the degrees of freedom of their variances' upper limits.
+pub(super) fn welch(left: &[f64], right: &[f64]) -> Option<Estimate> {
+    let parts = (left.len().min(right.len()) > 1).then(|| [left, right].map(Variance::of_mean))?;
+    let limits = parts.map(Variance::upper_limit);
+    let freedom = satterthwaite(limits[0].value + limits[1].value, &limits);
+    Estimate::new(mean(left) - mean(right), (parts[0].value + parts[1].value).sqrt(), freedom)
 }
 
 /// It needs three points, and variation in both coordinates.

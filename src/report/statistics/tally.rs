@@ -1,11 +1,6 @@
-//! A bootstrap of the difference between two configurations, over documents and seeds at once.
+//! A run's metric as counts by document, and each document's part in it.
 
-use rand::RngExt;
-
-use super::{ALPHA, ROUNDING, Verdict};
-use crate::Seed;
-
-pub(in crate::report) const RESAMPLES: usize = 10_000;
+use itertools::Itertools;
 
 /// One run's metric by document: the mean over parts of summed numerators by summed denominators.
 pub(in crate::report) struct TalliedMetric {
@@ -24,55 +19,42 @@ impl TalliedMetric {
     }
 
     pub fn total(&self) -> f64 {
-        self.value(&vec![1.0; self.documents()])
+        value(&self.sums())
     }
 
-    fn documents(&self) -> usize {
-        self.parts[0].len()
+    /// Whether the document at this index enters the metric.
+    pub fn counts(&self, document: usize) -> bool {
+        self.parts.iter().any(|part| part[document] != [0.0; 2])
     }
 
-    /// The metric when each document counts `times` as often.
-    fn value(&self, times: &[f64]) -> f64 {
-        let ratio = |part: &Vec<[f64; 2]>| {
-            let (mut numerator, mut denominator) = (0.0, 0.0);
-            for (counts, times) in part.iter().zip(times) {
-                numerator += counts[0] * times;
-                denominator += counts[1] * times;
-            }
-            if denominator == 0.0 { 0.0 } else { numerator / denominator }
+    /// The jackknife's pseudo-value of each of `documents`, which are indices, or `None` for one
+    /// that this run lacks. The metric varies as the mean of these does. They are moved so that
+    /// their mean is the metric.
+    pub fn pseudo_values(&self, documents: &[Option<usize>]) -> Vec<f64> {
+        let (sums, total) = (self.sums(), self.total());
+        let without = |document: usize| {
+            let rest = |(sum, part): (&[f64; 2], &Vec<[f64; 2]>)| {
+                [0, 1].map(|side| sum[side] - part[document][side])
+            };
+            value(&sums.iter().zip(&self.parts).map(rest).collect_vec())
         };
-        self.parts.iter().map(ratio).sum::<f64>() / self.parts.len() as f64
+        let left_out =
+            documents.iter().map(|document| document.map_or(total, without)).collect_vec();
+        let count = documents.len() as f64;
+        let mean = left_out.iter().sum::<f64>() / count;
+        left_out.iter().map(|value| total + (count - 1.0) * (mean - value)).collect()
+    }
+
+    /// Each part's numerator and denominator over all documents.
+    fn sums(&self) -> Vec<[f64; 2]> {
+        let sum = |part: &Vec<[f64; 2]>| [0, 1].map(|side| part.iter().map(|it| it[side]).sum());
+        self.parts.iter().map(sum).collect()
     }
 }
 
-/// Tests `left - right`, each being one tally per seed, all over the same documents.
-///
-/// A resample draws one set of documents for both sides, and each side's seeds on their own,
-/// since an equal seed does not tie two different models together.
-pub(in crate::report) fn paired_bootstrap(
-    left: &[&TalliedMetric],
-    right: &[&TalliedMetric],
-    seed: Seed,
-) -> Verdict {
-    let (documents, mut rng) = (left[0].documents(), seed.rng());
-    let mut times = vec![0.0; documents];
-    let resample = |_| {
-        times.fill(0.0);
-        (0..documents).for_each(|_| times[rng.random_range(0..documents)] += 1.0);
-        let [left, right] = [left, right].map(|seeds| {
-            let drawn = seeds.iter().map(|_| seeds[rng.random_range(0..seeds.len())].value(&times));
-            drawn.sum::<f64>() / seeds.len() as f64
-        });
-        left - right
+fn value(sums: &[[f64; 2]]) -> f64 {
+    let ratio = |&[numerator, denominator]: &[f64; 2]| {
+        if denominator == 0.0 { 0.0 } else { numerator / denominator }
     };
-    let mut differences: Vec<f64> = (0..RESAMPLES).map(resample).collect();
-    differences.sort_by(f64::total_cmp);
-    let tail = (RESAMPLES as f64 * ALPHA / 2.0) as usize;
-    let not_above = differences.partition_point(|&difference| difference <= ROUNDING);
-    let not_below = RESAMPLES - differences.partition_point(|&difference| difference < -ROUNDING);
-    Verdict {
-        interval: [differences[tail], differences[RESAMPLES - 1 - tail]],
-        // The added one keeps p above what this many resamples can show.
-        p: (2.0 * (not_above.min(not_below) + 1) as f64 / (RESAMPLES + 1) as f64).min(1.0),
-    }
+    sums.iter().map(ratio).sum::<f64>() / sums.len() as f64
 }

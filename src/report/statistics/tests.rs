@@ -5,7 +5,6 @@ use proptest::prelude::*;
 use serde::Deserialize;
 
 use super::*;
-use crate::Seed;
 use crate::support::files;
 use crate::testing::{fixture, seeded_cases};
 
@@ -37,9 +36,13 @@ fn welchs_test_agrees_with_scipy() {
         p: f64,
     }
     for case in cases::<Case>("welch") {
-        let verdict = welch(&case.left, &case.right).unwrap();
-        assert_close(&verdict.interval, &case.interval, 1e-9);
-        assert_close(&[verdict.p, deviation(&case.left).unwrap()], &[case.p, case.deviation], 1e-9);
+        let estimate = welch(&case.left, &case.right).unwrap();
+        assert_close(&estimate.interval(), &case.interval, 1e-9);
+        assert_close(
+            &[estimate.p(), deviation(&case.left).unwrap()],
+            &[case.p, case.deviation],
+            1e-9,
+        );
     }
 }
 
@@ -70,7 +73,7 @@ fn holms_correction_agrees_with_statsmodels() {
 }
 
 #[test]
-fn the_bootstrap_agrees_with_scipy() {
+fn the_paired_test_agrees_with_scipy_and_statsmodels() {
     #[derive(Deserialize)]
     struct Case {
         left: Side,
@@ -79,43 +82,35 @@ fn the_bootstrap_agrees_with_scipy() {
         interval: [f64; 2],
         p: f64,
     }
-    for case in cases::<Case>("bootstrap") {
+    for case in cases::<Case>("paired") {
         let tally =
             |seed: &Vec<Vec<_>>| TalliedMetric::new(&seed.iter().map(Vec::as_slice).collect_vec());
         let sides = [&case.left, &case.right].map(|side| side.iter().flat_map(tally).collect_vec());
         for (side, scores) in sides.iter().zip(&case.scores) {
             assert_close(&side.iter().map(TalliedMetric::total).collect_vec(), scores, 1e-12);
         }
-        let [left, right] = sides.each_ref().map(|side| side.iter().collect_vec());
-        let verdict = paired_bootstrap(&left, &right, Seed(0));
-        // The two draw other resamples; these are about three standard errors of that.
-        let [low, high] = case.interval;
-        assert_close(&verdict.interval, &case.interval, 0.02 * (high - low));
-        assert_close(
-            &[verdict.p],
-            &[case.p],
-            3.0 * (case.p * (2.0 - case.p) / RESAMPLES as f64).sqrt(),
-        );
+        let documents = (0..case.left[0].len()).map(Some).collect_vec();
+        let [left, right] =
+            sides.map(|side| side.iter().map(|run| run.pseudo_values(&documents)).collect_vec());
+        let estimate = paired_test(&left, &right).unwrap();
+        assert_close(&estimate.interval(), &case.interval, 1e-8);
+        assert_close(&[estimate.p()], &[case.p], 1e-8);
     }
 }
 
 #[test]
-fn pairing_finds_a_small_gain_on_documents_that_differ_much() {
-    let tally = |gain: f64| {
-        let documents = (0..30).map(|index| [[f64::from(index) + gain, 40.0]]).collect_vec();
-        TalliedMetric::new(&documents.iter().map(|parts| &parts[..]).collect_vec()).unwrap()
-    };
-    let verdict = paired_bootstrap(&[&tally(0.4)], &[&tally(0.0)], Seed(0));
-    assert_close(&verdict.interval, &[0.01, 0.01], 1e-12);
-    assert_eq!(verdict.p, 2.0 / 10_001.0);
-    let same = paired_bootstrap(&[&tally(0.4)], &[&tally(0.4)], Seed(0));
-    assert_eq!(same, Verdict { interval: [0.0, 0.0], p: 1.0 });
+fn the_same_gain_on_every_document_has_an_interval_of_some_width() {
+    let scores = |gain: f64| [(0..25).map(|index| f64::from(index) / 40.0 + gain).collect_vec()];
+    // The standard error is 5 / 25 of the gain, and t(24) has 95% within 2.0639.
+    let estimate = paired_test(&scores(0.1), &scores(0.0)).unwrap();
+    assert_close(&estimate.interval(), &[0.1 - 0.041278, 0.1 + 0.041278], 1e-6);
+    assert!(paired_test(&scores(0.1), &scores(0.1)).is_none());
 }
 
 #[test]
 fn what_is_undefined_is_absent() {
-    assert_eq!(welch(&[0.1], &[0.2, 0.3]), None);
-    assert_eq!(welch(&[0.1; 3], &[0.2; 3]), None);
+    assert!(welch(&[0.1], &[0.2, 0.3]).is_none());
+    assert!(welch(&[0.1; 3], &[0.2; 3]).is_none());
     assert!(pearson(&[(0.1, 0.2), (0.3, 0.1)]).is_none());
     assert!(pearson(&[(0.1, 0.7), (0.3, 0.7), (0.4, 0.7)]).is_none());
     let line = pearson(&[(0.0, 0.0), (1.0, 1.0), (2.0, 2.0)]).unwrap();
@@ -130,7 +125,8 @@ proptest! {
         left in prop::collection::vec(0.3..0.5, 2..6),
         right in prop::collection::vec(0.4..0.6, 2..6),
     ) {
-        let Verdict { interval: [low, high], p } = welch(&left, &right).unwrap();
-        prop_assert_eq!(low > 0.0 || high < 0.0, p < ALPHA);
+        let estimate = welch(&left, &right).unwrap();
+        let [low, high] = estimate.interval();
+        prop_assert_eq!(low > 0.0 || high < 0.0, estimate.p() < ALPHA);
     }
 }

@@ -1,12 +1,11 @@
 //! A table for each family of comparisons.
 
-use indicatif::HumanCount;
 use itertools::Itertools;
 
 use super::{Cell, Column, Row, Table};
-use crate::report::comparison::{Comparison, Family, Method, Test};
+use crate::report::comparison::{Comparison, Family};
 use crate::report::paper;
-use crate::report::statistics::RESAMPLES;
+use crate::report::significance::{Method, Test};
 use crate::support::wording::count;
 
 pub(in crate::report) fn differences(families: &[Family]) -> Vec<Table> {
@@ -20,11 +19,8 @@ fn table(family: &Family) -> Option<Table> {
     let is_general = |remark: &&String| comparisons.iter().all(|it| it.remarks.contains(remark));
     let general = comparisons[0].remarks.iter().filter(is_general).collect_vec();
     let method = |test: &Test| match test.method {
-        Method::Bootstrap { .. } => format!(
-            "The bootstrap draws documents, the same for both sides, and seeds {} times.",
-            HumanCount(RESAMPLES as u64)
-        ),
-        Method::Welch => "Welch's test sees only the seeds' scores.".to_owned(),
+        Method::Paired => "The paired test counts the noise of both documents and seeds.",
+        Method::Welch => "Welch's test sees only the seeds' scores.",
     };
     let legend = format!(
         "Differences × 100. A star marks p < 0.05 after Holm's correction over this table's {}; the intervals are not corrected.",
@@ -32,7 +28,8 @@ fn table(family: &Family) -> Option<Table> {
     );
     let remarks = general.iter().map(|remark| format!("Every row: {remark}."));
     let caption =
-        itertools::chain!([legend], family.tests().map(method).unique(), remarks).join(" ");
+        itertools::chain!([legend], family.tests().map(method).unique().map(String::from), remarks)
+            .join(" ");
     let numbers = ["Difference", "95% interval", "p", "Holm p"].map(|it| Column::numbers("", it));
     let mut table = Table::new(
         format!("differences-{}-{}", baseline.task(), baseline.label()),
@@ -59,8 +56,8 @@ fn row(comparison: &Comparison, general: &[&String], table: &mut Table) -> Row {
         ..Cell::text(signed(*difference))
     };
     let verdict = test.as_ref().map(|test| {
-        let [low, high] = test.verdict.interval.map(signed);
-        let [p, corrected] = [test.verdict.p, test.corrected_p].map(p_value);
+        let [low, high] = test.estimate.interval().map(signed);
+        let [p, corrected] = [test.estimate.p(), test.corrected_p].map(p_value);
         [format!("{low} to {high}"), p, corrected, test.method.name().to_owned()]
     });
     let labels = [Cell::text(paper::spelled(metric)), Cell::text(group.label()), difference];

@@ -1,6 +1,7 @@
 //! The report's tables, apart from any file format. All text in them is plain.
 
 mod differences;
+mod grids;
 mod scores;
 mod sdhg;
 mod structure;
@@ -8,6 +9,7 @@ mod structure;
 use serde::Serialize;
 
 pub(super) use differences::differences;
+pub(super) use grids::grids;
 pub(super) use scores::all_scores;
 pub(super) use sdhg::sdhg;
 pub(super) use structure::structure;

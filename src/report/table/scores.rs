@@ -7,7 +7,7 @@ use crate::dataset::Split;
 use crate::report::caveat::{self, Caveat};
 use crate::report::comparison::{self, Family};
 use crate::report::group::{self, Group};
-use crate::report::{paper, statistics};
+use crate::report::{grid, paper, statistics};
 use crate::support::wording::count;
 
 /// What one cell is computed from.
@@ -72,11 +72,13 @@ impl Table {
             .into_iter()
             .map(|(seeds, cells)| (cells, seeds))
             .max()?;
+        let mut is_unranked = false;
         for block in &blocks {
             let labels = |(labels, _): &Scores| labels.iter().map(Cell::text).collect_vec();
             let mut rows = block.iter().map(labels).collect_vec();
             for column in 0..block[0].1.len() {
                 let entries = block.iter().map(|(_, entries)| entries[column].as_ref());
+                is_unranked |= compares_settings_on_test(entries.clone().flatten());
                 let cells = self.column(&entries.collect_vec(), usual_seeds);
                 rows.iter_mut().zip(cells).for_each(|(row, cell)| row.push(cell));
             }
@@ -84,6 +86,9 @@ impl Table {
         }
         self.caption =
             format!("{} {}", self.caption, self.legend(&entries, usual_seeds)).trim().to_owned();
+        if is_unranked {
+            self.caption += " No best test score is marked where rows are settings of one recipe; choose between those on dev.";
+        }
         Some(self)
     }
 
@@ -113,7 +118,9 @@ impl Table {
                 ranked.push((mean, cell));
             }
         }
-        rank(ranked);
+        if !compares_settings_on_test(entries.iter().flatten().copied()) {
+            rank(ranked);
+        }
         cells
     }
 
@@ -140,6 +147,15 @@ impl Table {
         }
         legend
     }
+}
+
+/// Whether a mark on the best of a column's `entries` would pick a recipe's settings on test.
+fn compares_settings_on_test<'a>(entries: impl Iterator<Item = &'a Entry<'a>>) -> bool {
+    let on_test = entries.filter(|entry| entry.split == Split::Test).collect_vec();
+    on_test
+        .iter()
+        .array_combinations()
+        .any(|[one, other]| grid::are_alternatives(one.group, other.group))
 }
 
 /// Scores that print the same share a rank. The lowest gets none, so neither does a lone one.

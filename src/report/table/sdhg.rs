@@ -24,7 +24,7 @@ struct Tables<'a> {
 
 /// Those that each series has runs for.
 pub(in crate::report) fn sdhg(groups: &[Group], tests: &[Family]) -> Vec<Table> {
-    let groups = groups.iter().filter(|group| group.task() == paper::CONDITIONALQA);
+    let groups = group::finalists(groups).filter(|group| group.task() == paper::CONDITIONALQA);
     let of_series = |(series, groups): (group::Series, _)| {
         let tables = Tables { series: series.title(), groups, tests };
         let ablations = ["sdhg-no-contextual", "sdhg-no-discourse", "sdhg-no-structure"];

@@ -15,7 +15,7 @@ const TASKS: [&str; 2] = [paper::QASPER, paper::EVIDENCE_INFERENCE];
 pub(in crate::report) fn structure(groups: &[Group], tests: &[Family]) -> Vec<Table> {
     let belongs =
         |group: &&Group| TASKS.contains(&group.task()) && group.recipe().configuration().is_some();
-    let series = group::by(groups.iter().filter(belongs), Group::series);
+    let series = group::by(group::finalists(groups).filter(belongs), Group::series);
     series.into_iter().filter_map(|(series, all)| table_2(&series.title(), all, tests)).collect()
 }
 

@@ -15,41 +15,82 @@ fn tallied(desk: &Desk, recipe: &str, seed: u64, first: usize, hits: &[u32]) -> 
     folder
 }
 
+/// 24 documents that gain `gain` hits on average, and one more or less in turn.
+fn hits(gain: u32) -> Vec<u32> {
+    (0..24).map(|index| index % 5 + gain + if gain > 0 { 2 * (index % 2) } else { 1 }).collect()
+}
+
 #[test]
 fn the_test_depends_on_what_the_runs_hold() {
     let desk = Desk::new();
-    let hits = |gain: u32| (0..24).map(|index| index % 8 + gain).collect_vec();
     for seed in [1, 2] {
         tallied(&desk, "led-vanilla", seed, 0, &hits(0));
         tallied(&desk, "led-tok-sep", seed, 0, &hits(1));
-        tallied(&desk, "led-tok-depth", seed, 100, &hits(seed as u32));
+        // Unpaired, the documents' difficulty hides a gain.
+        tallied(&desk, "led-tok-depth", seed, 100, &hits(1)[..10]);
+        let other = tallied(&desk, "led-emb-type", seed, 0, &hits(3));
+        desk.edit_manifest(&other, |it| it["identity"]["data"]["test"] = "c".into());
     }
-    desk.seeds("led-tok-type", &[0.4]);
-    tallied(&desk, "led-emb-depth", 1, 0, &hits(0));
+    desk.seeds("led-tok-type", &[0.4, 0.5]);
+    tallied(&desk, "led-emb-depth", 1, 0, &hits(3));
     let markdown = desk.report(&["runs"]);
     assert_eq!(
         desk.cells("comparisons", &["recipe", "test", "remarks"]),
         [
-            "led-tok-sep bootstrap",
-            "led-tok-depth Welch other test documents",
-            "led-tok-type  one seed, and no scores of the same documents",
-            "led-emb-depth bootstrap one seed, so the noise between seeds is missing",
+            "led-tok-sep paired",
+            "led-tok-depth paired other test documents",
+            "led-tok-type Welch",
+            "led-emb-depth  one seed cannot show the noise between seeds",
+            "led-emb-type  other test data; the two scores measure different things",
         ]
     );
-    // Every resample gains a tenth, so p is 2 / 10,001, and the smallest of three.
-    assert_says(&markdown, "| led-tok-sep | +10.00 \\* | +10.00 to +10.00 | < 0.001 | < 0.001 |");
-    assert_eq!(desk.records("comparisons")[0]["holm_p"], (3.0 * (2.0 / 10_001.0)).to_string());
-    assert_says(&markdown, "| tok-sep | <ins>45.00</ins> ± 0.00 \\* |");
+    // By hand: gains of 0 and 20 points have a standard error of 10 / sqrt(23), and t(23) has 95%
+    // within 2.069.
+    assert_says(&markdown, "| led-tok-sep | +10.00 \\* | +5.69 to +14.31 | < 0.001 | < 0.001 |");
+    let [p, corrected] =
+        ["p", "holm_p"].map(|it| desk.cells("comparisons", &[it])[0].parse::<f64>());
+    assert_eq!(corrected.unwrap(), 3.0 * p.unwrap());
+    assert_eq!(desk.cells("table-2", &["significant"]), ["", "yes", "", "", "", ""]);
 }
 
 #[test]
-fn a_few_documents_earn_no_star() {
+fn one_seed_is_enough_only_for_a_baseline_without_a_model() {
     let desk = Desk::new();
-    tallied(&desk, "led-vanilla", 1, 0, &[1, 2]);
-    tallied(&desk, "led-tok-sep", 1, 0, &[2, 3]);
-    let markdown = desk.report(&["runs"]);
-    assert_says(&markdown, "Every row: only 2 documents, too few");
+    let baseline = tallied(&desk, "bm25", 1, 0, &hits(0));
+    (1..=2).for_each(|seed| drop(tallied(&desk, "mine", seed, 0, &hits(1))));
+    let markdown = desk.try_report(&["runs"], &["bm25"]).unwrap();
+    assert_says(&markdown, "No test on qasper against bm25: one seed cannot show");
     assert!(!markdown.contains("\\*"), "{markdown}");
+    desk.edit_manifest(&baseline, |it| it["identity"]["baselines"] = json!({ "evidence": {} }));
+    assert_says(&desk.try_report(&["runs"], &["bm25"]).unwrap(), "+10.00 \\* | +5.69 to +14.31");
+}
+
+#[test]
+fn a_few_documents_get_no_test() {
+    for (documents, others) in [(1, 0), (9, 0), (2, 30)] {
+        let desk = Desk::new();
+        for (recipe, seed) in ["led-vanilla", "led-tok-sep"].into_iter().cartesian_product(1..=3) {
+            let gain = if recipe == "led-vanilla" { 0 } else { seed as u32 };
+            let name = tallied(&desk, recipe, seed, 0, &hits(gain)[..documents]) + "/tallies.json";
+            // Documents without an example of this metric.
+            let mut tallies: Value = serde_json::from_str(&desk.read(&name)).unwrap();
+            (0..others).for_each(|id| tallies["test"][format!("x{id}")] = json!({}));
+            desk.write(&name, tallies);
+        }
+        assert_says(&desk.report(&["runs"]), &format!("led-vanilla: only {documents} document"));
+        assert_eq!(desk.cells("comparisons", &["low", "high", "p", "holm_p"]), [""]);
+    }
+}
+
+#[test]
+fn a_baseline_on_the_same_data_goes_before_a_nearer_one_on_older_data() {
+    let desk = Desk::new();
+    desk.seeds("led-tok-sep", &[0.4]);
+    let stale = &desk.seeds("led-vanilla", &[0.1])[0];
+    desk.edit_manifest(stale, |it| it["identity"]["data"]["test"] = "old".into());
+    desk.edit_manifest(&desk.seeds("new", &[0.3])[0], |it| it["recipe"] = "led-vanilla".into());
+    desk.report(&["runs"]);
+    assert_eq!(desk.cells("comparisons", &["baseline"]), ["led-vanilla [new]"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod comparing;
 mod files;
+mod grids;
 mod published;
 mod tables;
 
@@ -13,7 +14,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{BadInput, Result};
+use crate::{BadInput, Registry, Result};
 
 type Record = BTreeMap<String, String>;
 
@@ -71,7 +72,8 @@ impl Desk {
     fn try_report(&self, inputs: &[&str], baselines: &[&str]) -> Result<String> {
         let inputs = inputs.iter().map(|input| self.path(input)).collect_vec();
         let baselines = baselines.iter().map(|&name| name.to_owned()).collect_vec();
-        let markdown = super::write(&inputs, &baselines, &self.path("out"))?.markdown;
+        let markdown =
+            super::write(&inputs, &baselines, &self.path("out"), &Registry::builtin())?.markdown;
         Ok(self.relative(&markdown).split(' ').filter(|word| !word.is_empty()).join(" "))
     }
 
