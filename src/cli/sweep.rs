@@ -4,9 +4,10 @@ use anyhow::ensure;
 
 use super::print;
 use crate::support::interrupt;
+use crate::support::progress::note;
 use crate::support::wording::count;
 use crate::sweep::{self, Plan, State, local, slurm};
-use crate::{Overrides, Registry, Result};
+use crate::{Overrides, Registry, Result, report};
 
 #[derive(clap::Args)]
 pub(super) struct Sweep {
@@ -35,14 +36,17 @@ impl Sweep {
         let plan = Plan::new(&sweep, &out, self.replace_changed, registry)?;
         if self.dry_run {
             let states = if self.slurm { slurm::states(&plan)? } else { plan.states()? };
-            print(&plan.describe(&states)?)?;
+            print(&summary(&plan, &states, registry)?)?;
             if self.slurm {
                 print(&format!("each job asks for {}", sweep.slurm.requests().join(" ")))?;
+                if let Err(error) = slurm::check_build(&sweep.slurm) {
+                    note(format!("warning: {error:#}"));
+                }
             }
             plan.check_sources(&states, registry)
         } else if self.slurm {
             let (states, submitted) = slurm::submit(&plan, &sweep.slurm, registry)?;
-            print(&plan.describe(&states)?)?;
+            print(&summary(&plan, &states, registry)?)?;
             let name = slurm::job_name(&plan)?;
             print(&format!(
                 "submitted {}; `squeue --name={name}` shows the sweep, and `scancel --name={name}` stops it",
@@ -51,7 +55,7 @@ impl Sweep {
         } else {
             let states = local::execute(&plan)?;
             // A closed pipe must not hide a failure from the exit code.
-            let printed = print(&plan.describe(&states)?);
+            let printed = print(&summary(&plan, &states, registry)?);
             let left = plan.runs(&states).filter(|state| **state != State::Finished).count();
             let cause = if interrupt::check().is_ok() { "failures" } else { "the interruption" };
             ensure!(
@@ -62,4 +66,11 @@ impl Sweep {
             printed
         }
     }
+}
+
+/// Each job's state, the point that dev chooses in each finished grid, and the count of runs.
+fn summary(plan: &Plan, states: &[State], registry: &Registry) -> Result<String> {
+    let folders = plan.finished_grids(states);
+    let chosen = report::chosen_points(&folders, registry)?;
+    Ok(plan.describe(states)? + &[chosen, vec![plan.progress(states)]].concat().join("\n"))
 }

@@ -1,6 +1,7 @@
 //! Running a recipe: for each task and seed, the stages that lead to a run folder.
 
 mod baselines;
+pub(crate) mod contents;
 mod coverage;
 mod finetuning;
 pub(crate) mod folder;

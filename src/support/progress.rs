@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,19 @@ static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 pub(crate) fn note(message: impl Display) {
     // A closed stderr is no reason to lose a run.
-    BARS.suspend(|| writeln!(std::io::stderr(), "{message}").ok());
+    if !IS_QUIET.load(Relaxed) {
+        BARS.suspend(|| writeln!(std::io::stderr(), "{message}").ok());
+    }
+}
+
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+/// Drops the notes of all threads during `work`. Bars are still shown.
+pub(crate) fn quietly<T>(work: impl FnOnce() -> T) -> T {
+    let before = IS_QUIET.swap(true, Relaxed);
+    let result = work();
+    IS_QUIET.store(before, Relaxed);
+    result
 }
 
 pub(crate) struct Progress {

@@ -33,6 +33,8 @@ pub(super) struct Run {
     pub recipe: Recipe,
     pub task: String,
     pub seed: u64,
+    /// The name without the point of the grid, if it is one.
+    pub grid: Option<String>,
 }
 
 impl Sweep {
@@ -134,7 +136,7 @@ impl Reader<'_> {
                 };
                 self.check_differs(&recipe, group, &mut variants, entry)?;
                 own_tasks.extend(recipe.settings.tasks.keys().cloned());
-                if !self.add_runs(&recipe, group, entry)? {
+                if !self.add_runs(&recipe, group, point, entry)? {
                     without_task.push(Problem::new(
                         format!("`{}` has none of the tasks to run", recipe.name),
                         &entry.place,
@@ -256,7 +258,13 @@ impl Reader<'_> {
     }
 
     /// Returns whether the recipe has any of the group's tasks.
-    fn add_runs(&mut self, recipe: &Recipe, group: &Item, entry: &Item) -> Result<bool> {
+    fn add_runs(
+        &mut self,
+        recipe: &Recipe,
+        group: &Item,
+        point: &Point,
+        entry: &Item,
+    ) -> Result<bool> {
         let tasks = wanted_tasks(recipe, group);
         let is_set_by_flag = |set: &String| set.split('=').next().map(str::trim) == Some("seeds");
         let seeds = match group.get("seeds").filter(|seeds| !seeds.is_false()) {
@@ -275,7 +283,8 @@ impl Reader<'_> {
         for ((task, recipe), seed) in complete.iter().cartesian_product(seeds) {
             let own = recipe.of_run(task, seed);
             let settings = own.to_json()?;
-            let run = Run { recipe: own, task: task.clone(), seed };
+            let grid = recipe.name.strip_suffix(&point.label).filter(|_| !point.label.is_empty());
+            let run = Run { recipe: own, task: task.clone(), seed, grid: grid.map(String::from) };
             let kept = self.runs.entry((recipe.name.clone(), task.clone(), seed)).or_insert(run);
             if kept.recipe.to_json()? != settings {
                 self.problems.push(Problem::new(

@@ -7,6 +7,7 @@ use anyhow::Context;
 use super::file::Run;
 use super::order::{ATTEMPT_MARK, FORMAT, FrozenRecipe, JOB_COMMAND, Order, Receipt, Work};
 use crate::run::RunFolder;
+use crate::run::contents::Contents;
 use crate::run::shared::Shared;
 use crate::support::{cache, files, hash};
 use crate::{Recipe, Result, RunOptions};
@@ -38,6 +39,10 @@ pub(super) struct Job {
     pub summary: Option<String>,
     /// `None` for a stage.
     pub folder: Option<RunFolder>,
+    /// [`Run::grid`].
+    pub grid: Option<String>,
+    /// What the files of a run that looked finished hold now, or why they cannot be read.
+    pub contents: Option<std::result::Result<Contents, String>>,
     pub log: PathBuf,
     /// Holds the id that Slurm last gave it. Runs with one folder share it, whatever their settings.
     pub slurm_id_file: PathBuf,
@@ -60,13 +65,15 @@ impl Job {
             after,
             summary: Some(shared.summary.clone()),
             folder: None,
+            grid: None,
+            contents: None,
             log: records.join(format!("{id}.log")),
             slurm_id_file: records.join("slurm").join(id),
             records,
         })
     }
 
-    pub fn of_run(run: &Run, out: &Path, after: Vec<usize>, replace_changed: bool) -> Result<Self> {
+    pub fn of_run(run: &Run, out: &Path, replace_changed: bool) -> Result<Self> {
         let (own, records) = (out.join(folder_name(&run.recipe.name)), out.join(RECORDS));
         let work = Work::Run { out: std::path::absolute(&own)?, replace_changed };
         let options = RunOptions { out: Some(own), ..RunOptions::default() };
@@ -77,11 +84,12 @@ impl Job {
         Ok(Self {
             slurm_id_file: records.join("slurm").join(id(hash::of_bytes(&title))),
             order: order(&run.recipe, &run.task, title, work, &records, &receipt)?,
-            // A finished run is only checked against its recipe, which needs no stage.
-            after: if folder.is_finished() && !replace_changed { Vec::new() } else { after },
+            after: Vec::new(),
             summary: None,
             log: folder.path().join(LOG_FILE),
             folder: Some(folder),
+            grid: run.grid.clone(),
+            contents: None,
             records,
         })
     }
@@ -90,7 +98,8 @@ impl Job {
         &self.order.title
     }
 
-    /// A folder that was finished with another recipe is not: its job accepts or refuses it.
+    /// A folder that was finished with another recipe or other files is not: its job accepts,
+    /// refuses or replaces it.
     pub fn is_finished(&self) -> Result<bool> {
         let receipt = Receipt::read(&self.order.receipt)?;
         match &self.folder {
@@ -103,9 +112,18 @@ impl Job {
                 // A run's `recipe.toml` only names its companions' recipes, which may have changed.
                 let is_same = recipe.companions.is_empty()
                     && files::read_text(&folder.recipe()).ok() == Some(recipe.thaw().to_toml()?);
-                Ok(is_confirmed || is_same)
+                let is_readable = !matches!(self.contents, Some(Err(_)));
+                Ok((is_confirmed || is_same) && is_readable && self.changed_contents()?.is_empty())
             }
             Some(_) => Ok(false),
+        }
+    }
+
+    /// The keys of the identity that have changed with the files since the run was done.
+    pub fn changed_contents(&self) -> Result<Vec<String>> {
+        match (&self.contents, &self.folder) {
+            (Some(Ok(contents)), Some(folder)) => contents.changed_keys(folder),
+            _ => Ok(Vec::new()),
         }
     }
 

@@ -133,10 +133,10 @@ impl Order {
                     ..RunOptions::default()
                 };
                 crate::run(&recipe, &options, registry, |outcome| {
-                    progress::note(format!(
-                        "finished; test {}",
-                        wording::metrics(&outcome.scores.test)
-                    ));
+                    // Not test, since the run may be a point of a grid that is not chosen.
+                    let dev = Some(&outcome.scores.dev).filter(|dev| !dev.is_empty());
+                    let dev = dev.map(|dev| format!("; dev {}", wording::metrics(dev)));
+                    progress::note(format!("finished{}", dev.unwrap_or_default()));
                     let manifest =
                         hash::of_file(&RunFolder::new(outcome.folder.clone()).manifest())?;
                     leave(outcome.folder, Some(manifest))

@@ -9,6 +9,8 @@ use itertools::Itertools;
 
 use super::Sweep;
 use super::job::{Job, State};
+use crate::run::RunFolder;
+use crate::run::contents::Contents;
 use crate::run::shared::{self, Stage};
 use crate::support::hash;
 use crate::support::wording::{self, count};
@@ -26,10 +28,21 @@ impl Plan {
         replace_changed: bool,
         registry: &Registry,
     ) -> Result<Self> {
-        let (mut jobs, mut stages) = (Vec::new(), HashMap::new());
+        let (mut jobs, mut stages, mut all_contents) = (Vec::new(), HashMap::new(), HashMap::new());
         for run in &sweep.runs {
+            let mut job = Job::of_run(run, out, replace_changed)?;
+            if job.is_finished()? {
+                let read = || Contents::read(&run.recipe, registry).map_err(|it| format!("{it:#}"));
+                let key = Contents::key(&run.recipe, &run.task, registry)?;
+                job.contents = Some(all_contents.entry(key).or_insert_with(read).clone());
+            }
+            let is_stale = !job.changed_contents()?.is_empty();
             let mut needed: Vec<(Stage, usize)> = Vec::new();
-            for shared in shared::stages(&run.recipe, &run.task, registry)? {
+            for mut shared in shared::stages(&run.recipe, &run.task, registry)? {
+                // The stage's earlier receipt is for the earlier files.
+                if let (Some(Ok(contents)), true) = (&job.contents, is_stale) {
+                    shared.key += &contents.hash()?;
+                }
                 let index = *stages.entry(Job::stage_id(&shared)?).or_insert(jobs.len());
                 if index == jobs.len() {
                     let earlier = needed.iter().filter(|(other, _)| shared.stage.needs(*other));
@@ -38,12 +51,11 @@ impl Plan {
                 }
                 needed.push((shared.stage, index));
             }
-            jobs.push(Job::of_run(
-                run,
-                out,
-                needed.iter().map(|&(_, index)| index).collect(),
-                replace_changed,
-            )?);
+            // A finished run is only checked against its recipe and files, which needs no stage.
+            if replace_changed || !job.folder.as_ref().is_some_and(RunFolder::is_finished) {
+                job.after = needed.iter().map(|&(_, index)| index).collect();
+            }
+            jobs.push(job);
         }
         Ok(Self { out: out.to_owned(), jobs })
     }
@@ -120,14 +132,17 @@ impl Plan {
             match state {
                 State::Finished => details.extend(scores(job)?),
                 State::Missing => {
-                    let changed = job
-                        .folder
-                        .as_ref()
-                        .map(|folder| folder.changed_keys(&job.order.recipe.thaw()));
-                    let changed = changed.filter(|keys| !keys.is_empty());
-                    details.extend(changed.map(|keys| {
-                        format!("its folder holds a run with other {}", wording::quoted(keys))
-                    }));
+                    let mut changed = job.changed_contents()?;
+                    if let Some(folder) = &job.folder {
+                        changed.extend(folder.changed_keys(&job.order.recipe.thaw()));
+                    }
+                    if !changed.is_empty() {
+                        let keys = wording::quoted(changed);
+                        details.push(format!("its folder holds a run with other {keys}"));
+                    }
+                    if let Some(Err(cause)) = &job.contents {
+                        details.push(format!("its run cannot be checked: {cause}"));
+                    }
                     error = job.last_error().map(|last| format!("last time: {last}"));
                 }
                 State::Queued(id) => details.push(format!("job {id}")),
@@ -142,12 +157,29 @@ impl Plan {
                 writeln!(text, "{:<11} {error}\n{:<11} see {}", "", "", job.log.display())?;
             }
         }
+        Ok(text)
+    }
+
+    /// How many runs are finished, and where.
+    pub fn progress(&self, states: &[State]) -> String {
         let (all, finished) = (
             self.runs(states).count(),
             self.runs(states).filter(|state| **state == State::Finished).count(),
         );
-        write!(text, "{finished} of {} finished, in {}", count(all, "run"), self.out.display())?;
-        Ok(text)
+        format!("{finished} of {} finished, in {}", count(all, "run"), self.out.display())
+    }
+
+    /// The folders of the finished runs of each grid that has no run left to do.
+    pub fn finished_grids(&self, states: &[State]) -> Vec<PathBuf> {
+        let runs = || self.jobs.iter().zip(states).filter(|(job, _)| job.grid.is_some());
+        let open = runs().filter(|(_, state)| matches!(state, State::Missing | State::Queued(_)));
+        let open: HashSet<_> = open.map(|(job, _)| (&job.grid, &job.order.task)).collect();
+        runs()
+            .filter(|(job, state)| {
+                **state == State::Finished && !open.contains(&(&job.grid, &job.order.task))
+            })
+            .filter_map(|(job, _)| Some(job.folder.as_ref()?.path().to_owned()))
+            .collect()
     }
 
     /// Those of `states` that are of runs, not of stages.
@@ -156,11 +188,14 @@ impl Plan {
     }
 }
 
-/// A finished run's metrics on test, or else on dev.
+/// A finished run's metrics on test, or else on dev. The points of a grid prefer dev.
 fn scores(job: &Job) -> Result<Option<String>> {
     let Some(folder) = &job.folder else { return Ok(None) };
     Ok(folder.scores()?.and_then(|scores| {
-        let splits = [("test", &scores.test), ("dev", &scores.dev)];
+        let mut splits = [("test", &scores.test), ("dev", &scores.dev)];
+        if job.grid.is_some() {
+            splits.reverse();
+        }
         let (split, metrics) = splits.into_iter().find(|(_, metrics)| !metrics.is_empty())?;
         Some(format!("{split} {}", wording::metrics(metrics)))
     }))

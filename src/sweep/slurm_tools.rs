@@ -19,9 +19,10 @@ pub(super) fn call(
 ) -> Result<String> {
     let mut command = Command::new(program);
     // A user's filters would hide queued jobs, and an outer array's index would pass for ours.
+    // `sbatch` must not wait for a job to end, either.
+    let removed = ["SQUEUE_", "SLURM_ARRAY_", "SBATCH_ARRAY_INX", "SBATCH_WAIT"];
     for (name, _) in env::vars_os() {
-        if ["SQUEUE_", "SLURM_ARRAY_"].iter().any(|start| name.to_string_lossy().starts_with(start))
-        {
+        if removed.iter().any(|start| name.to_string_lossy().starts_with(start)) {
             command.env_remove(name);
         }
     }

@@ -31,5 +31,7 @@ mod sandbox;
 mod sdhg;
 mod set_up;
 mod slurm;
+mod slurm_scripts;
 mod source;
+mod sweep_scores;
 mod sweeps;

@@ -9,6 +9,7 @@ use std::{env, fs, thread};
 use itertools::Itertools;
 
 use crate::sandbox::{Sandbox, assert_says, project};
+use crate::slurm_scripts::has_cuda_libraries;
 use crate::sweeps::{LONG_ENOUGH_TO_STOP, TINY, result, wait_until};
 
 /// A sandbox that has the cluster to itself.
@@ -191,6 +192,11 @@ fn a_job_that_asks_for_a_gpu_gets_one_from_slurm_and_never_falls_back_to_the_cpu
     let sandbox = &cluster.sandbox;
     let head = "recipes = ['baseline-random']\nprofile = 'quick'\ntasks = ['qasper']";
     sandbox.write("absent.toml", format!("{head}\nslurm.gpu_type = 'a100'"));
+    if !has_cuda_libraries(sandbox) {
+        assert_says(&sandbox.fails(2, "sweep absent.toml --out out --slurm"), "ask for a GPU");
+        assert_eq!(cluster.queued(), 0);
+        return;
+    }
     assert_says(&sandbox.fails(1, "sweep absent.toml --out out --slurm"), "`sbatch` failed");
 
     sandbox.write("s.toml", format!("{head}\nslurm.gpu_type = 'pretend'"));

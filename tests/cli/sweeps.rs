@@ -187,7 +187,7 @@ fn a_failure_stops_no_other_run_and_the_same_command_does_only_what_is_missing()
     assert_says(&first.stdout, &format!("failed    pretrain for {later}"));
     assert_says(&first.stdout, "<sandbox>/later/qasper: No such file");
     assert_says(&first.stdout, &format!("skipped   {later}/seed-2"));
-    assert_says(&first.stdout, &format!("finished  {sample}/seed-2  test answer_f1"));
+    assert_says(&first.stdout, &format!("finished  {sample}/seed-2  dev answer_f1"));
     let manifest = sandbox.json(&format!("out/{sample}/seed-2/manifest.json"));
     assert_eq!(manifest["recipe"], "led-tok-sep@quick,tasks.qasper.data.path=sample/qasper");
 
@@ -331,5 +331,5 @@ fn a_corrected_setting_replaces_only_its_runs_and_the_report_reads_them() {
     let comparisons = sandbox.read("report/comparisons.csv");
     assert!(comparisons.lines().skip(1).any(|line| line.contains("led-tok-sep@quick")
         && line.contains("led-vanilla@quick")
-        && line.contains("bootstrap")));
+        && line.contains("one seed")));
 }

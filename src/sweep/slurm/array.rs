@@ -13,6 +13,9 @@ use crate::sweep::job::{Job, RECORDS, absolute_text};
 use crate::sweep::settings::Slurm;
 use crate::sweep::slurm_tools::call;
 
+const THREAD_VARIABLES: [&str; 4] =
+    ["OMP_NUM_THREADS", "OMP_THREAD_LIMIT", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"];
+
 pub(super) struct Array<'a> {
     pub plan: &'a Plan,
     pub slurm: &'a Slurm,
@@ -58,9 +61,12 @@ impl Array<'_> {
         let Slurm { gpus, cpus, save_seconds, max_requeues, .. } = *self.slurm;
         let program = absolute_text(&env::current_exe()?)?;
         let mut script = "#!/bin/sh\n".to_owned();
-        if let Some(cpus) = cpus {
-            writeln!(script, "export OMP_NUM_THREADS=\"${{OMP_NUM_THREADS:-{cpus}}}\"")?;
-        }
+        // Jobs inherit the login shell's limits on threads, which are meant for the login node.
+        let threads = cpus.map_or("\"$SLURM_CPUS_PER_TASK\"".to_owned(), |cpus| cpus.to_string());
+        let limits = THREAD_VARIABLES.map(|name| format!("{name}={threads}")).join(" ");
+        let condition =
+            if cpus.is_some() { String::new() } else { format!("[ -z {threads} ] || ") };
+        writeln!(script, "{condition}export {limits}")?;
         script += "# `exec`, because Slurm warns only this process of the time limit.\n";
         script += "case \"${SLURM_ARRAY_TASK_ID:-0}\" in\n";
         for (index, job) in self.jobs.iter().enumerate() {

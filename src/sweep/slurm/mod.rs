@@ -1,6 +1,7 @@
 //! Submitting a sweep's jobs to Slurm, as arrays that wait for their shared stages.
 
 mod array;
+mod options;
 mod requests;
 
 use std::collections::HashSet;
@@ -14,7 +15,8 @@ use super::Plan;
 use super::job::{RECORDS, State};
 use super::settings::Slurm;
 use super::slurm_tools::call;
-use crate::support::error::require;
+use crate::nn::device;
+use crate::support::error::{bad_input, require};
 use crate::support::wording::count;
 use crate::support::{files, hash, interrupt, lock};
 use crate::{Registry, Result};
@@ -59,6 +61,16 @@ pub(crate) fn states(plan: &Plan) -> Result<Vec<State>> {
     Ok(states)
 }
 
+/// Fails if jobs would wait for a GPU that this build cannot use. The login node needs none.
+pub(crate) fn check_build(slurm: &Slurm) -> Result<()> {
+    match (slurm.gpus > 0).then(device::cuda_libraries) {
+        Some(Err(error)) => Err(bad_input!(
+            "the jobs ask for a GPU, but {error:#}; with `slurm.gpus = 0` they run on CPUs"
+        )),
+        _ => Ok(()),
+    }
+}
+
 /// Submits the missing jobs. Returns the state of each, and how many were submitted.
 pub(crate) fn submit(
     plan: &Plan,
@@ -70,6 +82,9 @@ pub(crate) fn submit(
         "SBATCH_CLUSTERS sends jobs where `squeue` does not look; set SLURM_CLUSTERS in its place"
     );
     let limit = array_limit(&call("scontrol", ["show", "config"])?)?;
+    if states(plan)?.contains(&State::Missing) {
+        check_build(slurm)?;
+    }
     let _lock = lock::exclusive(&plan.out.join(RECORDS).join("slurm"))?;
     plan.download(&states(plan)?, registry)?;
     // Downloads take long enough for jobs to end.

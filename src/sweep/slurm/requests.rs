@@ -3,13 +3,11 @@
 use itertools::Itertools;
 use regex::Regex;
 
+use super::options;
 use crate::sweep::settings::Slurm;
 
 /// Slurm may send the warning of the time limit this many seconds earlier than asked.
 const EARLY_WARNING: u64 = 60;
-/// The options of `sbatch` that a sweep depends on, and so sets itself.
-const OWN_OPTIONS: [&str; 9] =
-    ["--array", "-a", "--job-name", "-J", "--dependency", "-d", "--signal", "--clusters", "-M"];
 
 impl Slurm {
     /// Each wrong key, with a message and help.
@@ -35,19 +33,20 @@ impl Slurm {
             let help = "write a whole number and K, M, G or T, as in \"32G\"";
             mistakes.push(("memory", "`slurm.memory` is not a size".to_owned(), help));
         }
-        for option in &self.options {
-            let is_own = |own: &&str| match own.starts_with("--") {
-                true => option.split(['=', ' ']).next() == Some(own),
-                false => option.starts_with(own),
-            };
-            if let Some(own) = OWN_OPTIONS.into_iter().find(is_own) {
-                let help = "a sweep tracks and requeues its jobs through it; remove it";
-                mistakes.push(("options", format!("`slurm.options` cannot have `{own}`"), help));
-            } else if !option.starts_with('-') {
-                let help = "write each as one text, as in \"--qos=long\"";
-                mistakes.push(("options", format!("`{option}` is no option of `sbatch`"), help));
+        let names = [
+            ("partition", &self.partition, r"^[^\s,]+(,[^\s,]+)*$"),
+            ("account", &self.account, r"^\S(.*\S)?$"),
+            ("gpu_type", &self.gpu_type, r"^[^\s,:]+$"),
+        ];
+        for (key, name, pattern) in names {
+            let is_name = Regex::new(pattern).expect("a valid pattern");
+            if name.as_ref().is_some_and(|name| !is_name.is_match(name)) {
+                let help = "write it as the cluster does, or leave the key out for the default";
+                mistakes.push((key, format!("`slurm.{key}` is not a name"), help));
             }
         }
+        let wrong = self.options.iter().filter_map(|option| options::mistake(option, self));
+        mistakes.extend(wrong.map(|(message, help)| ("options", message, help)));
         mistakes
     }
 
@@ -86,6 +85,20 @@ fn seconds(limit: &str) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn blank_and_misshapen_names_are_refused() {
+        let wrong_keys = |partition: &str, account: &str, gpu_type: &str| {
+            let [partition, account, gpu_type] =
+                [partition, account, gpu_type].map(|name| Some(name.to_owned()));
+            let slurm = Slurm { partition, account, gpu_type, ..Slurm::default() };
+            slurm.mistakes().into_iter().map(|(key, ..)| key).join(" ")
+        };
+        assert_eq!(wrong_keys("gpu,gpu-long", "lab_1", "a100_3g.20gb"), "");
+        for [partition, account, gpu_type] in [["", "", ""], ["a, b", " ", "a100:2"]] {
+            assert_eq!(wrong_keys(partition, account, gpu_type), "partition account gpu_type");
+        }
+    }
 
     #[test]
     fn time_limits_are_read_as_sbatch_documents_them() {

@@ -1,0 +1,50 @@
+//! The part of a run's identity that comes from files, and so can change while its recipe stays.
+
+use serde_json::{Value, json};
+
+use super::manifest::{Manifest, differences};
+use super::{RunFolder, RunOptions, with_runs};
+use crate::support::{hash, progress};
+use crate::{DeviceChoice, Recipe, Registry, Result};
+
+/// The hashes of a run's data, its checkpoint, and the models and folders of its graph modules.
+#[derive(Clone)]
+pub(crate) struct Contents(Value);
+
+impl Contents {
+    /// Equal for runs that read the same files in the same way.
+    pub fn key(recipe: &Recipe, task: &str, registry: &Registry) -> Result<String> {
+        let settings = &recipe.task(task)?.shared;
+        let model = settings.baselines.is_empty().then(|| recipe.model_spec(Some(task), registry));
+        let model = model.transpose()?.map(|spec| (spec.encoder, spec.graph));
+        let companions: Vec<_> = recipe.companions.values().map(|own| &own.settings).collect();
+        hash::of_value(&(task, &settings.data, model, companions))
+    }
+
+    /// Reads the files as they are now, as a run would. The recipe has one task.
+    pub fn read(recipe: &Recipe, registry: &Registry) -> Result<Self> {
+        let options = RunOptions { device: DeviceChoice::Cpu, ..RunOptions::default() };
+        progress::quietly(|| {
+            with_runs(recipe, &options, registry, |runs| Ok(Self::of(&runs[0].manifest)))
+        })
+    }
+
+    /// The keys in which they differ from those of the run in `folder`.
+    pub fn changed_keys(&self, folder: &RunFolder) -> Result<Vec<String>> {
+        let stored = Manifest::read(&folder.manifest())?;
+        Ok(differences(&stored.map_or(Value::Null, |stored| Self::of(&stored).0), &self.0))
+    }
+
+    pub fn hash(&self) -> Result<String> {
+        hash::of_value(&self.0)
+    }
+
+    fn of(manifest: &Manifest) -> Self {
+        let identity = manifest.identity();
+        Self(json!({
+            "data": identity["data"],
+            "encoder": { "checkpoint": identity["encoder"]["checkpoint"] },
+            "graph": identity["graph"],
+        }))
+    }
+}
