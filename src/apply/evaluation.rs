@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Predictor, task_of};
 use crate::dataset::jsonl::{self, Jsonl};
-use crate::dataset::{Data, DataFiles, Dataset, Example, Location, Split};
+use crate::dataset::{self, Data, DataFiles, Dataset, Example, Location, Split};
 use crate::input::UnknownText;
 use crate::model::SavedModel;
 use crate::support::error::{Blame, require};
@@ -41,16 +41,13 @@ impl Evaluation {
         let (settings, outputs) = (task_of(&saved)?, saved.spec.outputs());
         let (source, formats) = (&settings.shared.data, &registry.formats);
         let mut task = registry.tasks.build(&settings)?;
+        let mut is_own = source.name == "jsonl";
         let mut data = match &self.data {
             None => source.shared.load(&*registry.datasets.build(source)?, formats)?,
             Some(path) => {
                 let files = DataFiles::gather(&[Location(path.clone())])?;
-                let is_converted = |path: &Path| {
-                    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("deep-"))
-                };
-                if source.name != "jsonl"
-                    && jsonl::splits(&files)?.iter().any(|(_, path)| !is_converted(path))
-                {
+                if !is_own && jsonl::holds_examples(&files)? {
+                    is_own = true;
                     task = task::general(&outputs).blame(path)?;
                     Jsonl {}.load(&files, formats)?
                 } else {
@@ -61,8 +58,10 @@ impl Evaluation {
         data.notes.iter().for_each(note);
         // A lone file is loaded as training data, unless its name says otherwise.
         let says_train = self.data.as_ref().is_none_or(|path| {
-            !files::has_ending(path.as_ref(), &[".jsonl"])
-                || files::has_ending(path.as_ref(), &["train.jsonl"])
+            let (path, endings) = (Path::new(path), files::JSON_LINES_ENDINGS);
+            let is_lone = files::has_ending(path, &endings)
+                || (is_own && files::has_ending(path, &files::JSON_ENDINGS));
+            !is_lone || dataset::split_of(path) == Some(Split::Train)
         });
         if !says_train && let Some(examples) = data.splits.remove(&Split::Train) {
             data.splits.insert(self.split.unwrap_or(Split::Test), examples);

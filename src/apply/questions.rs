@@ -112,7 +112,7 @@ fn files_at(path: &Path, formats: &Catalog<dyn Format>) -> Result<Vec<PathBuf>> 
 }
 
 fn read(path: &Path, library: &mut Library) -> Result<Vec<Asked>> {
-    if files::has_ending(path, &[".jsonl", ".json"]) {
+    if files::has_ending(path, &[&files::JSON_LINES_ENDINGS[..], &files::JSON_ENDINGS].concat()) {
         Line::read_all(path, |line| {
             Ok(Asked {
                 document: library.document_of(&line, path)?,
@@ -120,7 +120,7 @@ fn read(path: &Path, library: &mut Library) -> Result<Vec<Asked>> {
                 question: line.question,
             })
         })
-    } else if files::has_ending(path, &[".csv", ".tsv"]) {
+    } else if files::has_ending(path, &[".csv", ".tsv", ".csv.gz", ".tsv.gz"]) {
         let asked = |(number, row): (usize, table::Row<2>)| {
             let read = |[question, document]: [table::Cell; 2]| {
                 let document = (!document.text.is_empty())

@@ -1,9 +1,13 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Baseline, Trial};
+use crate::dataset::Example;
 use crate::prediction::{Output, OutputKind, Target};
 use crate::{Result, Seed};
 
@@ -21,13 +25,15 @@ impl Baseline for Random {
 
     fn predict(&self, trial: &Trial) -> Result<Vec<Output>> {
         let mut rng = Seed(trial.seed).rng();
-        let guess = |example| match trial.kind {
+        let mut candidates = HashMap::new();
+        let guess = |example: &Example| match trial.kind {
             OutputKind::Class(labels) => {
                 trial.certain_of(&Target::Class(rng.random_range(0..labels.len())))
             }
             OutputKind::Nodes => Ok(Output::Nodes(
-                trial
-                    .candidates(example)
+                candidates
+                    .entry(Arc::as_ptr(&example.document))
+                    .or_insert_with(|| trial.candidates(example))
                     .choose(&mut rng)
                     .map(|&node| (node, 1.0))
                     .into_iter()

@@ -9,7 +9,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Data, DataFiles, Dataset, Example, Reference, Split};
+use super::{Answer, Data, DataFiles, Dataset, Example, Reference};
 use crate::Result;
 use crate::component::Catalog;
 use crate::document::{Document, Format, Node, NodeId, Outline};
@@ -47,6 +47,10 @@ impl Dataset for ConditionalQa {
         &["answers", "evidence"]
     }
 
+    fn has_official_splits(&self) -> bool {
+        true
+    }
+
     fn load(&self, files: &DataFiles, _: &Catalog<dyn Format>) -> Result<Data> {
         let path = files.find("documents.json")?;
         let path =
@@ -64,9 +68,8 @@ impl Dataset for ConditionalQa {
             );
         }
         let mut data = Data::default();
-        for split in Split::ALL {
-            let withheld = files.find(&format!("{split}_no_answer.json"))?;
-            let Some(path) = files.find(&format!("{split}.json"))?.or(withheld) else { continue };
+        let names = |split| vec![format!("{split}.json"), format!("{split}_no_answer.json")];
+        for (split, path) in files.find_splits(names)? {
             let example = |question: Question| {
                 let document = documents.get(&question.url).with_context(|| {
                     format!(

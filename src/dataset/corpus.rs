@@ -17,6 +17,7 @@ use crate::document::formats::itg::ItgFile;
 use crate::document::{Document, Format};
 use crate::support::error::require;
 use crate::support::files;
+use crate::support::progress::note;
 use crate::support::wording::count;
 
 /// Documents in any format, as files in a folder or as lines of a `.jsonl` file. All are in the
@@ -30,13 +31,25 @@ impl Dataset for Corpus {
     }
 
     fn load(&self, files: &DataFiles, formats: &Catalog<dyn Format>) -> Result<Data> {
-        let is_readable =
-            |path: &&Path| files::has_ending(path, &[".jsonl"]) || formats.can_read(path);
-        let (readable, others): (Vec<_>, Vec<_>) = files.all().into_iter().partition(is_readable);
+        let is_readable = |path: &Path| is_list(path) || formats.can_read(path);
+        let all = files.all_for(|path| is_readable(path) && !describes_its_folder(path));
+        let (readable, others): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|path| is_readable(path));
         let (about, readable): (Vec<_>, Vec<_>) =
             readable.into_iter().partition(|path| describes_its_folder(path));
-        let by_file: Vec<_> = readable.into_par_iter().map(|path| read(path, formats)).collect();
-        let documents: Vec<Document> = by_file.into_iter().flatten_ok().try_collect()?;
+        let by_file: Vec<_> = readable.par_iter().map(|path| read(path, formats)).collect();
+        let (mut data, mut documents) = (Data::default(), Vec::new());
+        for (path, read) in readable.into_iter().zip(by_file) {
+            match read {
+                Ok(read) => documents.extend(read),
+                // A folder also holds files that are no documents, such as a `package.json`.
+                Err(error) if !files.is_named(path) && !is_list(path) => {
+                    data.count("files_that_are_no_documents", 1);
+                    note(format!("passing over {error:#}"));
+                }
+                Err(error) => return Err(error),
+            }
+        }
         require!(
             !documents.is_empty(),
             "{files}: no documents in a known format; `docstruct components` lists the formats"
@@ -48,7 +61,6 @@ impl Dataset for Corpus {
             repeated.unwrap_or_default()
         );
 
-        let mut data = Data::default();
         for (left_out, name, reason) in [
             (others, "files_in_no_known_format", "in no known format"),
             (about, "files_about_the_folder", "about the folder"),
@@ -67,6 +79,10 @@ impl Dataset for Corpus {
     }
 }
 
+fn is_list(path: &Path) -> bool {
+    files::has_ending(path, &files::JSON_LINES_ENDINGS)
+}
+
 /// Published corpora come with these. A `.jsonl` line can still name one.
 fn describes_its_folder(path: &Path) -> bool {
     let stem = path.file_stem().unwrap_or_default();
@@ -77,7 +93,7 @@ fn describes_its_folder(path: &Path) -> bool {
 fn read(path: &Path, formats: &Catalog<dyn Format>) -> Result<Vec<Document>> {
     // Sentences, references and metadata are most of an ITG file, and nothing here reads them.
     let tree = |document: Document| Ok(document.pruned(|_| true)?.0);
-    if files::has_ending(path, &[".jsonl"]) {
+    if is_list(path) {
         files::read_json_lines(path, |line| tree(read_line(line, path, formats)?))
     } else {
         Ok(vec![tree(formats.read(path)?)?])

@@ -5,6 +5,7 @@ pub(crate) mod conditionalqa;
 mod corpus;
 mod division;
 mod download;
+pub(crate) mod duplicates;
 pub(crate) mod evidence_inference;
 mod example;
 mod files;
@@ -12,6 +13,7 @@ pub(crate) mod jsonl;
 mod location;
 pub(crate) mod qasper;
 mod rst;
+mod split_files;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -25,12 +27,13 @@ pub use example::{Answer, Example, Reference};
 pub(crate) use example::{content_hashes, documents_of, fingerprint};
 pub use files::DataFiles;
 pub(crate) use location::{LOCATION_FORMAT, Location, Locations};
+pub(crate) use split_files::split_of;
 
 use crate::Result;
 use crate::component::{Catalog, Role, Shared, role};
 use crate::document::Format;
 use crate::support::error::require;
-use division::{Limit, Resplit};
+use division::{Grouping, Limit, Resplit};
 
 /// Turns the files of one data set into examples.
 pub trait Dataset {
@@ -39,6 +42,12 @@ pub trait Dataset {
 
     /// Reads every split that `files` holds, with `formats` for documents in any of them.
     fn load(&self, files: &DataFiles, formats: &Catalog<dyn Format>) -> Result<Data>;
+
+    /// Whether the splits are those of a published benchmark, and so stay as they are. Otherwise
+    /// dev and test lose the examples that are also in train.
+    fn has_official_splits(&self) -> bool {
+        false
+    }
 }
 role!(Dataset, "dataset");
 
@@ -109,9 +118,9 @@ pub(crate) struct DataSettings {
     /// A URL, an archive or a folder in the official layout, or a list of them. After a URL,
     /// `#PATTERN` keeps only the files of the archive that match.
     pub path: Locations,
-    /// Pools all splits and divides them again, by document.
+    /// Pools all splits and divides them again, by document. Copies of a text stay together.
     pub resplit: Option<Resplit>,
-    /// Keeps only the first examples: one number for every split, or a table of splits.
+    /// Keeps a random sample of this many examples, the same for every seed: one number for every split, or a table of splits.
     pub limit: Option<Limit>,
 }
 
@@ -120,12 +129,43 @@ impl Shared for DataSettings {
 }
 
 impl DataSettings {
-    /// Downloads and unpacks what is needed, reads it, and applies `resplit`, then `limit`.
+    /// Downloads and unpacks what is needed, reads it, applies `resplit`, leaves training examples
+    /// out of dev and test, and applies `limit`.
     pub fn load(&self, dataset: &dyn Dataset, formats: &Catalog<dyn Format>) -> Result<Data> {
+        let mut data = self.read(dataset, formats, Grouping::ByText)?;
+        if !dataset.has_official_splits() {
+            data.leave_out_trained(Split::Test)?;
+            data.leave_out_trained(Split::Dev)?;
+            data.count_test_in_dev()?;
+        }
+        self.limit.iter().for_each(|limit| limit.sample(&mut data.splits));
+        data.splits.retain(|_, examples| !examples.is_empty());
+        Ok(data)
+    }
+
+    /// The examples that version 0.1.0 chose, for the runs that it began: `resplit` went by ids
+    /// alone, copies of training examples stayed, and `limit` kept the first examples.
+    pub fn load_as_released(
+        &self,
+        dataset: &dyn Dataset,
+        formats: &Catalog<dyn Format>,
+    ) -> Result<Data> {
+        let mut data = self.read(dataset, formats, Grouping::ById)?;
+        self.limit.iter().for_each(|limit| limit.truncate(&mut data.splits));
+        data.splits.retain(|_, examples| !examples.is_empty());
+        Ok(data)
+    }
+
+    fn read(
+        &self,
+        dataset: &dyn Dataset,
+        formats: &Catalog<dyn Format>,
+        grouping: Grouping,
+    ) -> Result<Data> {
         let files = DataFiles::gather(self.path.as_slice())?;
         let mut data = dataset.load(&files, formats)?;
         if let Some(resplit) = &self.resplit {
-            data.splits = resplit.apply(data.splits)?;
+            data.splits = resplit.apply(data.splits, grouping)?;
         }
         for (split, examples) in &data.splits {
             let repeated = examples.iter().map(|example| &example.id).duplicates().next();
@@ -135,10 +175,6 @@ impl DataSettings {
                 repeated.map_or("", String::as_str)
             );
         }
-        if let Some(limit) = &self.limit {
-            limit.apply(&mut data.splits);
-        }
-        data.splits.retain(|_, examples| !examples.is_empty());
         Ok(data)
     }
 }

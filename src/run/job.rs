@@ -50,11 +50,7 @@ impl<'a> Job<'a> {
         let settings = recipe.task(name)?;
         let source = &settings.shared.data;
         let data = source.shared.load(&*registry.datasets.build(source)?, &registry.formats)?;
-        let hashes = data
-            .splits
-            .iter()
-            .map(|(&split, examples)| Ok((split, dataset::fingerprint(examples)?)));
-        let data_hashes = hashes.collect::<Result<_>>()?;
+        let data_hashes = hashes_of(&data)?;
         let job = Self {
             name,
             recipe,
@@ -187,6 +183,18 @@ impl<'a> Job<'a> {
                 self.task.tally(examples.get(&document).map_or(&[], Vec::as_slice), &records)?;
             Ok((document, tallies))
         };
-        by_document.into_iter().map(tally).collect()
+        let mut tallies: IndexMap<_, _> =
+            by_document.into_iter().map(tally).collect::<Result<_>>()?;
+        if self.task.drops_empty_ratios() {
+            task::drop_empty_ratios(tallies.values_mut().collect());
+        }
+        Ok(tallies)
     }
+}
+
+pub(super) fn hashes_of(data: &Data) -> Result<BTreeMap<Split, String>> {
+    data.splits
+        .iter()
+        .map(|(&split, examples)| Ok((split, dataset::fingerprint(examples)?)))
+        .collect()
 }

@@ -12,6 +12,7 @@ mod plan;
 mod prerequisite;
 mod pretraining;
 mod probes;
+mod released;
 pub(crate) mod shared;
 
 use std::path::PathBuf;
@@ -180,7 +181,13 @@ fn with_runs<T>(
     let has_model = |task: &str| recipe.settings.tasks[task].shared.baselines.is_empty();
     let models: Vec<_> =
         tasks.iter().map(|task| has_model(task).then(|| open(task)).transpose()).try_collect()?;
-    let jobs: Vec<_> = tasks.iter().map(|task| Job::load(recipe, task, registry)).try_collect()?;
+    let mut jobs: Vec<_> =
+        tasks.iter().map(|task| Job::load(recipe, task, registry)).try_collect()?;
+    for job in &mut jobs {
+        let folder = |seed| options.folder(recipe, job.name, seed);
+        let folders = options.seeds(recipe).into_iter().map(folder).collect_vec();
+        released::keep_examples(job, &folders, options.force, registry)?;
+    }
     let mut methods: Vec<Box<dyn Method>> = Vec::new();
     for (job, model) in jobs.iter().zip(models) {
         methods.push(match model {

@@ -6,6 +6,7 @@ pub(crate) mod error;
 pub(crate) mod files;
 pub(crate) mod hash;
 pub(crate) mod interrupt;
+pub(crate) mod lexer;
 pub(crate) mod limits;
 pub(crate) mod lock;
 mod partial;

@@ -1,7 +1,10 @@
 use anyhow::Context;
 use itertools::Itertools;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 use super::evidence_selection::EvidenceSelection;
 use super::metrics::evidence_inference::classification_f1;
@@ -14,17 +17,38 @@ use crate::support::wording::quoted;
 /// Give a document, or a question about it, one of your labels, and select the evidence for it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Classification {
-    /// Every label of the data. Letter case does not matter there.
+    /// Every label of the data. Letter case does not matter there, and `1.0` is `1`.
     #[schemars(length(min = 2), extend("uniqueItems" = true))]
+    #[schemars(extend("items" = { "type": ["string", "number", "boolean"] }))]
+    #[serde(deserialize_with = "labels_as_text")]
     pub labels: Vec<String>,
+}
+
+fn labels_as_text<'de, D: Deserializer<'de>>(
+    from: D,
+) -> std::result::Result<Vec<String>, D::Error> {
+    let text = |label: Value| label.as_str().map_or_else(|| label.to_string(), String::from);
+    let labels = Vec::<Value>::deserialize(from)?.into_iter().map(text).collect_vec();
+    match labels.iter().duplicates().next() {
+        Some(label) => Err(D::Error::custom(format!("`labels` lists `{label}` twice"))),
+        None => Ok(labels),
+    }
+}
+
+/// A label in lower case, and without the `.0` that pandas gives whole numbers in a column with gaps.
+fn plain(label: &str) -> String {
+    let label = label.trim();
+    let whole = label.split_once('.').filter(|(whole, decimals)| {
+        whole.parse::<i64>().is_ok() && decimals.bytes().all(|digit| digit == b'0')
+    });
+    whole.map_or(label, |(whole, _)| whole).nfc().collect::<String>().to_lowercase()
 }
 
 impl Classification {
     fn class_of(&self, label: &str) -> Result<usize> {
         let exact = self.labels.iter().position(|known| known == label);
-        let class = exact.or_else(|| {
-            self.labels.iter().position(|known| known.to_lowercase() == label.to_lowercase())
-        });
+        let class =
+            exact.or_else(|| self.labels.iter().position(|known| plain(known) == plain(label)));
         class.with_context(|| {
             format!(
                 "the label `{label}` is not among the task's `labels`: {}",
@@ -53,7 +77,13 @@ impl Task for Classification {
     }
 
     fn score(&self, examples: &[Example], records: &[Record]) -> Result<Metrics> {
-        self.tally(examples, records).map(tally::values)
+        let mut tallies = self.tally(examples, records)?;
+        tally::drop_empty_ratios(vec![&mut tallies]);
+        Ok(tally::values(tallies))
+    }
+
+    fn drops_empty_ratios(&self) -> bool {
+        true
     }
 
     fn tally(&self, examples: &[Example], records: &[Record]) -> Result<Tallies> {
@@ -81,6 +111,9 @@ impl Task for Classification {
     }
 
     fn protocol(&self) -> String {
-        format!("macro F1 over all of the task's labels; {}", EvidenceSelection {}.protocol())
+        format!(
+            "macro F1 over the labels that occur or are predicted; {}",
+            EvidenceSelection {}.protocol()
+        )
     }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::metrics::conditionalqa::{self as metric, NAMES, OFFICIAL_NAMES, Scores};
+use super::metrics::text::Words;
 use super::tidy::tidied;
 use super::{Breakdown, Group, Metrics, Outputs, Record, ScoreRequest, Task};
 use crate::Result;
@@ -53,7 +54,7 @@ impl Task for ConditionalQa {
     }
 
     fn record(&self, example: &Example, prediction: &Prediction) -> Record {
-        Record::quoting(example, &tidied(prediction), &self.outputs(), element_of)
+        Record::quoting(example, &tidied(prediction), &self.outputs(), element_of, Words::squad)
     }
 
     fn score(&self, examples: &[Example], records: &[Record]) -> Result<Metrics> {

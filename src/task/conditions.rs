@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use itertools::Itertools;
 
-use super::metrics::text::Words;
+use super::metrics::text::{Tokenize, Words};
 use crate::dataset::Answer;
 use crate::document::{Document, Node};
 
@@ -14,13 +14,19 @@ pub(super) fn snapped(
     answers: &[Answer],
     document: &Document,
     quote: fn(&Node) -> &str,
+    tokenize: Tokenize,
 ) -> Vec<Answer> {
     let nodes = LazyCell::new(|| {
         let nodes = document.reading_order()[1..].iter().map(|&id| document.node(id));
-        nodes.map(|node| (node, Words::of(node.text()))).collect_vec()
+        nodes.map(|node| (node, tokenize(node.text()))).collect_vec()
     });
     let nearest = |condition: &String| {
-        let words = Words::of(condition);
+        // An exact quotation, which is the usual case, spares splitting the document into words.
+        let mut all = document.reading_order()[1..].iter().map(|&id| document.node(id));
+        if let Some(node) = all.find(|node| node.text() == condition && !node.is_heading()) {
+            return Some(quote(node).to_owned()).filter(|_| !condition.is_empty());
+        }
+        let words = tokenize(condition);
         // Of equals: the very same text, then content before a heading, then the first.
         let rank = |(node, own): &(&Node, Words)| {
             (words.f1(own), node.text() == condition, !node.is_heading())
@@ -36,7 +42,7 @@ pub(super) fn snapped(
         conditions: answer.conditions.iter().filter_map(nearest).unique().collect(),
     };
     let key = |answer: &Answer| {
-        (Words::of(&answer.text), answer.conditions.iter().cloned().sorted().collect_vec())
+        (tokenize(&answer.text), answer.conditions.iter().cloned().sorted().collect_vec())
     };
     answers.iter().map(snap).unique_by(key).collect()
 }
@@ -45,6 +51,13 @@ pub(super) fn snapped(
 mod tests {
     use super::*;
     use crate::document::Outline;
+
+    #[test]
+    fn answers_that_differ_in_a_number_are_no_repeats() {
+        let answers = ["1.5 m", "15 m", "-15 m"].map(Answer::new);
+        let document = Outline::new("d", "").finish().unwrap();
+        assert_eq!(snapped(&answers, &document, Node::text, Words::of), answers);
+    }
 
     #[test]
     fn conditions_become_the_nearest_nodes_and_repeats_go() {
@@ -62,7 +75,7 @@ mod tests {
             answer("yes", &["You are a Resident"]),
         ];
         assert_eq!(
-            snapped(&generated, &outline.finish().unwrap(), Node::text),
+            snapped(&generated, &outline.finish().unwrap(), Node::text, Words::of),
             [
                 answer("yes", &["You must be 18 or over.", "you are a resident."]),
                 answer("yes", &["You are a Resident"])

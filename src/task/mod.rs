@@ -24,6 +24,7 @@ use serde_json::Value;
 
 pub(crate) use probing::Verdict;
 pub use record::{Evidence, Record};
+pub(crate) use tally::drop_empty_ratios;
 pub use tally::{Tallies, Tally};
 
 use crate::Result;
@@ -84,6 +85,12 @@ pub trait Task {
         let count = examples.iter().filter(|example| !example.references.is_empty()).count() as f64;
         let means = self.score(examples, records)?.into_iter();
         Ok(means.map(|(name, mean)| (name, Tally(vec![[mean * count, count]]))).collect())
+    }
+
+    /// Whether a ratio that is 0 ÷ 0 on the whole split, such as the F1 of a label that neither occurs
+    /// nor is predicted, is left out of its [`Tally`]. Otherwise it counts as 0.
+    fn drops_empty_ratios(&self) -> bool {
+        false
     }
 
     /// The scores of parts of the examples.

@@ -83,11 +83,12 @@ impl Task for Qasper {
 
     fn score_file(&self, request: &ScoreRequest) -> Result<Value> {
         let guesses = request.by_id(files::read_json_lines(request.predictions, read_line)?)?;
-        let examples = if files::has_ending(request.gold, &[".json", ".jsonl"]) {
-            dataset::read_file(request.gold, &mut Data::default())?
-        } else {
-            request.gold_split(&dataset::Qasper {}, &guesses)?
-        };
+        let examples =
+            if files::has_ending(request.gold, &[".json", ".jsonl", ".json.gz", ".jsonl.gz"]) {
+                dataset::read_file(request.gold, &mut Data::default())?
+            } else {
+                request.gold_split(&dataset::Qasper {}, &guesses)?
+            };
         let examples = request.scored(examples, &guesses);
         Ok(serde_json::to_value(score(&examples, &guesses, request.text_evidence_only)?)?)
     }

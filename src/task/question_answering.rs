@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::evidence_selection::EvidenceSelection;
 use super::metrics::conditionalqa::{self as metric, NAMES};
+use super::metrics::text::Words;
 use super::{Metrics, Outputs, Record, Tallies, Tally, Task, tally};
 use crate::Result;
 use crate::dataset::{Answer, Example, Reference};
@@ -28,7 +29,11 @@ impl QuestionAnswering {
             answers.chunks(size(answers)).chain(answers.is_empty().then_some(answers))
         });
         let scores = right.map(|gold| {
-            metric::score(predicted, if gold.iter().all(declines) { &[] } else { gold })
+            metric::score_with(
+                Words::of,
+                predicted,
+                if gold.iter().all(declines) { &[] } else { gold },
+            )
         });
         scores.reduce(|best, other| std::array::from_fn(|index| best[index].max(other[index])))
     }
@@ -93,9 +98,9 @@ impl Task for QuestionAnswering {
 
     fn protocol(&self) -> String {
         let answers = if self.conditional {
-            "ConditionalQA's metric"
+            "ConditionalQA's metric, with signed numbers"
         } else {
-            "exact match and word F1 of answers"
+            "exact match and word F1 of answers, with signed numbers"
         };
         format!("{answers}; {}", EvidenceSelection {}.protocol())
     }

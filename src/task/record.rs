@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::metrics::text::{Tokenize, Words};
 use super::{Outputs, conditions};
 use crate::component::is_default;
 use crate::dataset::{Answer, Example};
@@ -75,7 +76,7 @@ impl Record {
     /// Takes text as the answer, a class as the label, and nodes as the evidence. Conditions become
     /// the text of the nodes that they are most like.
     pub fn new(example: &Example, prediction: &Prediction, outputs: &Outputs) -> Self {
-        Self::quoting(example, prediction, outputs, Node::text)
+        Self::quoting(example, prediction, outputs, Node::text, Words::of)
     }
 
     /// Says how many of the answers in `records` were cut, if any was.
@@ -89,12 +90,14 @@ impl Record {
         }
     }
 
-    /// [`Self::new`] with conditions as `quote` spells their nodes.
+    /// [`Self::new`] with conditions as `quote` spells their nodes, and texts compared as
+    /// `tokenize` splits them.
     pub(super) fn quoting(
         example: &Example,
         prediction: &Prediction,
         outputs: &Outputs,
         quote: fn(&Node) -> &str,
+        tokenize: Tokenize,
     ) -> Self {
         let document = &example.document;
         let mut record =
@@ -103,7 +106,7 @@ impl Record {
             match output {
                 Output::Text(text) => record.answers = Some(vec![Answer::new(text)]),
                 Output::Answers(answers) => {
-                    record.answers = Some(conditions::snapped(answers, document, quote))
+                    record.answers = Some(conditions::snapped(answers, document, quote, tokenize))
                 }
                 Output::Nodes(nodes) => {
                     let evidence = nodes.iter().map(|&(id, score)| Evidence {

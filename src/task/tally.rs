@@ -1,6 +1,9 @@
 //! Metrics as counts that add up over documents, so that a report can resample those.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Metrics;
@@ -23,6 +26,21 @@ impl Tally {
         let ratios = self.0.iter().filter(|[_, denominator]| *denominator > 0.0);
         ratios.fold(0.0, |sum, [numerator, denominator]| sum + numerator / denominator)
             / self.0.len().max(1) as f64
+    }
+}
+
+/// Removes each ratio whose denominator is 0 in all of `parts`, which stay aligned with each other.
+pub(crate) fn drop_empty_ratios(parts: Vec<&mut Tallies>) {
+    let mut used = HashSet::new();
+    for (name, tally) in parts.iter().flat_map(|tallies| tallies.iter()) {
+        let filled = tally.0.iter().positions(|[_, denominator]| *denominator > 0.0);
+        used.extend(filled.map(|index| (name.clone(), index)));
+    }
+    for (name, tally) in parts.into_iter().flatten().filter(|(_, tally)| tally.0.len() > 1) {
+        let mut indices = 0..;
+        tally
+            .0
+            .retain(|_| indices.next().is_some_and(|index| used.contains(&(name.clone(), index))));
     }
 }
 

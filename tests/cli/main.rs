@@ -8,6 +8,7 @@ mod checkpoints;
 mod devices;
 mod documents;
 mod downloads;
+mod example_files;
 mod fault;
 mod help;
 mod installing;

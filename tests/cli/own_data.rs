@@ -142,7 +142,7 @@ fn a_recipe_from_another_editor_is_the_same_or_is_told_what_to_retype() {
     sandbox.write("mine.TOML", format!("\u{feff}{}", clean.replace('\n', "\r\n")));
     assert_eq!(sandbox.succeeds("check mine.TOML --json").stdout, expected);
     std::fs::remove_file(sandbox.path("data/dev.jsonl")).unwrap();
-    sandbox.write("data/test.jsonl", sandbox.read("data/train.jsonl"));
+    sandbox.write("data/test.jsonl", sandbox.read("data/train.jsonl").replace("Why", "How"));
     assert_says(&sandbox.succeeds("run mine.TOML --dry-run").stdout, "runs/mine/own");
     for (right, wrong, help) in
         [(" =", "\u{a0}=", "no-break space"), ("'", "’", "curly quotes"), ("\n", "\r", "line ends")]

@@ -156,13 +156,17 @@ fn a_corpus_mixes_formats_and_counts_what_it_leaves_out() {
     sandbox.write("corpus/notes.csv", "");
     sandbox.write("corpus/guide.md", "# Guide\n\n## Use\n\nOpen it.");
     sandbox.write("corpus/README.md", "A corpus.");
+    let strays = [("empty.md", ""), ("package.json", "{}"), ("sitemap.xml", "<urlset/>")];
+    strays.iter().for_each(|(name, text)| sandbox.write(&format!("corpus/{name}"), text));
+    sandbox.write("corpus/backup.tgz", "no archive");
     let command = probing(
         "led-control-atomic",
         "--set tasks.probing.data={path='corpus',resplit=false} --set tasks.probing.fit.epochs=1",
     );
     let log = sandbox.succeeds(&command).stderr;
     assert_says(&log, "train: 5 documents; left out 1 too long");
-    assert_says(&log, "left out 1 file in no known format");
+    assert_says(&log, "left out 2 files in no known format");
+    assert!(strays.iter().all(|(name, _)| log.matches(name).count() == 1), "{log}");
     assert_says(&log, "left out 1 file about the folder");
 
     sandbox.write("corpus/a.xml", article(4));

@@ -52,8 +52,7 @@ struct Article {
 pub(super) fn read(files: &DataFiles, report: &mut Report) -> Result<()> {
     let mut is_found = false;
     let mut prompt_ids = HashSet::new();
-    for split in Split::ALL {
-        let Some(path) = files.find(&format!("deep-{split}.jsonl"))? else { continue };
+    for (split, path) in files.find_splits(|split| vec![format!("deep-{split}.jsonl")])? {
         is_found = true;
         let text = read_list(path, limits::JSON_LINES_BYTES)?;
         let lines = filled_lines(&text).collect_vec();

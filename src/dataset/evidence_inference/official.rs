@@ -108,8 +108,13 @@ impl Folder<'_> {
 /// The split of each article, in the order of the lists.
 fn read_splits(folder: &Folder, report: &mut Report) -> Result<IndexMap<u64, Split>> {
     let mut splits = IndexMap::new();
+    let mut folder_of_lists = None;
     for (split, list) in Split::ALL.into_iter().zip(SPLIT_FILES) {
         let Some(path) = folder.find(list)? else { continue };
+        // A list in another folder than the first is a stray copy.
+        if *folder_of_lists.get_or_insert(path.with_file_name("")) != path.with_file_name("") {
+            continue;
+        }
         let text = read_list(&path, limits::FILE_BYTES)?;
         require!(
             !text.trim().is_empty(),

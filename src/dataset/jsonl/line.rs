@@ -1,21 +1,25 @@
-//! One line as people write it: a single value where a list may stand, keys in any letter case.
+//! One example as a line gives it, before its document is read.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
+use super::fields::{self, Fields};
 use super::quotes::Quotable;
+use super::record;
 use crate::Result;
 use crate::dataset::{Answer, Reference};
 use crate::support::files;
 use crate::support::progress::note;
-use crate::support::wording::{excerpt, suggest};
+use crate::support::wording::suggest;
 
 const KEYS: [&str; 9] =
     ["id", "document", "text", "format", "question", "answers", "conditions", "label", "evidence"];
+const PARTS: [&str; 3] = ["answers", "label", "evidence"];
+const ANSWER_KEYS: [&str; 2] = ["text", "conditions"];
 
 pub(crate) struct Line {
     /// By default the file's name and the line's number.
@@ -24,63 +28,101 @@ pub(crate) struct Line {
     pub(super) document: Option<String>,
     pub(super) text: Option<String>,
     pub(super) format: Option<String>,
+    /// Which of `answers`, `label` and `evidence` are there but blank.
+    pub(super) blank: Vec<&'static str>,
     answers: Option<Vec<Answer>>,
     label: Option<String>,
     evidence: Option<Vec<String>>,
-    unknown: Map<String, Value>,
+}
+
+/// The keys of a file that were not read.
+#[derive(Default)]
+struct Unknown {
+    of_lines: BTreeSet<String>,
+    of_answers: BTreeSet<String>,
 }
 
 impl Line {
     /// Errors, also those of `convert`, name the line. Says which keys were not read.
     pub fn read_all<T>(path: &Path, mut convert: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
         let name = path.file_name().unwrap_or_default().display();
-        let mut unknown = BTreeSet::new();
-        let converted = files::read_numbered_json_lines(path, |number, entries| {
-            let line = Self::of(entries, format!("{name}:{number}"))?;
-            unknown.extend(line.unknown.keys().cloned());
-            convert(line)
+        let (mut unknown, mut converted) = (Unknown::default(), Vec::new());
+        let outcome = files::read_json_records(path, |number, text| {
+            let record = record::parse(text)?;
+            let (is_nested, mut position) = (record::nested_key(&record).is_some(), 0);
+            record::flatten(record, &mut |entries| {
+                position += 1;
+                let inner = if is_nested { format!(".{position}") } else { String::new() };
+                let line = Self::of(entries, format!("{name}:{number}{inner}"), &mut unknown);
+                converted.push(line.and_then(&mut convert).map_err(|error| match is_nested {
+                    true => error.context(format!("question {position}")),
+                    false => error,
+                })?);
+                Ok(())
+            })
         });
-        unknown.iter().for_each(|key| {
-            note(format!("{}: `{key}` is not read; {}", path.display(), suggest(key, KEYS)))
-        });
-        converted
+        let file = path.display();
+        for key in &unknown.of_lines {
+            note(format!("{file}: `{key}` is not read; {}", suggest(key, KEYS)));
+        }
+        for key in &unknown.of_answers {
+            note(format!("{file}: an answer's `{key}` is not read; {}", suggest(key, ANSWER_KEYS)));
+        }
+        outcome.map(|_| converted)
     }
 
-    fn of(entries: Map<String, Value>, place: String) -> Result<Self> {
+    fn of(entries: Map<String, Value>, place: String, unknown: &mut Unknown) -> Result<Self> {
         let mut fields = Fields::new(entries)?;
         let shared = fields.texts("conditions")?.unwrap_or_default();
         let mut answers: Option<Vec<_>> = fields
-            .list("answers")
-            .map(|items| items.into_iter().map(answer).try_collect())
+            .list("answers")?
+            .map(|items| items.into_iter().map(|item| answer(item, unknown)).try_collect())
             .transpose()?;
+        // SQuAD 2.0 marks the questions that have no answer.
+        if fields.take("is_impossible") == Some(true.into()) {
+            answers.get_or_insert_default();
+        }
         ensure!(
             shared.is_empty() || answers.iter().flatten().next().is_some(),
             "`conditions` without an answer"
         );
         answers.iter_mut().flatten().for_each(|answer| answer.conditions.extend(shared.clone()));
-        Ok(Self {
-            id: fields.text("id")?.unwrap_or(place),
-            question: fields.text("question")?,
-            document: fields.text("document")?,
-            text: fields.text("text")?,
-            format: fields.text("format")?,
+        // The indentation of a document's first line can matter, so `text` is not trimmed.
+        let (document, mut text) = (fields.trimmed("document")?, fields.text("text")?);
+        if document.is_none() && text.is_none() {
+            text = fields.text("context")?;
+        }
+        let mut line = Self {
+            id: fields.trimmed("id")?.unwrap_or(place),
+            question: fields.trimmed("question")?,
+            document,
+            text,
+            format: fields.trimmed("format")?,
+            blank: Vec::new(),
             answers,
-            label: fields.text("label")?,
+            label: fields.trimmed("label")?,
             evidence: fields.texts("evidence")?,
-            unknown: fields.0,
-        })
+        };
+        line.blank = line.lacks().into_iter().filter(|&part| fields.blank.contains(part)).collect();
+        unknown.of_lines.extend(fields.unknown(&KEYS));
+        Ok(line)
+    }
+
+    /// The parts of an annotation that the line says nothing of.
+    fn lacks(&self) -> Vec<&'static str> {
+        let given = [self.answers.is_some(), self.label.is_some(), self.evidence.is_some()];
+        PARTS
+            .into_iter()
+            .zip(given)
+            .filter(|(_, is_given)| !is_given)
+            .map(|(part, _)| part)
+            .collect()
     }
 
     /// `None` for a line that only asks.
     pub(super) fn reference(&self, document: &Quotable) -> Result<Option<Reference>> {
-        let given = [
-            ("answers", self.answers.is_some()),
-            ("label", self.label.is_some()),
-            ("evidence", self.evidence.is_some()),
-        ];
-        let lacks =
-            given.into_iter().filter(|(_, is_given)| !is_given).map(|(part, _)| part).collect_vec();
-        if lacks.len() == given.len() {
+        let lacks = self.lacks();
+        if lacks.len() == PARTS.len() {
             return Ok(None);
         }
         let mut answers = self.answers.clone().unwrap_or_default();
@@ -102,77 +144,13 @@ impl Line {
     }
 }
 
-/// The entries that have not been taken yet. A blank one is the same as none.
-struct Fields(Map<String, Value>);
-
-/// What an empty cell of a spreadsheet becomes.
-fn is_blank(value: &Value) -> bool {
-    value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
-}
-
-impl Fields {
-    fn new(entries: Map<String, Value>) -> Result<Self> {
-        let mut fields = Map::new();
-        for (key, value) in entries.into_iter().filter(|(_, value)| !is_blank(value)) {
-            let key = key.trim().to_lowercase();
-            let key = if ["answer", "condition"].contains(&key.as_str()) { key + "s" } else { key };
-            ensure!(fields.insert(key.clone(), value).is_none(), "`{key}` is there twice");
-        }
-        Ok(Self(fields))
-    }
-
-    fn text(&mut self, key: &str) -> Result<Option<String>> {
-        let text =
-            self.0.shift_remove(key).map(text).transpose().with_context(|| format!("`{key}`"))?;
-        // The indentation of a document's first line can matter.
-        Ok(text.map(|text| if key == "text" { text } else { text.trim().to_owned() }))
-    }
-
-    fn list(&mut self, key: &str) -> Option<Vec<Value>> {
-        Some(match self.0.shift_remove(key)? {
-            Value::Array(items) => items.into_iter().filter(|item| !is_blank(item)).collect(),
-            // SQuAD's way to list answers.
-            mut single if single["text"].is_array() => {
-                single["text"].as_array_mut().map(std::mem::take)?
-            }
-            single => vec![single],
-        })
-    }
-
-    fn texts(&mut self, key: &str) -> Result<Option<Vec<String>>> {
-        let texts = self.list(key).map(|items| items.into_iter().map(text).try_collect());
-        texts.transpose().with_context(|| format!("`{key}`"))
-    }
-}
-
-/// Numbers and truth values count as they are written. Of an object, as in a prediction's
-/// `evidence`, its `text` counts.
-fn text(value: Value) -> Result<String> {
-    match value {
-        Value::String(text) => Ok(text),
-        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
-        _ => match value["text"].as_str() {
-            Some(text) => Ok(text.to_owned()),
-            None => bail!("expected text, not {}", excerpt(&value.to_string())),
-        },
-    }
-}
-
-fn answer(value: Value) -> Result<Answer> {
-    let answer = match value {
-        Value::Object(entries) => {
-            let mut fields = Fields::new(entries)?;
-            let text = fields.text("text")?.context("an answer needs one `text`")?;
-            let conditions = fields.texts("conditions")?.unwrap_or_default();
-            if let Some(key) = fields.0.keys().find(|key| *key != "answer_start") {
-                bail!(
-                    "an answer has the unknown key `{key}`; {}",
-                    suggest(key, ["text", "conditions"])
-                );
-            }
-            Answer { text, conditions }
-        }
-        other => Answer::new(text(other).context("`answers`")?.trim()),
+fn answer(value: Value, unknown: &mut Unknown) -> Result<Answer> {
+    let Value::Object(entries) = value else {
+        return Ok(Answer::new(fields::text(value).context("`answers`")?.trim()));
     };
-    Ok(answer)
+    let mut fields = Fields::new(entries)?;
+    let text = fields.trimmed("text")?.context("an answer needs one `text`")?;
+    let conditions = fields.texts("conditions")?.unwrap_or_default();
+    unknown.of_answers.extend(fields.unknown(&["conditions", "answer_start"]));
+    Ok(Answer { text, conditions })
 }

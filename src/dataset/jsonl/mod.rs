@@ -1,26 +1,32 @@
 //! Users' own examples, one per line.
 
+mod fields;
 mod library;
 mod line;
 mod quotes;
+mod record;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use itertools::Itertools;
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use library::Library;
 pub(crate) use line::Line;
 
-use super::{Data, DataFiles, Dataset, Example, Split};
+use super::split_files::SplitFiles;
+use super::{Data, DataFiles, Dataset, Example};
 use crate::Result;
 use crate::component::Catalog;
 use crate::document::Format;
 use crate::support::error::{bad_input, require};
 use crate::support::files;
+use crate::support::wording::count;
 use quotes::Quotable;
 
 /// Your own examples, in `train.jsonl`, `dev.jsonl` and `test.jsonl`, or in one file that `resplit`
@@ -37,12 +43,16 @@ impl Dataset for Jsonl {
     fn load(&self, files: &DataFiles, formats: &Catalog<dyn Format>) -> Result<Data> {
         let (mut data, mut library) = (Data::default(), Library::new(formats));
         let mut quotables = HashMap::new();
-        let splits = splits(files)?;
+        let splits = SplitFiles::find(files)?;
         require!(
-            !splits.is_empty(),
-            "{files}: expected `train.jsonl`, `dev.jsonl` and `test.jsonl`, or one `.jsonl` file"
+            !splits.files.is_empty(),
+            "{files}: expected `train.jsonl`, `dev.jsonl` and `test.jsonl`, or one `.jsonl` file; folders within it are not searched{}",
+            splits.notes.iter().flat_map(|note| ["\n", note]).collect::<String>()
         );
-        for (split, path) in splits {
+        data.notes = splits.notes;
+        // For each part that lines leave blank: how many do, and the first of them.
+        let mut blanks = IndexMap::new();
+        for (split, path) in &splits.files {
             let examples = Line::read_all(path, |line| {
                 let document = library.document_of(&line, path)?;
                 let document =
@@ -51,40 +61,44 @@ impl Dataset for Jsonl {
                     .entry(Arc::as_ptr(&document))
                     .or_insert_with(|| Quotable::new(document.clone()));
                 let references = line.reference(quotable)?.into_iter().collect();
+                for &part in &line.blank {
+                    blanks.entry(part).or_insert_with(|| (0, line.id.clone())).0 += 1;
+                }
                 Ok(Example::new(line.id, document, line.question, references))
             })?;
             require!(!examples.is_empty(), "{} has no examples", path.display());
-            data.splits.insert(split, examples);
+            data.splits.entry(*split).or_default().extend(examples);
+        }
+        for (part, (number, first)) in blanks {
+            let hint =
+                if part == "label" { "" } else { "; write `[]` where the document has none" };
+            data.count(&format!("blank_{part}"), number);
+            data.notes.push(format!(
+                "`{part}` is null or blank, and so neither trained nor scored, in {}, such as {first}{hint}",
+                count(number, "line")
+            ));
         }
         Ok(data)
     }
 }
 
-/// The file of each split. A lone file with another name is for training.
-pub(crate) fn splits(files: &DataFiles) -> Result<Vec<(Split, &Path)>> {
-    let mut found = Vec::new();
-    for (split, names) in Split::ALL.into_iter().zip([
-        &["train"][..],
-        &["dev", "validation", "valid", "val"],
-        &["test"],
-    ]) {
-        let paths: Vec<_> = names
-            .iter()
-            .map(|name| files.find(&format!("{name}.jsonl")))
-            .flatten_ok()
-            .try_collect()?;
-        require!(
-            paths.len() <= 1,
-            "{files}: both {} are the {split} split",
-            paths.iter().map(|path| path.display()).join(" and ")
-        );
-        found.extend(paths.first().map(|&path| (split, path)));
-    }
-    if found.is_empty() {
-        let others = files.all().into_iter().filter(|path| files::has_ending(path, &[".jsonl"]));
-        // Runs under the same folder have such files too, further down.
-        let others = others.min_set_by_key(|path| path.components().count());
-        found.extend(others.into_iter().exactly_one().ok().map(|path| (Split::Train, path)));
-    }
-    Ok(found)
+/// Whether `files` are a user's own examples, and not a published data set in its own layout.
+pub(crate) fn holds_examples(files: &DataFiles) -> Result<bool> {
+    let is_own = |path: &Path| {
+        // A broken JSON Lines file counts as examples, whose reader then names the fault.
+        let (mut is_own, mut is_first) =
+            (files::has_ending(path, &files::JSON_LINES_ENDINGS), true);
+        let look = |_, text: &str| {
+            if std::mem::take(&mut is_first) {
+                let record = record::parse(text)?;
+                let is_published =
+                    ["nodes", "full_text"].iter().any(|&key| record.contains_key(key));
+                is_own = record::is_example(&record) || (is_own && !is_published);
+            }
+            Ok(())
+        };
+        files::read_json_records(path, look).ok();
+        is_own
+    };
+    Ok(SplitFiles::find(files)?.files.first().is_some_and(|(_, path)| is_own(path)))
 }

@@ -8,15 +8,21 @@ use std::sync::{Arc, LazyLock};
 use anyhow::{bail, ensure};
 use itertools::Itertools;
 use regex::Regex;
-use unicode_normalization::UnicodeNormalization;
 
 use crate::Result;
 use crate::document::{Document, NodeId};
+use crate::support::lexer::{self, Kind, Lexeme};
 use crate::support::wording::excerpt;
 
-/// A document, prepared for all the quotations of it.
+/// How much of the text after a word's start the index sorts by. The bound keeps sorting fast in a
+/// document that repeats itself.
+const KEY_BYTES: usize = 1024;
+
+/// A document, indexed once for all the quotations of it.
 pub(super) struct Quotable {
     document: Arc<Document>,
+    /// The nodes sorted by id, and sorted by text.
+    sorted: OnceCell<[Vec<NodeId>; 2]>,
     /// Made for the first quotation that is neither an id nor a node's exact text.
     bare: OnceCell<BareText>,
 }
@@ -26,11 +32,17 @@ struct BareText {
     all: String,
     /// Where each node's text is. None is empty.
     nodes: Vec<(NodeId, Range<usize>)>,
+    /// `nodes`, sorted by their text.
+    sorted_nodes: Vec<(NodeId, Range<usize>)>,
+    /// The offsets at which words start, and the end of the text.
+    boundaries: Vec<usize>,
+    /// `boundaries`, sorted by the text that follows them: a suffix array of the words.
+    suffixes: Vec<usize>,
 }
 
 impl Quotable {
     pub fn new(document: Arc<Document>) -> Self {
-        Self { document, bare: OnceCell::new() }
+        Self { document, sorted: OnceCell::new(), bare: OnceCell::new() }
     }
 
     pub fn text(&self, id: NodeId) -> &str {
@@ -59,16 +71,22 @@ impl Quotable {
     /// match runs through.
     fn find(&self, quote: &str) -> Result<Vec<NodeId>> {
         let (document, quote) = (&self.document, quote.trim());
-        let is_exact = |&id: &NodeId| [document.node(id).id(), self.text(id)].contains(&quote);
-        let exact = document.reading_order().iter().copied().filter(is_exact).collect_vec();
+        let (id_of, text_of) =
+            (|&id: &NodeId| document.node(id).id(), |&id: &NodeId| self.text(id));
+        let [by_id, by_text] = self.sorted.get_or_init(|| {
+            let nodes = || document.reading_order().iter().copied();
+            [nodes().sorted_by_key(id_of).collect(), nodes().sorted_by_key(text_of).collect()]
+        });
+        let exact =
+            [equal_range(by_id, quote, id_of), equal_range(by_text, quote, text_of)].concat();
         if !exact.is_empty() {
             return Ok(exact);
         }
-        let (text, wanted) = (self.bare.get_or_init(|| BareText::of(document)), bare(quote));
+        let (text, wanted) = (self.bare.get_or_init(|| BareText::of(document)), bare_quote(quote));
         let alike =
-            text.by_node().filter(|(_, own)| *own == wanted).map(|(id, _)| id).collect_vec();
+            equal_range(&text.sorted_nodes, &*wanted, |(_, range)| &text.all[range.clone()]);
         if !alike.is_empty() {
-            return Ok(alike);
+            return Ok(alike.iter().map(|(id, _)| *id).collect());
         }
         match &text.places_of(&wanted)[..] {
             [place] => Ok(text.nodes[place.clone()].iter().map(|(id, _)| *id).collect()),
@@ -95,27 +113,42 @@ impl Quotable {
 
 impl BareText {
     fn of(document: &Document) -> Self {
-        let (mut all, mut nodes) = (String::new(), Vec::new());
+        let (mut all, mut nodes, mut boundaries) = (String::new(), Vec::new(), Vec::new());
         for &id in document.reading_order() {
             let start = all.len();
-            all += &bare(document.node(id).text());
+            append_bare(document.node(id).text(), &mut all, &mut boundaries);
             nodes.extend((start < all.len()).then_some((id, start..all.len())));
         }
-        Self { all, nodes }
+        boundaries.push(all.len());
+        let sorted_nodes =
+            nodes.iter().cloned().sorted_by_key(|(_, range)| &all[range.clone()]).collect();
+        let suffixes = boundaries
+            .iter()
+            .copied()
+            .sorted_by_key(|&start| key(&all, start, KEY_BYTES))
+            .collect();
+        Self { all, nodes, sorted_nodes, boundaries, suffixes }
     }
 
     fn by_node(&self) -> impl Iterator<Item = (NodeId, &str)> {
         self.nodes.iter().map(|(id, range)| (*id, &self.all[range.clone()]))
     }
 
-    /// Each run of `nodes` that a match goes through.
+    /// Each run of `nodes` that a match of whole words goes through.
     fn places_of(&self, wanted: &str) -> Vec<Range<usize>> {
+        if wanted.is_empty() {
+            return Vec::new();
+        }
+        let prefix = key(wanted, 0, KEY_BYTES);
+        let starts =
+            equal_range(&self.suffixes, prefix, |&start| key(&self.all, start, prefix.len()));
+        let is_match = |&start: &usize| {
+            self.all[start..].starts_with(wanted)
+                && self.boundaries.binary_search(&(start + wanted.len())).is_ok()
+        };
         let node_at = |offset| self.nodes.partition_point(|(_, range)| range.end <= offset);
-        let matches = self.all.match_indices(wanted).take_while(|_| !wanted.is_empty());
-        matches
-            .map(|(start, _)| node_at(start)..node_at(start + wanted.len() - 1) + 1)
-            .dedup()
-            .collect()
+        let matches = starts.iter().copied().filter(is_match).sorted();
+        matches.map(|start| node_at(start)..node_at(start + wanted.len() - 1) + 1).dedup().collect()
     }
 
     /// The shortest of the nodes that hold the most pieces of `wanted`, if that is over a third.
@@ -131,15 +164,64 @@ impl BareText {
     }
 }
 
-/// Words and numbers only, so that marks, quotes and line breaks copied from a source do not matter.
-fn bare(text: &str) -> String {
-    static PIECE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\d+(?:[.,]\d+)+|[\p{L}\p{M}\p{N}]").expect("a valid pattern")
-    });
-    PIECE
-        .find_iter(&text.nfc().collect::<String>().to_lowercase())
-        .map(|piece| piece.as_str())
-        .collect()
+/// Up to `length` bytes of `text` from `start`.
+fn key(text: &str, start: usize, length: usize) -> &[u8] {
+    &text.as_bytes()[start..text.len().min(start + length)]
+}
+
+/// The items whose key is `wanted`, of those `sorted` by that key.
+fn equal_range<'a, 'k, T, K: Ord + ?Sized + 'k>(
+    sorted: &'a [T],
+    wanted: &K,
+    key: impl Fn(&T) -> &'k K,
+) -> &'a [T] {
+    let rest = &sorted[sorted.partition_point(|item| key(item) < wanted)..];
+    &rest[..rest.partition_point(|item| key(item) == wanted)]
+}
+
+fn bare_quote(quote: &str) -> String {
+    static BLOCK_QUOTE_MARKS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^[ >]*> ").expect("a valid pattern"));
+    let mut bare = String::new();
+    append_bare(&BLOCK_QUOTE_MARKS.replace_all(quote, ""), &mut bare, &mut Vec::new());
+    bare
+}
+
+/// Appends only words and numbers, so that marks, quotes and line breaks copied from a source do not
+/// matter. Adds the offset at which each word starts to `boundaries`.
+fn append_bare(text: &str, bare: &mut String, boundaries: &mut Vec<usize>) {
+    let text = lexer::normalised(text);
+    let lexemes = lexer::lexemes(&text);
+    let is_number = |lexeme: Option<&Lexeme>| lexeme.is_some_and(|it| it.kind == Kind::Number);
+    for (index, lexeme) in lexemes.iter().enumerate() {
+        let previous = lexemes[..index].last();
+        let qualifies_number = || {
+            (is_number(lexemes.get(index + 1)) && "<>≤≥±$€£¥".contains(&lexeme.text))
+                || (is_number(previous) && "%‰$€£¥".contains(&lexeme.text))
+        };
+        if lexeme.kind == Kind::Symbol && !qualifies_number() {
+            continue;
+        }
+        if !previous.is_some_and(|previous| continues_word(previous, lexeme)) {
+            boundaries.push(bare.len());
+        }
+        bare.push_str(&lexeme.text);
+        // Without an end mark, the cells `1 | 5` would be the number 15.
+        bare.extend((lexeme.kind == Kind::Number).then_some(';'));
+    }
+}
+
+/// Whether a quotation may neither start nor end between the two, as in `can't`, `B12`, `non-toxic`
+/// and `十五`.
+fn continues_word(previous: &Lexeme, next: &Lexeme) -> bool {
+    let is_numeral = |lexeme: &Lexeme| "〇零一二三四五六七八九十百千万亿".contains(&lexeme.text);
+    match (previous.kind, next.gap, next.kind) {
+        (Kind::Letters, "'", Kind::Letters) => next.text == "t",
+        (Kind::Letters, "-", Kind::Letters) => ["non", "un", "anti"].contains(&&*previous.text),
+        (Kind::Letters, "", Kind::Number) => true,
+        (Kind::Character, "", Kind::Character) => is_numeral(previous) && is_numeral(next),
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -166,13 +248,62 @@ mod tests {
         ] {
             assert_eq!(find(quote).unwrap(), expected);
         }
-        assert_eq!(find("plug").unwrap_err(), "\"plug\" is in 3 places of d; quote more of it");
+        assert_eq!(find("unplug").unwrap_err(), "\"unplug\" is in 3 places of d; quote more of it");
         assert!(
             find("Then wash it dry")
                 .unwrap_err()
                 .ends_with("the nearest text is \"Then wipe it | dry\"")
         );
         assert!(find("…").is_err());
+    }
+
+    #[test]
+    fn a_quotation_matches_whole_words_and_signed_numbers() {
+        let is_in = |quote: &str, text: &str| {
+            let document = Document::of_paragraphs("d", &["Other text.", text]).unwrap();
+            Quotable::new(Arc::new(document)).find_all(&[quote.to_owned()]).is_ok()
+        };
+        for (quote, text) in [
+            ("5 years", "It lasts 15 years."),
+            ("5 years", "It lasts 1.5 years."),
+            ("lasts 1", "It lasts 1,500 hours."),
+            ("safe for children", "It is unsafe for children."),
+            ("toxic paint", "It has non-toxic paint."),
+            ("You can", "You can’t wash it."),
+            ("is use", "It is useless."),
+            ("Store at -5 °C", "Store at +5 °C."),
+            ("5 °C", "Store at −5 °C."),
+            ("2 cup", "Add 1/2 cup."),
+            ("106 cells", "Add 10⁶ cells."),
+            ("A 15", "A | 1 | 5"),
+            ("dose < 5 mg", "A dose > 5 mg."),
+            ("costs $5", "It costs €5."),
+            ("vitamin B", "Take vitamin B12."),
+            ("五年", "保修十五年。"),
+        ] {
+            assert!(!is_in(quote, text), "`{quote}` is in `{text}`");
+        }
+        for (quote, text) in [
+            ("Store at -5°C", "Store at −5 °C."),
+            ("5 years", "It lasts 3–5 years."),
+            ("1500 hours", "It lasts 1,500 hours."),
+            ("the kettle", "Open the kettle’s lid."),
+            ("send an email", "Send an e-mail today."),
+            ("> Keep\n> 2 spares", "Keep 2 spares at hand."),
+            ("- 5 cups", "5 cups of water"),
+            ("保修两年", "整机保修两年。"),
+        ] {
+            assert!(is_in(quote, text), "`{quote}` is not in `{text}`");
+        }
+    }
+
+    #[test]
+    fn a_quotation_longer_than_the_index_key_finds_its_one_place() {
+        let filler = "Keep the cord dry. ".repeat(100);
+        let texts = ["5", "15"].map(|years| format!("Note. {filler}It lasts {years} years."));
+        let document = Arc::new(Document::of_paragraphs("d", &texts).unwrap());
+        let found = Quotable::new(document.clone()).find_all(&[format!("{filler}It lasts 15")]);
+        assert_eq!(found.unwrap(), [document.reading_order()[2]]);
     }
 
     #[test]

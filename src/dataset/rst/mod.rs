@@ -31,11 +31,15 @@ impl Dataset for Rst {
         &[TREE]
     }
 
+    fn has_official_splits(&self) -> bool {
+        true
+    }
+
     fn load(&self, files: &DataFiles, _: &Catalog<dyn Format>) -> Result<Data> {
         // GUM's repository has each tree twice.
         let is_tree =
-            |path: &&Path| files::has_ending(path, &[".dis"]) && folder_of(path) != "lisp_nary";
-        let trees = files.all().into_iter().filter(is_tree).collect_vec();
+            |path: &Path| files::has_ending(path, &[".dis"]) && folder_of(path) != "lisp_nary";
+        let trees = files.all_for(is_tree).into_iter().filter(|path| is_tree(path)).collect_vec();
         require!(!trees.is_empty(), "{files}: no `.dis` files");
         let listed = files.find("splits.md")?.map(listed_splits).transpose()?.unwrap_or_default();
         let (sentences, mut data) = (Sentences::open(files)?, Data::default());

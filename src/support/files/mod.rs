@@ -1,10 +1,12 @@
 //! Files on disk.
 
+mod json;
 mod read;
 mod write;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use json::*;
 pub(crate) use read::*;
 pub(crate) use write::*;
 

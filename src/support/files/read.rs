@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
+use flate2::read::MultiGzDecoder;
 
 use crate::support::error::{Blame, Result, require};
 use crate::support::limits::{self, Limit};
@@ -33,10 +33,25 @@ fn read_bytes(path: &Path, limit: Limit) -> Result<Vec<u8>> {
     // A pipe or a device tells no size, so all up to the limit is in memory before it is refused.
     let is_too_generous = size == 0 && limit.most > limits::FILE_BYTES.most;
     let limit = if is_too_generous { limits::FILE_BYTES } else { limit };
+    if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gz")) {
+        return unzipped(file, size, limit);
+    }
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(size)?;
     file.take(limit.most as u64 + 1).read_to_end(&mut bytes)?;
     limit.check(bytes.len())?;
+    Ok(bytes)
+}
+
+/// The contents of a gzip file of `size` bytes, which may expand no more than an archive.
+fn unzipped(file: File, size: usize, limit: Limit) -> Result<Vec<u8>> {
+    let expansion = limits::ARCHIVE_EXPANSION;
+    let most = (size * expansion.most).max(limits::ARCHIVE_BYTES_AT_ANY_EXPANSION);
+    let mut bytes = Vec::new();
+    let mut contents = MultiGzDecoder::new(file).take(most.min(limit.most) as u64 + 1);
+    contents.read_to_end(&mut bytes).blame("not a whole gzip file")?;
+    limit.check(bytes.len())?;
+    require!(bytes.len() <= most, "{}", expansion.refusal());
     Ok(bytes)
 }
 
@@ -58,36 +73,4 @@ pub(crate) fn filled_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
 /// The number of the line that holds the byte at `offset`.
 pub(crate) fn line_at(text: &str, offset: usize) -> usize {
     text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
-}
-
-pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_str(&read_text(path)?).blame(path.display())
-}
-
-/// Converts each line of a JSON Lines file, passing over blank ones. Errors name the line.
-pub(crate) fn read_json_lines<T: DeserializeOwned, U>(
-    path: &Path,
-    mut convert: impl FnMut(T) -> Result<U>,
-) -> Result<Vec<U>> {
-    read_numbered_json_lines(path, |_, line| convert(line))
-}
-
-pub(crate) fn read_numbered_json_lines<T: DeserializeOwned, U>(
-    path: &Path,
-    mut convert: impl FnMut(usize, T) -> Result<U>,
-) -> Result<Vec<U>> {
-    filled_lines(&read_list(path, limits::JSON_LINES_BYTES)?)
-        .map(|(number, line)| {
-            let converted = parse_json_line(line).and_then(|parsed| convert(number, parsed));
-            converted.blame(format_args!("{}:{number}", path.display()))
-        })
-        .collect()
-}
-
-pub(crate) fn parse_json_line<T: DeserializeOwned>(line: &str) -> Result<T> {
-    limits::check_json(line)?;
-    serde_json::from_str(line).map_err(|error| {
-        let cause = error.to_string().replace("at line 1 column", "at column");
-        anyhow::anyhow!("{cause} (each line must be one JSON object)")
-    })
 }

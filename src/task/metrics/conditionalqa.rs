@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use pathfinding::kuhn_munkres::kuhn_munkres;
 use pathfinding::matrix::Matrix;
 
-use super::text::{self, Words};
+use super::text::{self, Tokenize, Words};
 use crate::dataset::Answer;
 
 /// The solver takes integers. This keeps twelve digits, and its sums far from overflow.
@@ -20,15 +20,20 @@ pub(crate) const NAMES: [&str; 4] = ["answer_em", "answer_f1", "conditional_em",
 pub(crate) const OFFICIAL_NAMES: [&str; 4] =
     ["EM", "F1", "EM_with_conditions", "F1_with_conditions"];
 
-/// Each of the four scores takes its own best one-to-one matching of answers.
+/// The official scores.
 pub(crate) fn score(predicted: &[Answer], gold: &[Answer]) -> Scores {
+    score_with(Words::squad, predicted, gold)
+}
+
+/// Each of the four scores takes its own best one-to-one matching of answers.
+pub(crate) fn score_with(tokenize: Tokenize, predicted: &[Answer], gold: &[Answer]) -> Scores {
     if gold.is_empty() {
         return [f64::from(predicted.is_empty()); 4];
     }
     let (nothing, columns) = (Answer::new(""), predicted.len().max(gold.len()));
     let padded = predicted.iter().chain(std::iter::repeat(&nothing)).take(columns);
-    let predicted: Vec<_> = padded.map(Compared::new).collect();
-    let gold: Vec<_> = gold.iter().map(Compared::new).collect();
+    let predicted: Vec<_> = padded.map(|answer| Compared::new(answer, tokenize)).collect();
+    let gold: Vec<_> = gold.iter().map(|answer| Compared::new(answer, tokenize)).collect();
     let pairs =
         Matrix::from_fn(gold.len(), columns, |(row, column)| predicted[column].against(&gold[row]));
     let penalty = (1.0 - columns as f64 / gold.len() as f64).exp();
@@ -65,8 +70,8 @@ struct Compared<'a> {
 }
 
 impl<'a> Compared<'a> {
-    fn new(answer: &'a Answer) -> Self {
-        Self { words: Words::of(&answer.text), conditions: answer.conditions.iter().collect() }
+    fn new(answer: &'a Answer, tokenize: Tokenize) -> Self {
+        Self { words: tokenize(&answer.text), conditions: answer.conditions.iter().collect() }
     }
 
     fn against(&self, gold: &Self) -> Scores {
@@ -186,7 +191,7 @@ mod tests {
             let penalty = (1.0 - predicted.len() as f64 / gold.len() as f64).exp();
             for (index, solved) in score(&predicted, &gold).into_iter().enumerate() {
                 let total = |order: Vec<&Answer>| -> f64 {
-                    order.iter().zip(&gold).map(|(one, other)| Compared::new(one).against(&Compared::new(other))[index]).sum()
+                    order.iter().zip(&gold).map(|(one, other)| Compared::new(one, Words::squad).against(&Compared::new(other, Words::squad))[index]).sum()
                 };
                 let best = predicted.iter().permutations(gold.len()).map(total).fold(0.0, f64::max);
                 prop_assert!((solved - best / gold.len() as f64 * penalty).abs() < 1e-9);

@@ -1,9 +1,11 @@
-//! SQuAD's way of comparing answers.
+//! Answers as words to compare: SQuAD's way for the published metrics, and ours for users' tasks.
 
 use std::sync::LazyLock;
 
 use itertools::Itertools;
 use regex::Regex;
+
+use crate::support::lexer::{self, Kind, Lexeme};
 
 /// Python's `\w`, which unlike Rust's has numbers such as `½` but no combining marks.
 static WORD: LazyLock<Regex> =
@@ -32,8 +34,30 @@ pub(super) fn f1(common: usize, predicted: usize, gold: usize) -> f64 {
 pub(crate) struct Words(Vec<String>);
 
 impl Words {
-    pub fn of(text: &str) -> Self {
+    /// As SQuAD's script has them, for which `1.5` is `15` and `-5` is `5`.
+    pub fn squad(text: &str) -> Self {
         Self(normalised_words(text))
+    }
+
+    /// Also without letter case, articles and punctuation, but numbers and symbols count, and so does
+    /// each character of a script without spaces. Only a blank text has no words.
+    pub fn of(text: &str) -> Self {
+        let text = lexer::normalised(text);
+        let lexemes = lexer::lexemes(&text);
+        let (mut words, mut is_in_word) = (Vec::<String>::new(), false);
+        for (index, lexeme) in lexemes.iter().enumerate() {
+            let continues = is_in_word && is_attached(&lexemes[index - 1], lexeme);
+            match words.last_mut().filter(|_| continues) {
+                Some(word) => word.push_str(&lexeme.text),
+                None if is_article(lexeme, lexemes.get(index + 1)) => {}
+                None => words.push(lexeme.text.clone()),
+            }
+            is_in_word = continues || lexeme.kind == Kind::Letters;
+        }
+        if words.is_empty() {
+            words.extend(text.split_whitespace().map(String::from));
+        }
+        Self(words)
     }
 
     /// The F1 of both as multisets.
@@ -45,8 +69,27 @@ impl Words {
     }
 }
 
+/// How a text becomes the words that are compared.
+pub(crate) type Tokenize = fn(&str) -> Words;
+
+/// Whether both are parts of one word, as in `e-mail`, `U.S.` and `COVID-19`.
+fn is_attached(previous: &Lexeme, next: &Lexeme) -> bool {
+    let are_joinable = matches!(
+        (previous.kind, next.kind),
+        (Kind::Letters, Kind::Letters | Kind::Number) | (Kind::Number, Kind::Letters)
+    );
+    are_joinable && ["", "-", "'", ".", "_", "&"].contains(&next.gap)
+}
+
+/// An article stands before another word, unlike the answer `A` or `vitamin A`.
+fn is_article(lexeme: &Lexeme, next: Option<&Lexeme>) -> bool {
+    ["a", "an", "the"].contains(&lexeme.text.as_str())
+        && next.is_some_and(|next| next.gap.starts_with(char::is_whitespace))
+}
+
+/// SQuAD's F1.
 pub(super) fn word_f1(predicted: &str, gold: &str) -> f64 {
-    Words::of(predicted).f1(&Words::of(gold))
+    Words::squad(predicted).f1(&Words::squad(gold))
 }
 
 #[cfg(test)]
@@ -57,6 +100,63 @@ mod tests {
     fn punctuation_goes_before_articles() {
         assert_eq!(normalised_words("The state-of-the-art, a Theory"), ["stateoftheart", "theory"]);
         assert_eq!(normalised_words("an–a “the” a½"), ["–", "“", "”", "a½"]);
+    }
+
+    #[test]
+    fn own_answers_differ_by_their_numbers_and_signs() {
+        for (one, other) in [
+            ("15 metres", "1.5 metres"),
+            ("15", "1,5"),
+            ("5", ".5"),
+            ("5 degrees", "-5 degrees"),
+            ("35 days", "3-5 days"),
+            ("12", "1/2"),
+            ("1030", "10:30"),
+            ("106", "10⁶"),
+            ("v1.10", "v11.0"),
+            ("< 5", "> 5"),
+            ("$5", "€5"),
+            ("5", "5%"),
+            ("C", "C++"),
+            ("A+", "A-"),
+            ("vitamin", "vitamin A"),
+            ("A", ""),
+            ("?", ""),
+            ("?", "!"),
+        ] {
+            assert!(Words::of(one).f1(&Words::of(other)) < 1.0, "{one} and {other}");
+            assert!(Words::of(one) != Words::of(other), "{one} and {other}");
+        }
+    }
+
+    #[test]
+    fn own_answers_agree_whatever_their_spelling() {
+        for (one, other) in [
+            ("-18 degrees", "−18 degrees"),
+            ("3-5 days", "3 – 5 days."),
+            ("1,000 kg", "1000kg"),
+            ("0.5", ".5"),
+            ("+5 %", "5%"),
+            ("10^6", "10⁶"),
+            ("１２个月。", "12 个月"),
+            ("The “Café”", "cafe\u{301}"),
+            ("the U.S. e-mail", "US email"),
+            ("it’s COVID-19", "its covid19"),
+        ] {
+            assert_eq!(Words::of(one).0, Words::of(other).0);
+        }
+    }
+
+    #[test]
+    fn scripts_without_spaces_are_compared_by_character() {
+        // Precision 1, and recall 4/6, 2/4 and 3/5.
+        for (predicted, gold, f1) in [
+            ("保修两年", "整机保修两年", 0.8),
+            ("2年", "2年です", 2.0 / 3.0),
+            ("สอง", "สองวัน", 0.75),
+        ] {
+            assert!((Words::of(predicted).f1(&Words::of(gold)) - f1).abs() < 1e-12, "{gold}");
+        }
     }
 
     #[test]

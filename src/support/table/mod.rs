@@ -1,16 +1,17 @@
 //! Reads named columns from a CSV file, as spreadsheets and people save it.
 
+mod records;
+
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use csv::{ReaderBuilder, StringRecord};
 use itertools::Itertools;
 
 use super::error::{Blame, Result, require};
 use super::wording::{count, quoted};
 use super::{files, limits};
+use records::{Record, records};
 
-const DELIMITERS: [u8; 3] = *b",;\t";
 /// Leaves room for a title and notes above the header.
 const ROWS_SEARCHED_FOR_HEADER: usize = 20;
 
@@ -72,18 +73,14 @@ pub(crate) fn read_with_optional<const N: usize>(
     optional: &[&str],
 ) -> Result<Vec<Row<N>>> {
     let text = files::read_list(path, limits::FILE_BYTES)?;
-    let header = Header::likeliest(&text, columns);
+    let header = Header::likeliest(path, &text, columns);
     header.check(optional).blame(path.display())?;
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
     let line_ends = text.match_indices(line_end).map(|(offset, _)| offset).collect_vec();
     let mut rows = Vec::new();
     for record in records(&text, header.delimiter).skip(header.index + 1) {
-        let record = record.blame(path.display())?;
-        if width(&record) > 0 {
-            // The reader's own position lies before any line ends that it passed over.
-            let offset = record.position().map_or(0, |position| position.byte() as usize);
-            let start = text.len() - text[offset..].trim_start_matches(['\r', '\n']).len();
-            let line = line_ends.partition_point(|&end| end < start) + 1;
+        if record.width() > 0 {
+            let line = line_ends.partition_point(|&end| end < record.start) + 1;
             rows.push(Row {
                 place: format!("{}:{line}", path.display()),
                 cells: header.cells(&record),
@@ -96,22 +93,13 @@ pub(crate) fn read_with_optional<const N: usize>(
 
 /// How many of `columns` the file's header has, to tell kinds of files apart.
 pub(crate) fn columns_in<const N: usize>(path: &Path, columns: [&'static str; N]) -> Result<usize> {
-    Ok(Header::likeliest(&files::read_text(path)?, columns).columns_found(|times| times > 0).len())
-}
-
-fn records(text: &str, delimiter: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(delimiter).has_headers(false).flexible(true);
-    builder.from_reader(text.as_bytes()).into_records()
-}
-
-/// The number of cells, not counting empty ones at the end.
-fn width(record: &StringRecord) -> usize {
-    record.len() - record.iter().rev().take_while(|cell| cell.trim().is_empty()).count()
+    Ok(Header::likeliest(path, &files::read_text(path)?, columns)
+        .columns_found(|times| times > 0)
+        .len())
 }
 
 struct Header<const N: usize> {
-    delimiter: u8,
+    delimiter: char,
     /// Which record of the file it is.
     index: usize,
     width: usize,
@@ -121,22 +109,23 @@ struct Header<const N: usize> {
 }
 
 impl<const N: usize> Header<N> {
-    /// The row and delimiter that give most of `columns`.
-    fn likeliest(text: &str, columns: [&'static str; N]) -> Self {
-        let candidates = DELIMITERS.into_iter().flat_map(|delimiter| {
-            let top = records(text, delimiter)
-                .take(ROWS_SEARCHED_FOR_HEADER)
-                .map_while(|record| record.ok());
+    /// The row and delimiter that give most of `columns`. For a header of one column, the file's
+    /// ending decides.
+    fn likeliest(path: &Path, text: &str, columns: [&'static str; N]) -> Self {
+        let is_tsv = files::has_ending(path, &[".tsv", ".tsv.gz"]);
+        let delimiters = if is_tsv { ['\t', ',', ';'] } else { [',', ';', '\t'] };
+        let candidates = delimiters.into_iter().flat_map(|delimiter| {
+            let top = records(text, delimiter).take(ROWS_SEARCHED_FOR_HEADER);
             top.enumerate().map(move |(index, record)| {
-                let names = record.iter().map(plain).collect_vec();
+                let names = record.cells.iter().map(|name| plain(name)).collect_vec();
                 let positions = columns
                     .map(|column| names.iter().positions(|name| *name == plain(column)).collect());
-                Self { delimiter, index, width: width(&record), columns, positions }
+                Self { delimiter, index, width: record.width(), columns, positions }
             })
         });
         candidates.min_by_key(|header| header.columns_found(|times| times == 0).len()).unwrap_or(
             Self {
-                delimiter: b',',
+                delimiter: ',',
                 index: 0,
                 width: 0,
                 columns,
@@ -165,18 +154,22 @@ impl<const N: usize> Header<N> {
         columns.filter(|(_, positions)| how_often(positions.len())).map(|(&name, _)| name).collect()
     }
 
-    fn cells(&self, record: &StringRecord) -> Result<[Cell; N]> {
+    fn cells(&self, record: &Record) -> Result<[Cell; N]> {
         ensure!(
-            (width(record)..=record.len()).contains(&self.width),
+            !record.is_unclosed,
+            "a cell opens with a quote that is not closed at its end; close it, and double any quotes within"
+        );
+        ensure!(
+            (record.width()..=record.cells.len()).contains(&self.width),
             "the row has {}, but the header has {}; check its quotes and separators",
-            count(record.len(), "cell"),
+            count(record.cells.len(), "cell"),
             self.width
         );
         Ok(std::array::from_fn(|index| Cell {
             column: self.columns[index],
             text: self.positions[index]
                 .first()
-                .map_or("", |&at| record[at].trim())
+                .map_or("", |&at| record.cells[at].trim())
                 .replace("\r\n", "\n"),
         }))
     }
@@ -192,7 +185,11 @@ mod tests {
     use super::*;
 
     fn rows(text: &str) -> Vec<Row<1>> {
-        let file = tempfile::NamedTempFile::new().unwrap();
+        rows_of(".csv", text)
+    }
+
+    fn rows_of(ending: &str, text: &str) -> Vec<Row<1>> {
+        let file = tempfile::NamedTempFile::with_suffix(ending).unwrap();
         std::fs::write(&file, text).unwrap();
         read(file.path(), ["question"]).unwrap()
     }
@@ -201,6 +198,32 @@ mod tests {
     fn a_cell_of_two_lines_is_the_same_from_windows() {
         let [cell] = rows("question\r\n\"a\r\nb\"\r\n").remove(0).cells.unwrap();
         assert_eq!(cell.text, "a\nb");
+    }
+
+    fn texts(rows: Vec<Row<1>>) -> Vec<String> {
+        rows.into_iter().map(|row| row.cells.map(|[cell]| cell.text).unwrap()).collect()
+    }
+
+    #[test]
+    fn quotes_stay_unless_they_enclose_the_cell() {
+        let typed =
+            "question\n\"Eco\" means what?\nIs it 5\" wide?\n\"\"\"A\"\", or B?\"\n \"C, D?\" \n";
+        let expected = ["\"Eco\" means what?", "Is it 5\" wide?", "\"A\", or B?", "C, D?"];
+        assert_eq!(texts(rows(typed)), expected);
+        assert_eq!(texts(rows_of(".tsv", typed)), expected);
+        let plain = "question\n\"Eco, or not?\nA, b; c?";
+        assert_eq!(texts(rows_of(".tsv", plain)), ["\"Eco, or not?", "A, b; c?"]);
+    }
+
+    #[test]
+    fn an_unclosed_quote_breaks_its_own_row_and_no_other() {
+        for last in ["Why?", "\"Why?\""] {
+            let mut rows = rows(&format!("id,question\n1,\"How long?\n2,When?\n3,{last}\n"));
+            let broken = rows.remove(0);
+            assert!(broken.place.ends_with(":2"));
+            assert!(broken.cells.is_err_and(|error| error.to_string().contains("not closed")));
+            assert_eq!(texts(rows), ["When?", "Why?"]);
+        }
     }
 
     #[test]
