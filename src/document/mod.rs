@@ -178,7 +178,8 @@ impl Document {
 
     /// The headings above a node, outermost first, without the document's title.
     pub fn heading_path(&self, id: NodeId) -> Vec<&str> {
-        let headings = self.ancestors(id).filter(|&node| node != self.root());
+        let is_item = |node| self.node(node).kind() == kind::LIST_ITEM;
+        let headings = self.ancestors(id).filter(|&node| node != self.root() && !is_item(node));
         let mut path: Vec<_> = headings.map(|node| self.node(node).text()).collect();
         path.reverse();
         path

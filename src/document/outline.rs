@@ -3,15 +3,20 @@
 use super::{Document, DocumentBuilder, NodeId, kind};
 use crate::Result;
 
+/// Lists that are never closed nest without end, so items below this depth are siblings.
+const MOST_NESTED_ITEMS: usize = 50;
+
 pub(crate) struct Outline {
     builder: DocumentBuilder,
     /// The headings that later content can belong to, outermost first, with their ranks.
     open: Vec<(usize, NodeId)>,
+    /// The same for list items, with their levels.
+    items: Vec<(usize, NodeId)>,
 }
 
 impl Outline {
     pub fn new(id: &str, title: &str) -> Self {
-        Self { builder: DocumentBuilder::new(id, title), open: Vec::new() }
+        Self { builder: DocumentBuilder::new(id, title), open: Vec::new(), items: Vec::new() }
     }
 
     /// Opens a section under the nearest earlier heading with a lower `rank`, as `h1` is to `h3`.
@@ -24,8 +29,22 @@ impl Outline {
 
     /// Adds content to the current section, or to the root before the first heading.
     pub fn block(&mut self, kind: &str, text: &str) -> NodeId {
+        self.items.clear();
         let parent = self.open.last().map_or(self.builder.root(), |&(_, heading)| heading);
         self.builder.push(parent, kind, text)
+    }
+
+    /// Adds content under the nearest open list item with a lower `level`, or else to the section.
+    pub fn nested_block(&mut self, level: usize, kind: &str, text: &str) -> NodeId {
+        while self.items.pop_if(|(earlier, _)| *earlier >= level).is_some() {}
+        let node = match self.items.last() {
+            Some(&(_, item)) => self.builder.push(item, kind, text),
+            None => self.block(kind, text),
+        };
+        if kind == kind::LIST_ITEM && self.items.len() < MOST_NESTED_ITEMS {
+            self.items.push((level, node));
+        }
+        node
     }
 
     pub fn finish(self) -> Result<Document> {

@@ -1,5 +1,6 @@
 //! File formats that documents are read from.
 
+mod front_matter;
 mod html;
 pub(crate) mod itg;
 pub(crate) mod jats;
@@ -22,6 +23,12 @@ use crate::support::{files, limits, wording};
 pub trait Format {
     /// The endings of its file names, in lower case and with the dot.
     fn endings(&self) -> &[&str];
+
+    /// The name of the encoding that a file's `bytes` declare, such as `Shift_JIS`. A byte order mark
+    /// outweighs it, and without either the file is UTF-8.
+    fn declared_encoding(&self, _bytes: &[u8]) -> Option<&'static str> {
+        None
+    }
 
     /// Parses a file's text. `id` names the document unless the text does.
     fn parse(&self, text: &str, id: &str) -> Result<Document>;
@@ -62,7 +69,8 @@ impl Catalog<dyn Format> {
             )
         })?;
         let id = path.file_stem().unwrap_or_default().to_string_lossy();
-        let text = files::read_text_within(path, limits::DOCUMENT_BYTES)?;
+        let declared = |bytes: &[u8]| format.declared_encoding(bytes);
+        let text = files::read_declared_text(path, limits::DOCUMENT_BYTES, declared)?;
         format.parse(&text, &id).blame(path.display())
     }
 }

@@ -1,6 +1,9 @@
 //! Documents as users bring them, in every format.
 
+use std::path::Path;
+
 use itertools::Itertools;
+use serde::Deserialize;
 
 use crate::Registry;
 use crate::document::{Document, kind};
@@ -17,6 +20,86 @@ fn summary(document: &Document) -> String {
     let marks = [kind::ARTICLE_TITLE, kind::ABSTRACT, kind::TITLE].map(|kind| format!("[{kind}]"));
     let is_heading = |line: &&str| marks.iter().any(|mark| line.trim_start().starts_with(mark));
     format!("{counts}\n{}", document.outline().lines().filter(is_heading).join("\n"))
+}
+
+/// A row of `tests/fixtures/markup/cases.json`, whose documents are model-written.
+#[derive(Deserialize)]
+struct Case {
+    file: String,
+    /// Phrases that some node has, and that none has.
+    #[serde(default)]
+    has: Vec<String>,
+    #[serde(default)]
+    lacks: Vec<String>,
+    headings: Option<Vec<String>>,
+    /// With the title.
+    #[serde(default)]
+    min_nodes: usize,
+}
+
+impl Case {
+    fn failures(&self, folder: &Path) -> Vec<String> {
+        let document = match Registry::builtin().formats.read(&folder.join(&self.file)) {
+            Ok(document) => document,
+            Err(error) => return vec![format!("refused: {error}")],
+        };
+        let nodes = document.reading_order().iter().map(|&id| document.node(id)).collect_vec();
+        let is_read = |phrase: &String| nodes.iter().any(|node| node.text().contains(phrase));
+        let missing = self.has.iter().filter(|phrase| !is_read(phrase));
+        let unwanted = self.lacks.iter().filter(|phrase| is_read(phrase));
+        let mut failures = missing.map(|phrase| format!("no node has {phrase:?}")).collect_vec();
+        failures.extend(unwanted.map(|phrase| format!("a node has {phrase:?}")));
+        let headings = nodes.iter().filter(|node| node.kind() == kind::TITLE);
+        let headings = headings.map(|node| node.text().split_whitespace().join(" ")).collect_vec();
+        if self.headings.as_ref().is_some_and(|wanted| *wanted != headings) {
+            failures.push(format!("the headings are {headings:?}"));
+        }
+        if nodes.len() < self.min_nodes {
+            failures.push(format!("only {} nodes", nodes.len()));
+        }
+        failures
+    }
+}
+
+#[test]
+fn documents_read_as_a_person_sees_them() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/markup");
+    let cases = std::fs::read_to_string(folder.join("cases.json")).unwrap();
+    let cases: Vec<Case> = serde_json::from_str(&cases).unwrap();
+    let failures = cases.iter().flat_map(|case| {
+        case.failures(&folder).into_iter().map(|failure| format!("{}: {failure}", case.file))
+    });
+    assert_eq!(failures.collect_vec(), [""; 0]);
+}
+
+#[test]
+fn a_file_is_read_in_the_encoding_that_it_declares() {
+    let (folder, registry) = (tempfile::tempdir().unwrap(), Registry::builtin());
+    let read = |name: &str, parts: &[&[u8]]| {
+        std::fs::write(folder.path().join(name), parts.concat()).unwrap();
+        let document = registry.formats.read(&folder.path().join(name));
+        document.map(|document| document.node(document.reading_order()[1]).text().to_owned())
+    };
+    let script = format!("<script>{}</script>", " ".repeat(2000));
+    let pages: [(&[&[u8]], &str); 7] = [
+        (&[b"<META CHARSET=koi8-r><p>\xc4\xc1"], "да"),
+        (&[script.as_bytes(), b"<meta charset='gb2312'><p>\xd6\xd0"], "中"),
+        (&[b"<?xml version='1.0' encoding='ISO-8859-2'?><p>\xb3</p>"], "ł"),
+        (&[b"<!-- <meta charset=latin1> --><p>\xc3\xa9"], "é"),
+        (&[b"\xef\xbb\xbf<meta charset=latin1><p>\xc3\xa9"], "é"),
+        (&[b"<meta charset=utf-16><p>\xc3\xa9"], "é"),
+        (&[b"---\nlayout: a\n---\n<meta charset=latin1><p>\xe9"], "é"),
+    ];
+    for (parts, text) in pages {
+        assert_eq!(read("a.html", parts).unwrap(), text);
+    }
+    // Markdown has no declaration, so this is a page's example.
+    assert_eq!(
+        read("a.md", &[b"`<meta charset=latin1>` \xc3\xa9"]).unwrap(),
+        "<meta charset=latin1> é"
+    );
+    let error = read("a.html", &[b"<meta charset=sjis>\n<p>\x81 "]).unwrap_err().to_string();
+    assert!(error.contains("a.html:2: not Shift_JIS text"), "{error}");
 }
 
 #[test]

@@ -15,13 +15,25 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
 }
 
 pub(crate) fn read_text_within(path: &Path, limit: Limit) -> Result<String> {
+    read_declared_text(path, limit, |_| None)
+}
+
+/// Reads a file whose format lets it name its encoding. `declared` finds that name in the bytes.
+pub(crate) fn read_declared_text(
+    path: &Path,
+    limit: Limit,
+    declared: impl FnOnce(&[u8]) -> Option<&'static str>,
+) -> Result<String> {
     let bytes = read_bytes(path, limit).blame(path.display())?;
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let declared =
+        declared(&bytes).and_then(|name| encoding_rs::Encoding::for_label(name.as_bytes()));
+    let (text, encoding, malformed) = declared.unwrap_or(encoding_rs::UTF_8).decode(&bytes);
     require!(
         !malformed,
-        "{}:{}: not UTF-8 text; save the file as UTF-8",
+        "{}:{}: not {} text; save the file as UTF-8",
         path.display(),
-        text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1
+        text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1,
+        encoding.name()
     );
     Ok(text.into_owned())
 }

@@ -1,163 +1,226 @@
-//! Tells a page's content from what surrounds it, and from what no reader sees.
+//! Tells a page's content from the site around it. What may be either is content.
 
-use ego_tree::NodeId;
-use scraper::{ElementRef, Html};
+use std::collections::HashSet;
 
-use super::NOT_TEXT;
-use super::tree::{heading_rank, is_inside, name, outermost, selector};
+use ego_tree::{NodeId, NodeRef};
+use scraper::{ElementRef, Html, Node};
 
-/// What a page itself marks as navigation, a dialog or a pointer to a note.
-const LANDMARKS: &str = "nav, search, [role=navigation], [role=search], [role=banner], \
-    [role=contentinfo], [role=complementary], [role=menu], [role=menubar], [role=toolbar], \
-    [role=dialog], [role=alertdialog], [role=doc-toc], [role=doc-noteref]";
+use super::amounts::{Amounts, ends_sentence};
+use super::collapsed::is_expander;
+use super::edit::{Edit, rewrite};
+use super::hidden::{is_consent, is_dialog};
+use super::tree::{
+    close_ancestors, has_words, heading_rank, is_in_sentence, is_inside, is_named, is_small,
+    length, name, neighbours, outermost, selector,
+};
 
-/// The usual classes of text that is not printed, skip and edit links, footnote marks and line numbers.
-const CONVENTIONS: &str = ".noprint, .no-print, .d-print-none, .sr-only, .screen-reader-text, \
-    .visuallyhidden, [class*=visually-hidden], [class*=skip-link], [class*=skiplink], .headerlink, \
-    .edit-link, .edit-this-page, .footnote-ref, .footnote-reference, .linenos, .lineno";
+/// What a page itself marks as navigation or a pointer to a note.
+const LANDMARKS: &str = "nav, search, [role=navigation], [role=search], [role=menubar], \
+    [role=toolbar], [role=doc-toc], [role=doc-noteref], [role=doc-backlink]";
+
+/// The usual classes of skip and edit links, footnote marks, breadcrumbs and advertisements.
+const CONVENTIONS: &str = "[class*=skip-link], [class*=skiplink], .headerlink, .edit-link, \
+    .edit-this-page, .footnote-ref, .footnote-reference, .breadcrumb, .breadcrumbs, \
+    ol#breadcrumbs, .navheader, .navfooter, .cookie-banner, .cookie-consent, .cookie-notice, \
+    #cookie-banner, #cookie-notice, .advertisement, pre.newpage > span.grey";
 
 /// MediaWiki puts these inside its main content.
 const MEDIAWIKI: &str = "#siteSub, #siteNotice, #contentSub, .mw-indicators, .mw-jump, \
-    .mw-jump-link, .mw-portlet, .mw-editsection, .mw-cite-backlink, sup.reference, .ambox, \
-    .sistersitebox, .navbox, .catlinks, .printfooter";
+    .mw-jump-link, .mw-portlet, .mw-editsection, .mw-cite-backlink, .mw-collapsible-toggle, \
+    sup.reference, .ambox, .sistersitebox, .navbox, .catlinks, .printfooter";
 
-/// Ids and classes of boxes that are chrome wherever they stand.
-const BOXES: [&str; 14] = [
+/// These, and boxes with the ids and classes below, are chrome only if they hold little but links.
+const SUSPECTS: &str = "[role=menu], [role=complementary], [role=banner], .noprint, .no-print, \
+    .d-print-none, .toc-macro";
+const BOXES: [&str; 9] = [
     "nav",
     "navbar",
     "navigation",
-    "navheader",
-    "navfooter",
     "breadcrumb",
     "breadcrumbs",
     "toc",
     "table-of-contents",
     "pagination",
-    "cookie-banner",
     "cookie-consent",
-    "cookie-notice",
-    "advertisement",
 ];
+/// The same, outside the main content, an article or a section.
+const PAGE_BOXES: [&str; 4] = ["sidebar", "menu", "banner", "comments"];
+const HEADERS: [&str; 3] = ["header", "site-header", "masthead"];
+const FOOTERS: [&str; 2] = ["footer", "site-footer"];
 
-/// The same, for boxes that are chrome only outside the main content, an article or a section.
-const PAGE_BOXES: [&str; 6] = ["sidebar", "menu", "banner", "footer", "site-footer", "comments"];
-const PAGE_HEADERS: [&str; 3] = ["header", "site-header", "masthead"];
+/// Boxes that are read even outside the main content.
+const NOTICES: &str = "[role=alert], [role=note], [role=doc-endnotes], .footnotes, .alert, \
+    .warning, .notice, .admonition, .callout";
 
-const MOST_PARTS_OF_HEADING: usize = 100;
+/// A button with more words says something, and does not just do something.
+const MOST_WORDS_OF_COMMAND: usize = 5;
 
 /// Removes the chrome, and gives the elements that hold the content.
 pub(super) fn main_content(page: &mut Html) -> Vec<NodeId> {
-    let marked = outermost(page.root_element(), |element| {
-        selector!("main, [role=main]").matches(&element) && !is_hidden(element)
+    let mains = outermost(page.root_element(), |element| {
+        selector!("main, [role=main]").matches(&element) && has_words(element)
     });
-    let marked: Vec<_> = marked.iter().map(|main| main.id()).collect();
-    for &main in &marked {
-        remove(page, main, |element| is_unseen(element) || is_chrome(element));
-    }
-    if !marked.is_empty() {
-        return marked;
-    }
+    let mut marked: HashSet<_> = mains.iter().map(|main| main.id()).collect();
+    // Whatever holds the main content is no chrome, whatever it is called.
+    let frame = mains.iter().flat_map(|main| main.ancestors()).map(|above| above.id());
+    let frame = frame.chain(marked.iter().copied()).collect();
+    let lacks_title = !mains.is_empty() && !mains.into_iter().any(has_h1);
+    remove_chrome(page, &frame);
 
-    let Some(body) = page.select(selector!("body")).next().map(|body| body.id()) else {
-        return Vec::new();
+    let has_main = !marked.is_empty();
+    if !has_main {
+        remove_page_header(page);
+        marked.extend(sole_article(page.root_element()).map(|article| article.id()));
+    }
+    let is_extra = |element: ElementRef| {
+        let is_part = matches!(name(element), "section" | "article")
+            || !has_main && name(element) == "p"
+            || lacks_title && element.child_elements().any(|child| name(child) == "h1");
+        is_dialog(element)
+            || selector!(NOTICES).matches(&element)
+            || is_part && element.text().take(200).any(ends_sentence)
     };
-    remove(page, body, |element| is_unseen(element) || is_chrome(element) || is_margin(element));
-    // A page's header may hold the only title.
-    let has_other_title = outermost(page.root_element(), |e| is_header(e) || name(e) == "h1")
-        .into_iter()
-        .any(|found| name(found) == "h1");
-    remove(page, body, |element| {
-        is_header(element) && (has_other_title || element.select(selector!("h1")).next().is_none())
+    let content = outermost(page.root_element(), |element| match name(element) {
+        _ if marked.contains(&element.id()) => true,
+        "body" => marked.is_empty(),
+        _ => !frame.contains(&element.id()) && is_extra(element) && !is_consent(element),
     });
-    let root = page.root_element();
-    match outermost(root, |element| name(element) == "article")[..] {
-        [article]
-            if article.select(selector!("h1")).next().is_some()
-                && 2 * length(article) > length(root) =>
-        {
-            vec![article.id()]
-        }
-        _ => vec![body],
-    }
+    content.iter().map(|element| element.id()).collect()
 }
 
-pub(super) fn remove_unseen(page: &mut Html, root: NodeId) {
-    remove(page, root, is_unseen);
+fn remove_chrome(page: &mut Html, frame: &HashSet<NodeId>) {
+    rewrite(page, |element| match name(element) {
+        _ if frame.contains(&element.id()) => None,
+        _ if is_chrome(element) => Some(Edit::Remove),
+        "button" => button(element),
+        _ => None,
+    });
+    let amounts =
+        Amounts::of(page, |element| !frame.contains(&element.id()) && is_suspect(element));
+    rewrite(page, |element| {
+        let amounts = amounts.get(&element.id())?;
+        let is_chrome = if is_footer(element) {
+            amounts.sentences == 0 || amounts.imprints > 0
+        } else if is_dialog(element) {
+            amounts.cookies > 0
+        } else {
+            let holds_title = amounts.titles > 0 && is_header(element);
+            amounts.sentences == 0 && amounts.linked >= amounts.unlinked && !holds_title
+        };
+        is_chrome.then_some(Edit::Remove)
+    });
 }
 
-fn remove(page: &mut Html, root: NodeId, unwanted: impl Fn(ElementRef) -> bool) {
-    let root = page.tree.get(root).and_then(ElementRef::wrap);
-    let found = root.into_iter().flat_map(|root| outermost(root, &unwanted));
-    for id in found.map(|element| element.id()).collect::<Vec<_>>() {
-        if let Some(mut node) = page.tree.get_mut(id) {
-            node.detach();
-        }
-    }
-}
-
-fn is_unseen(element: ElementRef) -> bool {
-    // MathML is often hidden behind a picture of the formula, and other tabs are a click away.
-    let is_content = || {
-        element.attr("role") == Some("tabpanel") || element.child_elements().map(name).eq(["math"])
-    };
-    NOT_TEXT.contains(&name(element)) || is_hidden(element) && !is_content()
-}
-
-fn is_hidden(element: ElementRef) -> bool {
-    let style = element.attr("style").unwrap_or_default().to_lowercase().replace(' ', "");
-    element.attr("hidden").is_some_and(|state| state != "until-found")
-        || element.attr("aria-hidden") == Some("true")
-        || ["display:none", "visibility:hidden"].iter().any(|rule| style.contains(rule))
+/// The page's only `article`, if it holds an `h1` and most of the text.
+fn sole_article(root: ElementRef<'_>) -> Option<ElementRef<'_>> {
+    let [article] = outermost(root, |element| name(element) == "article")[..] else { return None };
+    (has_h1(article) && 2 * length(article) > length(root)).then_some(article)
 }
 
 fn is_chrome(element: ElementRef) -> bool {
     let by_kind = match name(element) {
-        "button" => !is_whole_heading(element),
-        "footer" => !is_inside(element, &["blockquote", "figure"]),
         // A heading's permalink, or the way back from a note.
         "a" => {
             let sign = || element.text().flat_map(str::chars).find(|c| !c.is_whitespace());
-            let is_wordless = || !element.text().any(|text| text.contains(char::is_alphanumeric));
             leads_within_page(element)
+                && !has_words(element)
                 && sign().is_some_and(|sign| "#¶§↑↩🔗".contains(sign))
-                && is_wordless()
         }
-        "sup" => element.child_elements().next().is_some_and(leads_within_page),
-        _ => false,
+        "sup" => is_note_mark(element),
+        // The foot of a printed page of an RFC.
+        "span" => {
+            selector!("pre > .grey").matches(&element)
+                && element.text().any(|text| text.contains("[Page "))
+        }
+        _ => is_dialog(element) && is_consent(element),
     };
     let lists = [selector!(LANDMARKS), selector!(CONVENTIONS), selector!(MEDIAWIKI)];
-    by_kind || is_box(element, &BOXES) || lists.iter().any(|list| list.matches(&element))
+    by_kind || name(element) != "body" && lists.iter().any(|list| list.matches(&element))
 }
 
-/// The headings of an accordion or a sortable table are buttons.
-fn is_whole_heading(button: ElementRef) -> bool {
-    let mut above = button.ancestors().filter_map(ElementRef::wrap);
-    let heading =
-        above.find(|&above| heading_rank(above).is_some() || matches!(name(above), "th" | "dt"));
-    // Measuring a large element again for each of its buttons would take quadratic time.
-    let is_small =
-        |heading: &ElementRef| heading.descendants().nth(MOST_PARTS_OF_HEADING).is_none();
-    heading.filter(is_small).is_some_and(|heading| length(heading) == length(button))
-}
-
-fn length(element: ElementRef) -> usize {
-    element.text().map(|text| text.trim().len()).sum()
+/// A raised link within the page. Right after a digit it may be an exponent, unless it names a note.
+fn is_note_mark(raised: ElementRef) -> bool {
+    let Some(link) = raised.child_elements().next().filter(|&link| leads_within_page(link)) else {
+        return false;
+    };
+    let before = neighbours(raised)[0].and_then(|node| node.value().as_text());
+    let target = link.attr("href").unwrap_or_default().to_lowercase();
+    !before.is_some_and(|text| text.ends_with(|c: char| c.is_ascii_digit()))
+        || ["fn", "ftn", "note", "cite", "ref", "bib"].iter().any(|word| target.contains(word))
 }
 
 fn leads_within_page(link: ElementRef) -> bool {
     link.attr("href").is_some_and(|target| target.starts_with('#'))
 }
 
-fn is_margin(element: ElementRef) -> bool {
-    (name(element) == "aside" || is_box(element, &PAGE_BOXES)) && belongs_to_page(element)
+/// A button stays where a sentence names it, and where it is a heading, a label or a question.
+fn button(button: ElementRef) -> Option<Edit> {
+    if !is_small(button) || is_in_sentence(button) {
+        return None;
+    }
+    let is_holder = |&above: &ElementRef| {
+        heading_rank(above).is_some()
+            || matches!(name(above), "th" | "td" | "dt" | "summary" | "legend")
+    };
+    let holder = close_ancestors(button).find(is_holder).filter(|&holder| is_small(holder));
+    let words = button.text().flat_map(str::split_whitespace).count();
+    let is_content = holder.is_some_and(|holder| length(holder) == length(button))
+        || is_expander(button) && !is_named(button, &["menu", "nav", "search", "sidebar", "theme"])
+        || selector!("[aria-checked], [onclick*=Tab]").matches(&button)
+        || words > MOST_WORDS_OF_COMMAND
+        || button.descendent_elements().any(|part| heading_rank(part).is_some());
+    Some(if is_content { Edit::Rename("div") } else { Edit::Remove })
+}
+
+/// Removes the header that opens the page, unless it holds the only title or a sentence.
+fn remove_page_header(page: &mut Html) {
+    let root = page.root_element();
+    let has_words = |node: &NodeRef<Node>| {
+        node.value().as_text().is_some_and(|text| text.contains(char::is_alphanumeric))
+    };
+    let above = root.descendants().find(has_words).into_iter().flat_map(|first| first.ancestors());
+    let Some(header) = above.filter_map(ElementRef::wrap).filter(|&one| is_header(one)).last()
+    else {
+        return;
+    };
+    let has_other_title = outermost(root, |one| one == header || name(one) == "h1").len() > 1;
+    if (has_other_title || !has_h1(header)) && !header.text().any(ends_sentence) {
+        let id = header.id();
+        rewrite(page, |element| (element.id() == id).then_some(Edit::Remove));
+    }
+}
+
+fn has_h1(element: ElementRef) -> bool {
+    element.descendent_elements().any(|part| name(part) == "h1")
+}
+
+fn is_suspect(element: ElementRef) -> bool {
+    let is_margin =
+        || (name(element) == "aside" || is_box(element, &PAGE_BOXES)) && belongs_to_page(element);
+    name(element) != "body"
+        && (selector!(SUSPECTS).matches(&element)
+            || is_box(element, &BOXES)
+            || is_margin()
+            || is_header(element)
+                && element.descendent_elements().take(100).any(|part| name(part) == "a")
+            || is_footer(element)
+            || is_dialog(element))
 }
 
 fn is_header(element: ElementRef) -> bool {
-    (name(element) == "header" || is_box(element, &PAGE_HEADERS)) && belongs_to_page(element)
+    (selector!("header, [role=banner]").matches(&element) || is_box(element, &HEADERS))
+        && belongs_to_page(element)
+}
+
+fn is_footer(element: ElementRef) -> bool {
+    name(element) == "footer" && !is_inside(element, &["blockquote", "figure", "li"])
+        || element.attr("role") == Some("contentinfo")
+        || is_box(element, &FOOTERS) && belongs_to_page(element)
 }
 
 fn belongs_to_page(element: ElementRef) -> bool {
-    !is_inside(element, &["article", "section"])
+    let mut above = element.ancestors().filter_map(ElementRef::wrap);
+    !above.any(|above| selector!("main, [role=main], article, section").matches(&above))
 }
 
 /// Headings and sections are not boxes: their ids come from their titles, such as "Navigation".

@@ -1,9 +1,23 @@
 //! HTML pages and fragments. Markdown is read through here too.
 
-mod blocks;
+mod alternatives;
+mod amounts;
+mod block;
 mod chrome;
+mod collapsed;
+mod confluence;
+mod css;
+mod edit;
+mod flatten;
+mod hidden;
+mod implied;
 mod math;
 mod parser;
+mod preformatted;
+mod property;
+mod restyle;
+mod streamed;
+mod style;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -14,13 +28,15 @@ mod tree;
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use encoding_rs::Encoding;
 use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Format, plain};
+use super::{Format, front_matter, plain};
 use crate::Result;
 use crate::document::Document;
+use style::Styles;
 use text::Text;
 use title::Stated;
 use tree::selector;
@@ -34,21 +50,49 @@ impl Format for Html {
         &[".html", ".htm", ".xhtml"]
     }
 
+    fn declared_encoding(&self, bytes: &[u8]) -> Option<&'static str> {
+        parser::declared_encoding(bytes).or_else(|| xmldecl::parse(bytes)).map(Encoding::name)
+    }
+
     fn parse(&self, text: &str, id: &str) -> Result<Document> {
-        let mut page = parser::page(&close_empty_tags(&plain::lines(text)?))?;
+        let text = plain::lines(text)?;
+        // Jekyll fills in only pages that have front matter, which may thus be empty.
+        let (title, text) = front_matter::split(text.strip_prefix("---\n---\n").unwrap_or(&text))?;
+        let mut page = parser::page(&from_xhtml(text))?;
         let tab = page.select(selector!("head > title")).next().map(Text::line);
+        streamed::assemble(&mut page)?;
+        if confluence::is_storage_format(text) {
+            confluence::expand(&mut page);
+        }
+        let styles = keep_what_is_seen(&mut page);
         let content = chrome::main_content(&mut page);
-        let blocks = blocks::of(content.into_iter().filter_map(|id| page.tree.get(id)))?;
-        title::document(id, tab.as_deref().map(Stated::Tab), blocks)
+        restyle::apply(&mut page, &styles);
+        let mut blocks =
+            flatten::blocks(content.into_iter().filter_map(|id| page.tree.get(id)), &styles)?;
+        preformatted::reflow_page(&mut blocks);
+        implied::find_items(&mut blocks);
+        implied::find_headings(&mut blocks);
+        let title = title.as_deref().filter(|title| !title.is_empty()).map(Stated::Title);
+        title::document(id, title.or(tab.as_deref().map(Stated::Tab)), blocks)
     }
 }
 
-/// Reads HTML that is content throughout, as what Markdown gives.
+/// Reads HTML that is content throughout and marks its headings and lists, as what Markdown gives.
 pub(super) fn parse_content(html: &str, id: &str, title: Option<&str>) -> Result<Document> {
     let mut page = parser::fragment(html)?;
-    let root = page.root_element().id();
-    chrome::remove_unseen(&mut page, root);
-    title::document(id, title.map(Stated::Title), blocks::of([*page.root_element()])?)
+    let styles = keep_what_is_seen(&mut page);
+    restyle::apply(&mut page, &styles);
+    title::document(id, title.map(Stated::Title), flatten::blocks([*page.root_element()], &styles)?)
+}
+
+/// Leaves the text that a reader sees or can open, with words for formulas, icons and controls.
+fn keep_what_is_seen(page: &mut scraper::Html) -> Styles {
+    let styles = Styles::compute(page);
+    math::expand_scripts(page);
+    hidden::remove(page, &styles);
+    alternatives::apply(page);
+    collapsed::label_panels(page);
+    styles
 }
 
 /// The elements that have no end tag.
@@ -57,24 +101,36 @@ pub(super) const VOID: [&str; 13] = [
     "wbr",
 ];
 
-/// The elements whose content is not the document's text.
+/// The elements whose content is not running text.
 pub(super) const NOT_TEXT: [&str; 18] = [
     "head", "title", "script", "style", "template", "noscript", "noembed", "noframes", "iframe",
     "svg", "canvas", "audio", "video", "select", "datalist", "textarea", "dialog", "rp",
 ];
 
-/// In XHTML `<script/>` is complete, but an HTML parser would put the rest of the page into it.
-fn close_empty_tags(text: &str) -> Cow<'_, str> {
+/// In XHTML `<script/>` is complete and CDATA is text. An HTML parser would put the rest of the page
+/// into the first, and take the second for a comment.
+fn from_xhtml(text: &str) -> Cow<'_, str> {
     static XHTML: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^\s*<\?xml|<html\s[^>]*/1999/xhtml").expect("a valid pattern")
     });
-    static EMPTY_TAG: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"<([\w:-]+)(\s[^<>]*)?/>").expect("a valid pattern"));
-    if !XHTML.is_match(text) {
+    static PIECE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?xs)
+            <(?<tag>[\w:-]+) (?<attributes>\s[^<>]*)? />
+          | <!\[CDATA\[ (?<text>.*?) (?:\]\]>|\z)
+          | <(?:script|style) [\s>] .*? (?:</(?:script|style)|\z)";
+        Regex::new(pattern).expect("a valid pattern")
+    });
+    if !XHTML.is_match(text) && !confluence::is_storage_format(text) {
         return text.into();
     }
-    EMPTY_TAG.replace_all(text, |tag: &Captures| match &tag[1] {
-        name if VOID.contains(&name.to_lowercase().as_str()) => tag[0].to_owned(),
-        name => format!("<{name}{}></{name}>", tag.get(2).map_or("", |rest| rest.as_str())),
+    PIECE.replace_all(text, |piece: &Captures| {
+        let part = |name| piece.name(name).map(|part| part.as_str());
+        match (part("tag"), part("text")) {
+            (Some(tag), _) if !VOID.contains(&tag.to_lowercase().as_str()) => {
+                format!("<{tag}{}></{tag}>", part("attributes").unwrap_or_default())
+            }
+            (_, Some(text)) => text.replace('&', "&amp;").replace('<', "&lt;"),
+            _ => piece[0].to_owned(),
+        }
     })
 }

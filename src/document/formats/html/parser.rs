@@ -1,17 +1,39 @@
 //! Feeds the HTML parser tag by tag, to stop it as soon as its tree is past a limit.
 
+use encoding_rs::Encoding;
 use html5ever::driver::{self, Parser};
 use html5ever::tendril::TendrilSink;
-use html5ever::{QualName, local_name, ns};
+use html5ever::{QualName, TokenizerResult, local_name, ns};
 use scraper::{Html, HtmlTreeSink};
 
 use crate::Result;
 use crate::document::formats::tags;
 use crate::support::limits;
 
+/// HTML asks for 1,024, but browsers look further.
+const MOST_BYTES_BEFORE_META: usize = 16 << 10;
+
 pub(super) fn page(text: &str) -> Result<Html> {
     let sink = HtmlTreeSink::new(Html::new_document());
     feed(driver::parse_document(sink, Default::default()), text)
+}
+
+/// The encoding that the parser finds in a `<meta>` near the start of the page.
+pub(super) fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
+    let parser =
+        driver::parse_document(HtmlTreeSink::new(Html::new_document()), Default::default());
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(MOST_BYTES_BEFORE_META)]);
+    parser.input_buffer.push_back((*start).into());
+    loop {
+        match parser.tokenizer.feed(&parser.input_buffer) {
+            // A page that could be read this far is not in UTF-16, whatever it says.
+            TokenizerResult::EncodingIndicator(label) => {
+                return Encoding::for_label(label.as_bytes()).map(Encoding::output_encoding);
+            }
+            TokenizerResult::Script(_) => {}
+            TokenizerResult::Done => return None,
+        }
+    }
 }
 
 /// Reads `text` as the content of a `body`.

@@ -1,129 +1,168 @@
-//! The text of HTML's elements, and which of them part words and lines.
+//! The text of HTML's elements, with raised and lowered text marked.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
 use scraper::ElementRef;
 
 use super::math;
-use super::tree::{HEADINGS, Step, Then, name, selector, walk};
+use super::tree::{Step, Then, is_block, name, walk};
 use crate::document::formats::words::{Gap, Words};
 
-/// The elements that a browser sets on lines of their own, besides headings.
-const BLOCKS: [&str; 32] = [
-    "address",
-    "article",
-    "aside",
-    "blockquote",
-    "body",
-    "caption",
-    "center",
-    "dd",
-    "details",
-    "div",
-    "dl",
-    "dt",
-    "fieldset",
-    "figcaption",
-    "figure",
-    "footer",
-    "form",
-    "header",
-    "hr",
-    "legend",
-    "listing",
-    "main",
-    "nav",
-    "ol",
-    "p",
-    "pre",
-    "section",
-    "summary",
-    "table",
-    "td",
-    "th",
-    "ul",
-];
+/// Unicode's line separator, which counts as a `<br>`.
+pub(super) const LINE_BREAK: char = '\u{2028}';
 
-pub(super) fn is_block(element: ElementRef) -> bool {
-    BLOCKS.contains(&name(element)) || HEADINGS.contains(&name(element))
-}
+/// A larger `sup` or `sub` is small print. This also bounds the recursion into nested scripts.
+const MOST_PARTS_OF_SCRIPT: usize = 30;
+const MOST_WORDS_OF_SCRIPT: usize = 8;
 
 /// Gathers the text of consecutive steps.
 #[derive(Default)]
 pub(super) struct Text {
-    pub words: Words,
+    words: Words,
+    /// The last script, until something else follows: editors split `−3` into two of them.
+    script: Option<Script>,
+    /// The last character, if it is a script's.
+    script_end: Option<char>,
+}
+
+struct Script {
+    is_raised: bool,
+    text: String,
 }
 
 impl Text {
-    /// All of a heading or a cell on one line. If that is only a picture, its description.
+    /// All of a heading or a cell on one line.
     pub fn line(element: ElementRef) -> String {
-        let mut text = Self::default();
-        walk(*element, |step| text.visit(step));
-        if text.words.is_empty() {
-            let pictures = element.select(selector!("img[alt]"));
-            for description in pictures.filter_map(|picture| picture.attr("alt")) {
-                if !is_file_name(description) {
-                    text.append_words(&format!(" {description}"));
-                }
-            }
-        }
-        text.words.take().replace('\n', " ")
+        Self::inside(element).replace('\n', " ")
     }
 
-    /// With its white space, as in `pre`.
-    pub fn verbatim(element: ElementRef) -> String {
-        let mut text = String::new();
-        walk(*element, |step| {
-            match step {
-                Step::Text(piece) => text.push_str(piece),
-                Step::Open(inner) if name(inner) == "br" => text.push('\n'),
-                Step::Close(inner) if is_block(inner) && !text.ends_with('\n') => text.push('\n'),
-                _ => {}
-            }
-            Then::Enter
-        });
-        text.trim_start_matches('\n').trim_end().to_owned()
+    fn inside(element: ElementRef) -> String {
+        let mut text = Self::default();
+        for child in element.children() {
+            walk(child, |step| text.visit(step));
+        }
+        text.take()
     }
 
     pub fn visit(&mut self, step: Step) -> Then {
         match step {
             Step::Text(text) => self.append_words(text),
             Step::Open(element) if name(element) == "math" => {
-                self.append_words(&math::linear(element));
+                let formula = math::linear(element);
+                let is_apart = element.attr("display") == Some("block");
+                self.append_words(&if is_apart { format!(" {formula} ") } else { formula });
                 return Then::PassOver;
             }
-            Step::Open(element) if name(element) == "sup" => {
-                self.append_raised(&element.text().collect::<String>());
+            Step::Open(element) if is_script(element) => {
+                self.append_script(element);
                 return Then::PassOver;
             }
-            Step::Open(element) | Step::Close(element) => {
-                let gap = match name(element) {
-                    "li" if matches!(step, Step::Close(_)) => Gap::Item,
-                    "br" | "li" => Gap::Line,
-                    _ if is_block(element) => Gap::Line,
-                    _ => Gap::None,
-                };
-                self.words.separate(gap);
-            }
+            Step::Open(element) | Step::Close(element) => match name(element) {
+                "li" if matches!(step, Step::Close(_)) => self.separate(Gap::Item),
+                "br" => self.separate(Gap::Line),
+                "sup" | "sub" => self.separate(Gap::Space),
+                _ if is_block(element) => self.separate(Gap::Line),
+                _ => {}
+            },
         }
         Then::Enter
     }
 
-    /// Without a mark, 10³ would read as 103. Ordinals and signs such as ® need none.
-    fn append_raised(&mut self, text: &str) {
-        let is_ordinal = ["st", "nd", "rd", "th"].contains(&text.trim());
-        if is_ordinal || !text.contains(char::is_alphanumeric) || text.trim().starts_with('[') {
-            self.append_words(text);
-        } else {
-            self.append_words(&format!("^{}", math::grouped(text.trim())));
+    /// Leaves out hints for breaking lines, and characters that a combining stroke strikes out.
+    pub fn append_words(&mut self, text: &str) {
+        static UNREAD: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"[\xAD\u200B\uFEFF]|.?[\u0335\u0336]").expect("a valid pattern")
+        });
+        let text = if text.is_ascii() { Cow::from(text) } else { UNREAD.replace_all(text, "") };
+        let Some(first) = text.chars().next() else { return };
+        self.end_script();
+        // A space shows where a script ends: `log2 8`, `x^n y`.
+        if self.script_end.take().is_some_and(|last| run_together(last, first)) {
+            self.words.separate(Gap::Space);
+        }
+        for (index, line) in text.split(LINE_BREAK).enumerate() {
+            if index > 0 {
+                self.words.separate(Gap::Line);
+            }
+            self.words.append_wrapped(line);
         }
     }
 
-    /// Leaves out hints for breaking lines.
-    pub fn append_words(&mut self, text: &str) {
-        self.words.append(&text.replace(['\u{ad}', '\u{200b}', '\u{feff}'], ""));
+    pub fn separate(&mut self, gap: Gap) {
+        self.end_script();
+        self.words.separate(gap);
+    }
+
+    pub fn is_at_line_start(&self) -> bool {
+        self.script.is_none() && self.words.is_at_line_start()
+    }
+
+    /// What was appended since the last call.
+    pub fn take(&mut self) -> String {
+        self.end_script();
+        std::mem::take(self).words.take()
+    }
+
+    fn append_script(&mut self, element: ElementRef) {
+        let (is_raised, text) = (name(element) == "sup", Self::inside(element));
+        let raw: String = element.text().collect();
+        if raw.starts_with(char::is_whitespace) {
+            self.separate(Gap::Space);
+        }
+        if is_numerator(element) || text.split_whitespace().count() > MOST_WORDS_OF_SCRIPT {
+            self.separate(Gap::Space);
+            self.append_words(&text);
+        } else if let Some(script) = self.script.as_mut().filter(|one| one.is_raised == is_raised) {
+            script.text.push_str(&text);
+        } else if !text.is_empty() {
+            self.end_script();
+            self.script = Some(Script { is_raised, text });
+        }
+        if raw.ends_with(char::is_whitespace) {
+            self.separate(Gap::Space);
+        }
+    }
+
+    /// Without a mark, 10³ would read as 103. Ordinals, signs such as ® and the 2 of H₂O need none.
+    fn end_script(&mut self) {
+        let Some(Script { is_raised, text }) = self.script.take() else { return };
+        let needs_mark = if is_raised {
+            let is_ordinal = ["st", "nd", "rd", "th"].contains(&&*text.to_lowercase());
+            !is_ordinal && text.contains(char::is_alphanumeric) && !text.starts_with('[')
+        } else {
+            let is_count = text.chars().all(|character| character.is_ascii_digit());
+            self.words.last_character().is_some_and(|base| {
+                base.is_numeric() || (base.is_alphabetic() || base == ')') && !is_count
+            })
+        };
+        let mark = if is_raised { '^' } else { '_' };
+        self.words.append(&if needs_mark {
+            format!("{mark}{}", math::grouped(&text))
+        } else {
+            text
+        });
+        self.script_end = self.words.last_character();
     }
 }
 
-fn is_file_name(description: &str) -> bool {
-    let description = description.to_lowercase();
-    [".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp"].iter().any(|end| description.ends_with(end))
+fn is_script(element: ElementRef) -> bool {
+    matches!(name(element), "sup" | "sub")
+        && element.descendants().nth(MOST_PARTS_OF_SCRIPT).is_none()
+        && !element.descendent_elements().any(is_block)
+}
+
+/// Whether the script is the 1 of `<sup>1</sup>/<sub>2</sub>`.
+fn is_numerator(script: ElementRef) -> bool {
+    let mut after = script.next_siblings();
+    let slash = after.next().and_then(|node| node.value().as_text());
+    name(script) == "sup"
+        && slash.is_some_and(|slash| matches!(&**slash, "/" | "⁄"))
+        && after.next().and_then(ElementRef::wrap).is_some_and(|below| name(below) == "sub")
+}
+
+fn run_together(last: char, next: char) -> bool {
+    last.is_ascii_digit() && next.is_ascii_digit()
+        || last.is_ascii_alphabetic() && next.is_ascii_alphabetic()
 }

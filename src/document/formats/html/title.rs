@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 
-use super::blocks::Block;
+use super::block::Block;
 use crate::Result;
 use crate::document::{Document, Outline};
 
@@ -35,20 +35,19 @@ pub(super) fn document(
     };
     let mut outline = Outline::new(id, &title);
     for block in blocks {
-        match block {
-            Block::Heading(rank, text) => outline.heading(rank, &text),
-            Block::Content(kind, text) => outline.block(kind, &text),
-        };
+        if block.is_heading() {
+            outline.heading(block.level, &block.text);
+        } else {
+            outline.nested_block(block.level, block.kind, &block.text);
+        }
     }
     outline.finish()
 }
 
 /// The first heading and its index, if it heads the whole document and not just a section.
 fn title_heading(blocks: &[Block], stated: Option<Stated>) -> Option<(usize, String)> {
-    let mut headings = blocks.iter().enumerate().filter_map(|(index, block)| match block {
-        Block::Heading(rank, text) => Some((index, *rank, text)),
-        Block::Content(..) => None,
-    });
+    let headings = blocks.iter().enumerate().filter(|(_, block)| block.is_heading());
+    let mut headings = headings.map(|(index, block)| (index, block.level, &block.text));
     let (index, rank, text) = headings.next()?;
     let next_peer = headings.find(|&(_, other, _)| other <= rank).map(|(index, ..)| index);
     // As a section, an `h1` right before another would be empty.

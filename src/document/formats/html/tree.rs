@@ -58,10 +58,70 @@ pub(super) fn outermost<'a>(
     found
 }
 
-/// Without a prefix, such as that of `mml:math`.
+/// The tag's name: `math` for `mml:math`. Other vocabularies keep their prefix, as `o:p` is no `p`.
 pub(super) fn name<'a>(element: ElementRef<'a>) -> &'a str {
-    let name = element.value().name();
-    name.split_once(':').map_or(name, |(_, local)| local)
+    match element.value().name().split_once(':') {
+        Some(("mml" | "m" | "math" | "mathml" | "html" | "xhtml" | "h" | "svg", local)) => local,
+        _ => element.value().name(),
+    }
+}
+
+pub(super) fn parent(element: ElementRef<'_>) -> Option<ElementRef<'_>> {
+    element.parent().and_then(ElementRef::wrap)
+}
+
+/// The nearest elements around this one, few enough to look at for every element of a page.
+pub(super) fn close_ancestors(element: ElementRef<'_>) -> impl Iterator<Item = ElementRef<'_>> {
+    element.ancestors().take(6).filter_map(ElementRef::wrap)
+}
+
+/// The siblings before and after the element, past any white space and comments.
+pub(super) fn neighbours(element: ElementRef<'_>) -> [Option<NodeRef<'_, Node>>; 2] {
+    let counts = |node: &NodeRef<Node>| match node.value() {
+        Node::Text(text) => !text.trim().is_empty(),
+        other => other.is_element(),
+    };
+    [element.prev_siblings().take(8).find(counts), element.next_siblings().take(8).find(counts)]
+}
+
+/// Whether the element is cheap to measure. Measuring a large one again for each of its parts
+/// would take quadratic time.
+pub(super) fn is_small(element: ElementRef) -> bool {
+    let size = |node: NodeRef<Node>| node.value().as_text().map_or(0, |text| text.len());
+    element.descendants().nth(100).is_none()
+        && element.descendants().map(size).sum::<usize>() < 10_000
+}
+
+/// The bytes of the element's text, without the white space around its pieces.
+pub(super) fn length(element: ElementRef) -> usize {
+    element.text().map(|text| text.trim().len()).sum()
+}
+
+pub(super) fn has_words(element: ElementRef) -> bool {
+    !is_small(element) || element.text().any(|text| text.contains(char::is_alphanumeric))
+}
+
+/// Whether the element's class or id contains one of `parts`, which are in lower case.
+pub(super) fn is_named(element: ElementRef, parts: &[&str]) -> bool {
+    let mut labels = element.value().classes().chain(element.value().id()).map(str::to_lowercase);
+    labels.any(|label| parts.iter().any(|part| label.contains(part)))
+}
+
+/// Whether the element stands among words, on their line.
+pub(super) fn is_in_sentence(element: ElementRef) -> bool {
+    let block = close_ancestors(element).find(|&above| is_block(above));
+    if block.is_some_and(|block| heading_rank(block).is_some() || name(block) == "pre") {
+        return false;
+    }
+    // Elsewhere, elements side by side tend to be a bar of tools.
+    let is_prose = block.is_some_and(|block| matches!(name(block), "p" | "li" | "td" | "dd"));
+    let is_wording = |node: NodeRef<Node>| match (node.value(), ElementRef::wrap(node)) {
+        (Node::Text(text), _) => text.contains(char::is_alphanumeric),
+        (_, Some(other)) if is_block(other) || matches!(name(other), "button" | "svg") => false,
+        (_, other) => is_prose && other.is_some_and(has_words),
+    };
+    let inline = close_ancestors(element).take_while(|&above| !is_block(above));
+    std::iter::once(element).chain(inline).flat_map(neighbours).flatten().any(is_wording)
 }
 
 pub(super) fn is_inside(element: ElementRef, names: &[&str]) -> bool {
@@ -77,4 +137,49 @@ pub(super) fn heading_rank(element: ElementRef) -> Option<usize> {
         return Some(element.attr("aria-level").and_then(|level| level.parse().ok()).unwrap_or(2));
     }
     HEADINGS.iter().position(|&heading| heading == name(element)).map(|index| index + 1)
+}
+
+/// The elements that a browser sets on lines of their own, besides headings.
+const BLOCKS: [&str; 37] = [
+    "address",
+    "article",
+    "aside",
+    "blockquote",
+    "body",
+    "caption",
+    "center",
+    "dd",
+    "details",
+    "dialog",
+    "div",
+    "dl",
+    "dt",
+    "fieldset",
+    "figcaption",
+    "figure",
+    "footer",
+    "form",
+    "header",
+    "hgroup",
+    "hr",
+    "legend",
+    "li",
+    "listing",
+    "main",
+    "menu",
+    "nav",
+    "ol",
+    "p",
+    "pre",
+    "section",
+    "summary",
+    "table",
+    "td",
+    "th",
+    "tr",
+    "ul",
+];
+
+pub(super) fn is_block(element: ElementRef) -> bool {
+    BLOCKS.contains(&name(element)) || HEADINGS.contains(&name(element))
 }

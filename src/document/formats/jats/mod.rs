@@ -26,6 +26,10 @@ impl Format for Jats {
         &[".xml", ".nxml"]
     }
 
+    fn declared_encoding(&self, bytes: &[u8]) -> Option<&'static str> {
+        xmldecl::parse(bytes).map(|encoding| encoding.name())
+    }
+
     fn parse(&self, text: &str, id: &str) -> Result<Document> {
         let document = parse(text, id, Layout::Sections)?;
         let has_text = |&id| !document.node(id).text().is_empty();

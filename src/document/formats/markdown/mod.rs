@@ -1,6 +1,5 @@
 //! Markdown. It may hold any HTML, so it is rendered and then read as HTML.
 
-mod front_matter;
 mod raw_html;
 #[cfg(test)]
 mod tests;
@@ -13,7 +12,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Format, html, plain};
+use super::{Format, front_matter, html, plain};
 use crate::Result;
 use crate::document::Document;
 use crate::support::limits;

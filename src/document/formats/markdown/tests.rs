@@ -44,7 +44,7 @@ term
   [p] Opening words with a link and $a*b*c$.
   [title] Use it
     [li] one more
-    [li] two
+      [li] two
     [code] # not a heading <script>x</script>
     [quote] quoted
     [title] GET /users/{id}

@@ -1,4 +1,4 @@
-//! The settings that site generators read from the top of a Markdown file.
+//! The settings that site generators read from the top of a Markdown or HTML file.
 
 use std::sync::LazyLock;
 

@@ -1,3 +1,7 @@
+mod structure;
+mod visibility;
+mod wording;
+
 use itertools::Itertools;
 use proptest::prelude::*;
 
@@ -13,6 +17,19 @@ fn nodes(html: &str) -> Vec<String> {
     let document = read(html);
     let nodes = document.reading_order()[1..].iter().map(|&id| document.node(id));
     nodes.map(|node| format!("{}: {}", node.kind(), node.text())).collect()
+}
+
+/// Checks pairs of a page and its nodes' texts, with ` ¦ ` between nodes.
+#[track_caller]
+fn assert_reads(cases: &[(&str, &str)]) {
+    let wrong = cases.iter().filter_map(|&(html, expected)| {
+        let document = read(html);
+        let texts = document.reading_order()[1..].iter().map(|&id| document.node(id).text());
+        let found = texts.format(" ¦ ").to_string();
+        (found != expected).then(|| format!("{html}\n  reads {found:?}\n    not {expected:?}"))
+    });
+    let wrong = wrong.format("\n").to_string();
+    assert!(wrong.is_empty(), "{wrong}");
 }
 
 #[test]
@@ -123,9 +140,9 @@ fn a_formula_is_read_once() {
 #[test]
 fn only_the_main_content_is_read() {
     let html = "<h1>Site</h1><p>no<main hidden>no</main><div aria-hidden=true><main>
-        <header><h1>T</h1>a</header><nav>no</nav><div class='x TOC'>no</div><ul role=navigation><li>no</ul>
+        <header><h1>T</h1>a</header><nav>no</nav><div class='x TOC'><a href=#b>no</a></div><ul role=navigation><li>no</ul>
         <h2 id=navigation>B<a href=#b>¶</a><button>Copy</button><span class=mw-editsection>[edit]</span></h2>
-        <script>no</script><style>no</style><noscript><p>no</noscript><svg><text>no</text></svg>
+        <script>no</script><style>no</style><noscript><p>no</noscript><svg><desc>no</desc></svg>
         <template><p>no</template><p hidden>no<p style='DISPLAY:none'>no</p><button>no</button>
         <aside>c</aside><div role=tabpanel hidden>d</div><h2><button><a href=#e>§ 5</a></button></h2>
         <footer>no</footer></main></div>";
@@ -134,7 +151,7 @@ fn only_the_main_content_is_read() {
 
 #[test]
 fn without_main_the_pages_margins_are_left_out() {
-    let margins = "<aside>no</aside><div id=sidebar><h1>no</h1></div><div class=footer>no</div>";
+    let margins = "<aside><a href=/>no</a></aside><div id=sidebar><h1>no</h1></div><div class=footer>no</div>";
     for page in [
         "<header><h1>Site</h1></header><h1>T</h1><form><p>a</form>",
         "<header><h1>T</h1></header><section><aside>a</aside></section>",
@@ -175,7 +192,7 @@ proptest! {
     #![proptest_config(seeded_cases(200))]
 
     #[test]
-    fn tag_soup_keeps_each_word_once_and_only_under_headings(tags in prop::collection::vec(
+    fn tag_soup_keeps_each_word_once_and_only_under_headings_and_items(tags in prop::collection::vec(
         (prop::sample::select(&[
             "p", "div", "ul", "li", "blockquote", "pre", "h1", "h3", "table", "caption", "tr",
             "td", "th", "dl", "dd", "b", "br",
@@ -189,7 +206,7 @@ proptest! {
         let numbers = words.filter_map(|word| word.strip_prefix('w')?.parse::<usize>().ok());
         prop_assert_eq!(numbers.sorted().collect_vec(), (0..tags.len()).collect_vec());
         for &id in &document.reading_order()[1..] {
-            prop_assert!(document.node(id).kind() == "title" || document.children(id).is_empty());
+            prop_assert!(["title", "li"].contains(&document.node(id).kind()) || document.children(id).is_empty());
         }
     }
 }

@@ -1,0 +1,79 @@
+//! Changes to a parsed page.
+
+use html5ever::{QualName, ns};
+use scraper::node::{Element, Text};
+use scraper::{ElementRef, Html, Node};
+
+use super::tree::{Step, Then, walk};
+
+pub(super) enum Edit {
+    /// Leaves the element and all that it holds as they are.
+    Keep,
+    Remove,
+    /// Makes it an element with this tag and only this text.
+    Replace(&'static str, String),
+    /// Removes what it holds. An emptied cell keeps its column, and an emptied block parts words.
+    Clear,
+    Rename(&'static str),
+    /// Adds text at its start and its end.
+    Surround(&'static str, &'static str),
+    /// Adds a paragraph at its start.
+    Label(String),
+}
+
+impl Edit {
+    /// Puts words of their own in the element's place.
+    pub fn words(text: &str) -> Self {
+        Self::Replace("span", format!(" {text} "))
+    }
+}
+
+/// Asks `decide` about each element, from the outside in, and then makes all the changes.
+pub(super) fn rewrite(page: &mut Html, mut decide: impl FnMut(ElementRef) -> Option<Edit>) {
+    let (root, mut edits) = (page.root_element(), Vec::new());
+    walk(*root, |step| {
+        let Step::Open(element) = step else { return Then::Enter };
+        let Some(edit) = (element != root).then(|| decide(element)).flatten() else {
+            return Then::Enter;
+        };
+        let keeps_content = matches!(edit, Edit::Rename(_) | Edit::Surround(..) | Edit::Label(_));
+        edits.push((element.id(), edit));
+        if keeps_content { Then::Enter } else { Then::PassOver }
+    });
+    for (id, edit) in edits {
+        let Some(mut node) = page.tree.get_mut(id) else { continue };
+        if let (Edit::Replace(tag, _) | Edit::Rename(tag), Node::Element(element)) =
+            (&edit, node.value())
+        {
+            element.name = qualified(tag);
+        }
+        if matches!(edit, Edit::Replace(..) | Edit::Clear) {
+            while let Some(mut child) = node.first_child() {
+                child.detach();
+            }
+        }
+        match edit {
+            Edit::Remove => node.detach(),
+            Edit::Replace(_, content) => {
+                node.append(text(&content));
+            }
+            Edit::Surround(start, end) => {
+                node.prepend(text(start));
+                node.append(text(end));
+            }
+            Edit::Label(label) => {
+                let paragraph = Node::Element(Element::new(qualified("p"), Vec::new()));
+                node.prepend(paragraph).append(text(&label));
+            }
+            Edit::Keep | Edit::Clear | Edit::Rename(_) => {}
+        }
+    }
+}
+
+fn qualified(tag: &str) -> QualName {
+    QualName::new(None, ns!(html), tag.into())
+}
+
+fn text(text: &str) -> Node {
+    Node::Text(Text { text: text.into() })
+}

@@ -1,0 +1,205 @@
+//! Flattens nested elements into a run of headings and blocks of text.
+
+use ego_tree::NodeRef;
+use scraper::{ElementRef, Node};
+
+use super::block::Block;
+use super::preformatted;
+use super::style::{Look, Styles};
+use super::table::{self, Tables};
+use super::text::{LINE_BREAK, Text};
+use super::tree::{Step, Then, heading_rank, is_block, name, parent, walk};
+use crate::Result;
+use crate::document::formats::words::Gap;
+use crate::document::kind;
+use crate::support::limits;
+
+pub(super) fn blocks<'a>(
+    roots: impl IntoIterator<Item = NodeRef<'a, Node>>,
+    styles: &Styles,
+) -> Result<Vec<Block>> {
+    let (mut reader, mut failure) = (Reader::default(), None);
+    for root in roots {
+        walk(root, |step| {
+            if failure.is_some() {
+                return Then::PassOver;
+            }
+            reader.visit(step, styles).unwrap_or_else(|error| {
+                failure = Some(error);
+                Then::PassOver
+            })
+        });
+        reader.end_text();
+    }
+    failure.map_or(Ok(reader.blocks), Err)
+}
+
+#[derive(Default)]
+struct Reader {
+    blocks: Vec<Block>,
+    text: Text,
+    /// The looks of the open elements, and what the words of `text` have in common.
+    looks: Vec<Look>,
+    look: Option<Look>,
+    containers: Vec<Container>,
+    tables: Tables,
+}
+
+/// An open list item or quotation, or a list that stands directly in another.
+#[derive(Clone, Copy)]
+struct Container {
+    /// The node type and the level of its next text.
+    kind: &'static str,
+    level: usize,
+}
+
+impl Reader {
+    fn visit(&mut self, step: Step, styles: &Styles) -> Result<Then> {
+        limits::NODES.check(self.blocks.len())?;
+        match step {
+            Step::Open(element) => {
+                let then = self.open(element)?;
+                self.looks.extend((then == Then::Enter).then(|| styles.of(element).look));
+                return Ok(then);
+            }
+            Step::Close(element) => {
+                self.looks.pop();
+                self.close(element);
+            }
+            Step::Text(text) => {
+                for (index, line) in text.split(LINE_BREAK).enumerate() {
+                    if index > 0 {
+                        limits::NODES.check(self.blocks.len())?;
+                        self.break_line();
+                    }
+                    self.append(line);
+                }
+            }
+        }
+        Ok(Then::Enter)
+    }
+
+    fn open(&mut self, element: ElementRef) -> Result<Then> {
+        if let Some(rank) = heading_rank(element) {
+            self.end_text();
+            self.push(Block::new(kind::TITLE, Text::line(element), rank));
+            return Ok(Then::PassOver);
+        }
+        match name(element) {
+            "pre" => {
+                self.end_text();
+                let blocks = preformatted::blocks(element, self.container().level);
+                blocks.into_iter().for_each(|block| self.push(block));
+                return Ok(Then::PassOver);
+            }
+            "table" if !table::is_layout(element) => {
+                self.end_text();
+                let captions = table::captions(element).map(|text| (kind::PARAGRAPH, text));
+                let rows =
+                    self.tables.rows(element)?.into_iter().map(|text| (kind::TABLE_ROW, text));
+                for (kind, text) in captions.chain(rows) {
+                    self.push(Block::new(kind, text, self.container().level));
+                }
+                return Ok(Then::PassOver);
+            }
+            _ if is_container(element) => {
+                self.end_text();
+                let outer = self.container();
+                self.containers.push(match name(element) {
+                    "li" => Container {
+                        kind: kind::LIST_ITEM,
+                        level: outer.level + stated_level(element),
+                    },
+                    "blockquote" => Container { kind: kind::QUOTE, level: outer.level },
+                    _ => Container { kind: kind::PARAGRAPH, level: outer.level + 1 },
+                });
+                return Ok(Then::Enter);
+            }
+            "br" => self.break_line(),
+            _ if is_block(element) => self.end_paragraph(),
+            _ => {}
+        }
+        Ok(self.text.visit(Step::Open(element)))
+    }
+
+    fn close(&mut self, element: ElementRef) {
+        if is_container(element) {
+            self.end_text();
+            self.containers.pop();
+        } else if is_block(element) {
+            self.end_paragraph();
+        }
+        // Site generators show this attribute of their components, as in `<Figure caption="…">`.
+        if let Some(caption) = element.attr("caption") {
+            self.end_text();
+            self.text.append_words(caption);
+            self.end_text();
+        }
+        self.text.visit(Step::Close(element));
+    }
+
+    fn append(&mut self, text: &str) {
+        self.text.append_words(text);
+        if let Some(&look) = self.looks.last().filter(|_| text.contains(char::is_alphanumeric)) {
+            let common = self.look.get_or_insert(look);
+            common.size = common.size.min(look.size);
+            common.is_bold &= look.is_bold;
+            common.is_link &= look.is_link;
+        }
+    }
+
+    /// An empty line ends a paragraph.
+    fn break_line(&mut self) {
+        if self.text.is_at_line_start() {
+            self.end_paragraph();
+        }
+        self.text.separate(Gap::Line);
+    }
+
+    fn container(&self) -> Container {
+        self.containers.last().copied().unwrap_or(Container { kind: kind::PARAGRAPH, level: 0 })
+    }
+
+    /// The paragraphs of a list item stay together.
+    fn end_paragraph(&mut self) {
+        if self.container().kind != kind::LIST_ITEM {
+            self.end_text();
+        }
+    }
+
+    fn end_text(&mut self) {
+        let Container { kind, level } = self.container();
+        let (text, look) = (self.text.take(), self.look.take().unwrap_or_default());
+        // An item is one node. What follows its code or its own list is a paragraph under it.
+        if let Some(item) =
+            self.containers.last_mut().filter(|_| kind == kind::LIST_ITEM && !text.is_empty())
+        {
+            *item = Container { kind: kind::PARAGRAPH, level: level + 1 };
+        }
+        self.push(Block { kind, text, level, look });
+    }
+
+    fn push(&mut self, block: Block) {
+        if !block.text.trim().is_empty() {
+            self.blocks.push(block);
+        }
+    }
+}
+
+fn is_container(element: ElementRef) -> bool {
+    let is_list = |element| matches!(name(element), "ul" | "ol");
+    matches!(name(element), "li" | "blockquote")
+        || is_list(element) && parent(element).is_some_and(is_list)
+}
+
+/// Google Docs, Word on the web and Quill write nested lists flat, and state how deep each item is.
+fn stated_level(item: ElementRef) -> usize {
+    let suffix = |element: ElementRef, prefix: &str| {
+        let class = element.value().classes().find(|class| class.starts_with(prefix))?;
+        class.rsplit('-').next()?.parse::<u8>().ok()
+    };
+    let aria = item.attr("aria-level").or(item.attr("data-aria-level"));
+    let level = aria.and_then(|level| level.parse::<u8>().ok()?.checked_sub(1));
+    let level = level.or_else(|| suffix(item, "ql-indent-"));
+    level.or_else(|| suffix(parent(item)?, "lst-kix_")).map_or(0, usize::from)
+}

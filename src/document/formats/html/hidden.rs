@@ -1,0 +1,89 @@
+//! Removes what no reader sees, and what is struck out.
+
+use std::collections::HashSet;
+
+use ego_tree::NodeId;
+use scraper::{ElementRef, Html};
+
+use super::NOT_TEXT;
+use super::collapsed::Collapsed;
+use super::edit::{Edit, rewrite};
+use super::style::{Hidden, Styles};
+use super::tree::{HEADINGS, is_named, name, outermost, parent, selector};
+
+/// These show text of their own kind, which later steps read.
+const READ_LATER: [&str; 4] = ["svg", "select", "textarea", "dialog"];
+
+/// Readings above a word, which would split it, and the line numbers of common highlighters.
+const NO_PART_OF_TEXT: &str = "rt, rtc, .linenos, .lineno, .linenodiv, .line-numbers-rows, \
+    .line-numbers-wrapper, .react-syntax-highlighter-line-number, .hljs-ln-numbers, .blob-num, \
+    .rouge-gutter, td.gutter, .CodeMirror-linenumber, .cm-gutters, .chroma .ln, .chroma .lnt, \
+    pre .gutter, pre .line-number, pre .linenumber";
+
+pub(super) fn remove(page: &mut Html, styles: &Styles) {
+    let collapsed = Collapsed::find(page);
+    let has_scripts = page.select(selector!("script")).next().is_some();
+    // Scripts show and hide whole sections by rules of a style sheet.
+    let sections = if has_scripts { holders(page, &HEADINGS) } else { HashSet::new() };
+    let is_hidden = |element: ElementRef| {
+        let is_marked = element.attr("hidden").is_some_and(|state| state != "until-found")
+            || name(element) == "dialog" && element.attr("open").is_none()
+            || is_dialog(element) && element.attr("aria-hidden") == Some("true");
+        let is_styled = match styles.of(element).hidden {
+            Hidden::No => false,
+            Hidden::BySheet => is_dialog(element) || !sections.contains(&element.id()),
+            Hidden::Inline => true,
+        };
+        // MathML is often hidden behind a picture of the formula.
+        let is_formula =
+            || name(element) == "math" || element.child_elements().map(name).eq(["math"]);
+        (is_marked || is_styled)
+            && name(element) != "body"
+            && !is_formula()
+            && !collapsed.holds(element)
+    };
+
+    // A page may hide as a whole until it has loaded.
+    let outer =
+        outermost(page.root_element(), |element| name(element) == "h1" || is_hidden(element));
+    let shows_title = outer.into_iter().any(|element| !is_hidden(element));
+    let shells = if shows_title { HashSet::new() } else { holders(page, &["h1"]) };
+
+    rewrite(page, |element| {
+        let is_shell = || shells.contains(&element.id()) && !is_dialog(element);
+        if is_not_text(element) || is_hidden(element) && !is_shell() {
+            Some(Edit::Remove)
+        } else {
+            (name(element) == "del" || styles.of(element).is_struck).then_some(Edit::Clear)
+        }
+    });
+}
+
+pub(super) fn is_dialog(element: ElementRef) -> bool {
+    selector!("dialog, [role=dialog], [role=alertdialog], .modal").matches(&element)
+}
+
+/// Whether a box asks for consent to cookies.
+pub(super) fn is_consent(element: ElementRef) -> bool {
+    is_named(element, &["cookie", "consent", "gdpr", "onetrust"])
+}
+
+fn is_not_text(element: ElementRef) -> bool {
+    let names_picture =
+        || name(element) == "title" && parent(element).is_some_and(|above| name(above) == "svg");
+    NOT_TEXT.contains(&name(element)) && !READ_LATER.contains(&name(element)) && !names_picture()
+        || selector!(NO_PART_OF_TEXT).matches(&element)
+}
+
+/// The elements that hold one with any of these `tags`.
+fn holders(page: &Html, tags: &[&str]) -> HashSet<NodeId> {
+    let mut holders = HashSet::new();
+    for found in outermost(page.root_element(), |element| tags.contains(&name(element))) {
+        for above in found.ancestors() {
+            if !holders.insert(above.id()) {
+                break;
+            }
+        }
+    }
+    holders
+}
