@@ -70,6 +70,7 @@ fn view(index: usize, document: &Document, records: &[&Record]) -> Value {
             "number": number,
             "text": record.question,
             "answers": record.answers.as_ref().map(|_| answers),
+            "answer_cut": record.answer_cut,
             "labels": labels.map(|(name, share)| json!({ "name": name, "share": format!("{share:.2}") })).collect_vec(),
             "evidence": record.evidence.as_ref().map(|_| evidence),
             "custom": record.custom.iter().map(|(name, value)| format!("{name}: {value}")).collect_vec(),

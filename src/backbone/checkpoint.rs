@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::config;
 use super::hub::{self, OFFLINE_REMEDY, Repository};
+use super::{config, embedding};
 use crate::Result;
 use crate::input::{SETTINGS_FILES, TokenizerFormat, TokenizerJson, TokenizerSettings};
 use crate::nn::Weights;
@@ -159,15 +159,17 @@ impl Checkpoint {
         self.intact(Weights::open_shards(&main, &files))
     }
 
-    /// The SHA-256 of its weights file, or of those of its shards.
+    /// The SHA-256 of its weights file, or of those of its shards. Untied token tables add a
+    /// mark, so that nothing is reused that 0.1.0 computed from `shared` in their place.
     pub(crate) fn weights_hash(&self) -> Result<String> {
-        self.weights()?;
+        let is_untied = self.intact(embedding::has_untied_inputs(&self.weights()?))?;
         let hashes: Vec<_> =
             self.weights_files()?.1.iter().map(|path| hash::of_file(path)).try_collect()?;
-        match &hashes[..] {
-            [only] => Ok(only.clone()),
-            _ => hash::of_value(&hashes),
-        }
+        let hash = match &hashes[..] {
+            [only] => only.clone(),
+            _ => hash::of_value(&hashes)?,
+        };
+        Ok(if is_untied { format!("{hash}+untied") } else { hash })
     }
 
     /// The weights file or the index of shards, and the files that hold the tensors.

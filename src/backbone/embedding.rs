@@ -30,9 +30,29 @@ pub(super) fn adapt(weights: &mut Weights, prefix: &str, is_tied: bool) -> Resul
             weights.derive(place, source, Ok);
         }
     }
+    // Beside the tables of both stacks, `shared` is a copy or a leftover, which transformers ignores too.
+    weights.expect_unused(|name| name.ends_with("shared.weight"));
     weights.derive(&shared, input, Ok);
     copies.into_iter().for_each(|name| weights.remove(name));
     Ok(())
+}
+
+/// Whether the token tables of the encoder and the decoder, and `shared`, are not all equal.
+pub(super) fn has_untied_inputs(weights: &Weights) -> Result<bool> {
+    let is_table =
+        |name: &String| name.ends_with("shared.weight") || name.ends_with("embed_tokens.weight");
+    let names: Vec<_> = weights.names().into_iter().filter(is_table).collect();
+    if let [first, others @ ..] = &names[..]
+        && !others.is_empty()
+    {
+        let first = weights.get(first)?;
+        for name in others {
+            if !weights.get(name)?.equal(&first) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// The shape of the stored embeddings, and how they grow.

@@ -66,6 +66,9 @@ impl<'a> Foundation<'a> {
             "config": hash::of_value(&blueprint.checkpoint.config::<Value>()?)?,
             "tokenizer": hash::of_bytes(blueprint.inputs.vocabulary().source()),
         });
+        if blueprint.inputs.vocabulary().reads_added_tokens() {
+            encoder["checkpoint"]["reads_added_tokens"] = true.into();
+        }
         let pretrain = self
             .job
             .settings

@@ -78,7 +78,9 @@ fn an_answer_is_written_as_it_was_learnt_and_a_cut_one_is_recorded_and_counted()
     assert_says(&stderr, "1 target longer than the generator's `max_tokens`");
     assert_says(&stderr, "dev: the generator's `max_tokens` cut 1 of 1 answer");
     sandbox.write("lamp.md", "The lamp has a button.");
-    let predicted = sandbox.succeeds("predict cut/t/seed-42/model lamp.md --question How?");
+    let predicted =
+        sandbox.succeeds("predict cut/t/seed-42/model lamp.md --question How? --html page.html");
+    assert_says(&sandbox.read("page.html"), "The answer was cut");
     assert_says(&predicted.stdout, "cut at the generator's `max_tokens`");
 }
 

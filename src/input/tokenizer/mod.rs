@@ -160,7 +160,9 @@ impl TokenizerJson {
         let beyond = self.added_tokens().filter(|token| id(token) >= rows);
         let is_special: HashMap<_, _> =
             beyond.map(|token| (id(token), token["special"] == true)).collect();
-        if is_special.is_empty() || is_special.values().any(|is_special| !is_special) {
+        let follow_the_rows =
+            (rows..).take(is_special.len()).all(|id| is_special.get(&id) == Some(&true));
+        if is_special.is_empty() || !follow_the_rows {
             return;
         }
         if let Some(tokens) = self.json["added_tokens"].as_array_mut() {

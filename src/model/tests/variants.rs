@@ -116,11 +116,31 @@ fn settings_and_token_tables_give_transformers_numbers_also_once_saved() {
         }
         variant.put_tensors("model.safetensors", tensors);
         let model = variant.model();
+        let hash = model.blueprint.checkpoint.weights_hash().unwrap();
+        assert_eq!(
+            hash.ends_with("untied"),
+            name.starts_with("untied") || name.starts_with("stale")
+        );
         for model in [&model, &reopen(&variant.save(&model)).unwrap()] {
             assert_close(&logits(model), &expected.get(&name).unwrap(), &name);
             let search = Search { beams: 3, max_tokens: 10, length_penalty: 1.0 };
             assert_eq!(model.generate(&input(), search), case.beams, "{name}");
         }
+    }
+}
+
+#[test]
+fn an_export_has_each_table_that_transformers_needs_of_an_untied_led() {
+    let variant = Variant::of("led", json!({ "tie_word_embeddings": false }));
+    let mut stored = variant.take_tensors();
+    let shared = stored["led.shared.weight"].copy();
+    stored.insert("lm_head.weight".to_owned(), &shared * 2.0);
+    variant.put_tensors("model.safetensors", stored);
+    let out = variant.temporary.path().join("exported");
+    crate::model::export(&variant.save(&variant.model()), &out, &Registry::builtin()).unwrap();
+    let exported = Weights::open(&out.join("model.safetensors")).unwrap();
+    for stack in ["encoder", "decoder"] {
+        assert!(exported.get(&format!("led.{stack}.embed_tokens.weight")).unwrap().equal(&shared));
     }
 }
 
