@@ -1,17 +1,19 @@
 //! Scoring a trained model on its own data or on other data.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Predictor, task_of};
+use super::{Predictor, held_out, task_of};
 use crate::dataset::jsonl::{self, Jsonl};
 use crate::dataset::{self, Data, DataFiles, Dataset, Example, Location, Split};
 use crate::input::UnknownText;
-use crate::model::SavedModel;
+use crate::model::{SavedModel, TrainingExamples};
+use crate::run::RunFolder;
 use crate::support::error::{Blame, require};
-use crate::support::files;
+use crate::support::files::{self, OutputFile};
 use crate::support::progress::{Progress, note};
 use crate::support::wording::count;
 use crate::task::{self, Record};
@@ -37,6 +39,7 @@ pub(crate) struct Evaluation {
 impl Evaluation {
     /// The scores, under their splits as in a run's `metrics.json`.
     pub fn of(&self, folder: &Path, registry: &Registry) -> Result<Value> {
+        let out = self.predictions.as_deref().map(predictions_file).transpose()?;
         let saved = SavedModel::read(folder, registry)?;
         let (settings, outputs) = (task_of(&saved)?, saved.spec.outputs());
         let (source, formats) = (&settings.shared.data, &registry.formats);
@@ -55,10 +58,17 @@ impl Evaluation {
                 }
             }
         };
+        out.iter().try_for_each(|out| out.check(folder))?;
+        if self.data.is_none() {
+            note(format!("data: {}", source.shared.path.as_slice().iter().join(", ")));
+        }
+        let own = self.data.is_none().then_some(&mut data);
+        let trained_on = held_out::training_examples(folder, source, own, registry)?;
         data.notes.iter().for_each(note);
         // A lone file is loaded as training data, unless its name says otherwise.
         let says_train = self.data.as_ref().is_none_or(|path| {
-            let (path, endings) = (Path::new(path), files::JSON_LINES_ENDINGS);
+            let (path, endings) =
+                (&Location(path.clone()).without_query(), files::JSON_LINES_ENDINGS);
             let is_lone = files::has_ending(path, &endings)
                 || (is_own && files::has_ending(path, &files::JSON_ENDINGS));
             !is_lone || dataset::split_of(path) == Some(Split::Train)
@@ -66,20 +76,27 @@ impl Evaluation {
         if !says_train && let Some(examples) = data.splits.remove(&Split::Train) {
             data.splits.insert(self.split.unwrap_or(Split::Test), examples);
         }
-        let splits = self.splits(&data)?;
+        let (splits, left_out) = without(&trained_on, self.splits(&data)?)?;
         for (_, examples) in &splits {
             task::targets_given(&*task, examples)?;
         }
         let predictor = Predictor { task, ..Predictor::of(saved, self.device, registry)? };
         let mut result =
             json!({ "format": 1, "task": settings.name, "protocol": predictor.task.protocol() });
+        if !left_out.is_empty() {
+            result["training_examples_left_out"] = json!(left_out);
+        }
+        if !trained_on.complete {
+            result["training_examples_known"] = false.into();
+        }
         let mut all = Vec::new();
-        for (split, examples) in splits {
+        for (split, examples) in &splits {
             let progress = Progress::counting(format!("predict {split}"), 0, examples.len());
             let answer = |(done, example): (u64, &Example)| {
                 progress.update(done, "");
                 predictor
                     .answer(example)
+                    .map(|(record, _)| record)
                     .map_err(|error| error.context(format!("example {}", example.id)))
             };
             let records: Vec<Record> = (0..).zip(examples).map(answer).try_collect()?;
@@ -103,7 +120,7 @@ impl Evaluation {
             result[split.to_string()] = json!(metrics);
             all.extend(records);
         }
-        self.predictions.iter().try_for_each(|path| files::write_json_lines(path, &all))?;
+        out.iter().try_for_each(|out| files::write_json_lines(&out.path, &all))?;
         Ok(result)
     }
 
@@ -125,4 +142,52 @@ impl Evaluation {
         );
         Ok(splits)
     }
+}
+
+type BySplit<T> = BTreeMap<Split, T>;
+
+/// The examples to score, and how many of dev and test the model was trained on.
+fn without(
+    trained_on: &TrainingExamples,
+    splits: Vec<(Split, &[Example])>,
+) -> Result<(BySplit<Vec<Example>>, BySplit<usize>)> {
+    let (mut kept, mut left_out) = (BySplit::new(), BySplit::new());
+    let last = splits.last().map(|&(split, _)| split);
+    for (split, examples) in splits {
+        let unseen =
+            if split == Split::Train { examples.to_vec() } else { trained_on.unseen(examples)? };
+        require!(
+            !unseen.is_empty() || Some(split) != last,
+            "the model was trained on every {split} example; name others with `--data`"
+        );
+        if let seen @ 1.. = examples.len() - unseen.len() {
+            note(format!(
+                "{split}: left out {} that the model was trained on",
+                count(seen, "example")
+            ));
+            left_out.insert(split, seen);
+        }
+        if !unseen.is_empty() {
+            kept.insert(split, unseen);
+        }
+    }
+    Ok((kept, left_out))
+}
+
+/// Refuses a file that this command does not read, but that is plainly not its own to replace.
+fn predictions_file(path: &Path) -> Result<OutputFile> {
+    let out = OutputFile::new(path, "--predictions")?;
+    out.refuse_if("part of a run", |path| {
+        let path = path.canonicalize().unwrap_or_default();
+        let run = RunFolder::new(path.with_file_name(""));
+        run.manifest().exists() && run.is_finished() && run.contents().contains(&path)
+    })?;
+    out.refuse_if("a file of examples", |path| {
+        let start = files::start_of(path, 1 << 20);
+        let start = String::from_utf8_lossy(&start).to_lowercase();
+        // Every prediction has a `cut`.
+        !start.contains("\"cut\"")
+            && ["\"document\"", "\"text\""].iter().any(|key| start.contains(key))
+    })?;
+    Ok(out)
 }

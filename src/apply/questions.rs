@@ -1,18 +1,18 @@
 //! What `predict` is asked: every question about every document.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::documents::Documents;
 use crate::Result;
 use crate::component::Catalog;
-use crate::dataset::jsonl::{Library, Line};
-use crate::dataset::{DataFiles, Example, Location};
+use crate::dataset::Example;
+use crate::dataset::jsonl::Line;
 use crate::document::{Document, Format};
 use crate::support::error::{Blame, require};
-use crate::support::progress::note;
-use crate::support::wording::count;
 use crate::support::{files, limits, table};
 
 #[derive(clap::Args)]
@@ -45,14 +45,10 @@ impl Asked {
 impl Questions {
     /// Reads everything, so that a bad file is found before the model is loaded.
     pub fn examples(&self, formats: &Catalog<dyn Format>) -> Result<Vec<Example>> {
-        let mut library = Library::new(formats);
-        let paths: Vec<_> =
-            self.documents.iter().map(|path| files_at(path, formats)).flatten_ok().try_collect()?;
-        let documents: Vec<_> =
-            paths.iter().map(|path| library.open(path, &path.to_string_lossy())).try_collect()?;
+        let mut named = Documents::new(&self.documents, formats)?;
         let mut asked = self.questions.iter().map(|text| Asked::of_all(Some(text))).collect_vec();
         if let Some(path) = &self.file {
-            let read = read(path, &mut library)?;
+            let read = read(path, &mut named)?;
             require!(!read.is_empty(), "{} has no questions", path.display());
             asked.extend(read);
         } else if asked.is_empty() {
@@ -61,15 +57,19 @@ impl Questions {
         let (own, general): (Vec<_>, Vec<_>) =
             asked.into_iter().partition(|asked| asked.document.is_some());
         require!(
-            general.is_empty() || !documents.is_empty(),
+            general.is_empty() || !self.documents.is_empty(),
             "name a document for the questions that have none of their own"
         );
+        // Where every question has its own, a named folder is only a place to look for them.
+        let documents = if general.is_empty() { named.named_files()? } else { named.all()? };
+        let used: HashSet<_> =
+            own.iter().flat_map(|asked| &asked.document).map(Arc::as_ptr).collect();
         require!(
-            documents.is_empty() || !general.is_empty(),
+            !general.is_empty() || documents.iter().all(|it| used.contains(&Arc::as_ptr(it))),
             "every question names its own document, so give no others"
         );
         let mut examples = Vec::new();
-        for document in documents.iter().unique_by(|document| Arc::as_ptr(document)) {
+        for document in &documents {
             for (number, asked) in (1..).zip(&general) {
                 let id = format!(
                     "{}#{}",
@@ -92,30 +92,11 @@ impl Questions {
     }
 }
 
-/// A file itself, or a folder's files in known formats.
-fn files_at(path: &Path, formats: &Catalog<dyn Format>) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let files = DataFiles::gather(&[Location(path.display().to_string())])?;
-    let (known, others): (Vec<_>, Vec<_>) =
-        files.all().into_iter().partition(|path| formats.can_read(path));
-    require!(!known.is_empty(), "{files} has no documents in a known format");
-    if let Some(first) = others.first() {
-        note(format!(
-            "left out {} in no known format, such as {}",
-            count(others.len(), "file"),
-            first.display()
-        ));
-    }
-    Ok(known.into_iter().map(Path::to_owned).collect())
-}
-
-fn read(path: &Path, library: &mut Library) -> Result<Vec<Asked>> {
+fn read(path: &Path, documents: &mut Documents) -> Result<Vec<Asked>> {
     if files::has_ending(path, &[&files::JSON_LINES_ENDINGS[..], &files::JSON_ENDINGS].concat()) {
         Line::read_all(path, |line| {
             Ok(Asked {
-                document: library.document_of(&line, path)?,
+                document: documents.document_of(&line, path)?,
                 id: Some(line.id),
                 question: line.question,
             })
@@ -124,7 +105,7 @@ fn read(path: &Path, library: &mut Library) -> Result<Vec<Asked>> {
         let asked = |(number, row): (usize, table::Row<2>)| {
             let read = |[question, document]: [table::Cell; 2]| {
                 let document = (!document.text.is_empty())
-                    .then(|| library.beside(path, &document.text))
+                    .then(|| documents.find(path, &document.text))
                     .transpose()?;
                 Ok(Asked {
                     id: Some(format!("row-{number}")),

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use crate::document::Document;
+use crate::support::terminal;
 use crate::support::wording::{count, excerpt};
 use crate::task::Record;
 
@@ -27,16 +28,16 @@ pub(crate) fn text(record: &Record, document: &Document) -> String {
         rows.push(("evidence", "(none selected; `--top 3` lists the likeliest)".to_owned()));
     }
     for evidence in record.evidence.iter().flatten() {
-        rows.push((
-            "evidence",
-            format!("{:.2}  {}", evidence.score, evidence.heading_path.join(" > ")),
-        ));
+        let mark = if evidence.below_threshold { " (below the threshold)" } else { "" };
+        let path = evidence.heading_path.join(" > ");
+        rows.push(("evidence", format!("{:.2}{mark}  {path}", evidence.score)));
         rows.push(("", evidence.text.clone()));
     }
     rows.extend(record.custom.iter().map(|(name, value)| (name.as_str(), value.to_string())));
     rows.extend(unread(record, document).map(|text| ("not read", text)));
-    // A document's escape sequences must not reach the terminal.
-    let plain = |text: &str| text.split(char::is_control).filter(|part| !part.is_empty()).join(" ");
+    let plain = |text: &str| {
+        terminal::printable(text).split(['\n', '\t']).filter(|part| !part.is_empty()).join(" ")
+    };
     rows.iter().map(|(name, text)| format!("{name:<9} {}", plain(text).trim_end())).join("\n")
 }
 
@@ -49,5 +50,5 @@ pub(crate) fn unread(record: &Record, document: &Document) -> Option<String> {
         0 => "of types that the model does not know".to_owned(),
         tokens => format!("with {} past the model's limit", count(tokens, "token")),
     };
-    Some(format!("{}, {cause}; the first is \"{start}\"", count(record.unread.len(), "node")))
+    Some(format!("{}, {cause}; the first is \"{start}\"", count(record.unread_count, "node")))
 }

@@ -24,6 +24,7 @@ pub(crate) const CONFIG_FILE: &str = "config.json";
 pub(crate) const WEIGHTS_FILE: &str = "model.safetensors";
 /// What a model that docstruct trained has beside the files of a checkpoint.
 pub(crate) const SPEC_FILE: &str = "docstruct.json";
+pub(crate) const TRAINING_EXAMPLES_FILE: &str = "training-examples.json";
 const ADAPTER_FILE: &str = "adapter_config.json";
 /// In transformers' order of preference. An index lists shards.
 const WEIGHTS_FILES: [&str; 4] = [
@@ -143,6 +144,9 @@ impl Checkpoint {
     fn download_tokenizer(&self) -> Result<()> {
         for name in SETTINGS_FILES.into_iter().chain([SPEC_FILE, ADAPTER_FILE]) {
             self.file(name)?;
+        }
+        if self.folder.join(SPEC_FILE).exists() {
+            self.file(TRAINING_EXAMPLES_FILE)?;
         }
         for format in TokenizerFormat::ALL {
             format.files().iter().try_for_each(|name| self.file(name).map(drop))?;

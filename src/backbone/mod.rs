@@ -16,7 +16,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tch::Tensor;
 
-pub(crate) use checkpoint::{CHECKPOINT_FORMAT, CONFIG_FILE, SPEC_FILE, WEIGHTS_FILE};
+pub(crate) use checkpoint::{
+    CHECKPOINT_FORMAT, CONFIG_FILE, SPEC_FILE, TRAINING_EXAMPLES_FILE, WEIGHTS_FILE,
+};
 pub use checkpoint::{Checkpoint, CheckpointName};
 pub use decoder::{Decoder, Decoding};
 pub(crate) use hub::hub_cache;

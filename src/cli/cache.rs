@@ -55,7 +55,6 @@ fn clear(entries: &[Entry], names: &[String]) -> Result<()> {
     inventory::delete_remains()?;
     let is_named =
         |entry: &&Entry| names.is_empty() || names.iter().any(|name| entry.name.starts_with(name));
-    // Printed at the end, so that a closed pipe stops no deletion.
     let (mut lines, mut freed) = (Vec::new(), 0);
     for entry in entries.iter().filter(is_named) {
         let bytes = size(entry);

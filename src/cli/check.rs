@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use super::{print, print_json};
+use super::{print, print_json, print_json_line};
 use crate::{BadInput, Overrides, Recipe, Registry, Result};
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ impl Check {
             match (Recipe::load(file, &self.overrides, registry), self.json, self.recipes.len()) {
                 (Err(error), ..) => errors.push(format!("{error:#}")),
                 (Ok(recipe), true, 1) => print_json(&recipe.to_json()?)?,
-                (Ok(recipe), true, _) => print(&recipe.to_json()?.to_string())?,
+                (Ok(recipe), true, _) => print_json_line(&recipe.to_json()?)?,
                 (Ok(recipe), false, _) => {
                     print(&format!("# {}\n{}", file.display(), recipe.to_toml()?))?
                 }

@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use tch::Device;
 
 use super::reading::{Opened, Reading};
-use crate::nn::{indices, weights};
+use crate::nn::{Weights, indices, weights};
+use crate::support::files::OutputFile;
 use crate::support::progress;
 use crate::{DeviceChoice, Registry, Result};
 
@@ -21,8 +22,13 @@ pub(super) struct Encode {
 
 impl Encode {
     pub fn execute(self, registry: &Registry) -> Result<()> {
+        let out = OutputFile::new(&self.out, "--out")?;
         let device = self.device.resolve()?;
         let Opened { blueprint, purpose, input, .. } = self.reading.open(registry)?;
+        out.check(blueprint.checkpoint.folder())?;
+        out.refuse_if("a model's weights", |path| {
+            Weights::open(path).is_ok_and(|tensors| !tensors.contains("node_spans"))
+        })?;
         let model = blueprint.build(purpose, device, registry)?;
         blueprint.facts.conversion.iter().for_each(progress::note);
         progress::note(&input);

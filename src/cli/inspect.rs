@@ -1,5 +1,5 @@
-use super::print;
 use super::reading::{Opened, Reading};
+use super::{print, print_json_line};
 use crate::input::Inspection;
 use crate::{Registry, Result};
 
@@ -17,6 +17,10 @@ impl Inspect {
         let Opened { blueprint, document, input, .. } = self.reading.open(registry)?;
         let inspection =
             Inspection { builder: &blueprint.inputs, document: &document, input: &input };
-        print(&if self.json { inspection.to_json().to_string() } else { inspection.to_string() })
+        if self.json {
+            print_json_line(&inspection.to_json())
+        } else {
+            print(&inspection.to_string())
+        }
     }
 }

@@ -18,16 +18,17 @@ mod reading;
 mod report;
 mod run;
 mod score;
+mod stdout;
 mod sweep;
 
-use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
 
 use crate::recipe::schema;
-use crate::support::{interrupt, progress};
+use crate::support::{interrupt, progress, secrets};
 use crate::{Registry, Result};
+use stdout::{print, print_json, print_json_line};
 
 /// Trains and scores long-document models that a TOML recipe declares
 #[derive(Parser)]
@@ -83,18 +84,18 @@ enum Command {
 /// Runs the command in the process's arguments with the components of `registry`. The exit code
 /// is 0 on success, 2 for a wrong recipe, flag or input file, and 1 otherwise.
 pub fn main(registry: Registry) -> ExitCode {
-    let command = Command::parse();
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        // The message repeats a misplaced argument, which may be a URL.
+        Err(error) if error.use_stderr() && !secrets::find(&error.to_string()).is_empty() => {
+            progress::note(error.to_string().trim_end());
+            return ExitCode::from(2);
+        }
+        Err(error) => error.exit(),
+    };
     let Err(error) = failure::caught(|| execute(command, &registry)) else {
         return ExitCode::SUCCESS;
     };
-    // `docstruct … | head` is no failure.
-    if error
-        .downcast_ref::<std::io::Error>()
-        .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
-        && error.chain().len() == 1
-    {
-        return ExitCode::SUCCESS;
-    }
     let (message, code) = failure::describe(&error);
     progress::note(format!("error: {message}"));
     ExitCode::from(code)
@@ -124,12 +125,4 @@ fn execute(command: Command, registry: &Registry) -> Result<()> {
         Command::Doctor => doctor::execute(),
         Command::Completions(command) => command.execute(),
     }
-}
-
-fn print(text: &str) -> Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", text.trim_end())?)
-}
-
-fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print(&serde_json::to_string_pretty(value)?)
 }

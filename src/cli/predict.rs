@@ -1,9 +1,9 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::print;
-use crate::apply::{self, Questions};
-use crate::support::files;
+use super::{print, print_json_line, stdout};
+use crate::apply::{self, Page, Questions};
+use crate::support::files::{self, OutputFile};
 use crate::support::progress::{Progress, note};
 use crate::{DeviceChoice, Predictor, Registry, Result};
 
@@ -29,16 +29,21 @@ pub(super) struct Predict {
 
 impl Predict {
     pub fn execute(self, registry: &Registry) -> Result<()> {
+        let html = self.html.as_ref().map(|path| OutputFile::new(path, "--html")).transpose()?;
+        if let Some(html) = &html {
+            html.refuse_if("not a page that docstruct wrote", |path| !Page::is_at(path))?;
+        }
         let examples = self.questions.examples(&registry.formats)?;
+        html.iter().try_for_each(|html| html.check(&self.model))?;
         let mut predictor = Predictor::open(&self.model, self.device, registry)?;
         if let Some(count) = self.top {
             predictor = predictor.with_top_evidence(count as usize);
         }
-        let (progress, mut records) =
-            (Progress::counting("predict", 0, examples.len()), Vec::new());
+        let (progress, mut page) =
+            (Progress::counting("predict", 0, examples.len()), Page::default());
         let mut warned = HashSet::new();
         for (done, example) in (1..).zip(&examples) {
-            let record =
+            let (record, unread) =
                 predictor.answer(example).map_err(|error| error.context(example.id.clone()))?;
             // Once for each document, however many questions it is asked.
             if record.unknown.unknown_characters > 0 && warned.insert(record.document.clone()) {
@@ -47,18 +52,21 @@ impl Predict {
             if self.json {
                 apply::unread(&record, &example.document)
                     .inspect(|text| note(format!("{}: not read: {text}", example.id)));
-                progress.suspend(|| print(&serde_json::to_string(&record)?))?;
+                progress.suspend(|| print_json_line(&record))?;
             } else {
                 let gap = if done == 1 { "" } else { "\n" };
                 progress.suspend(|| {
                     print(&format!("{gap}{}", apply::text(&record, &example.document)))
                 })?;
             }
-            records.extend(self.html.is_some().then_some(record));
+            if html.is_some() {
+                page.add(&example.document, record, unread);
+            } else if stdout::is_closed() {
+                // Further answers would go nowhere.
+                break;
+            }
             progress.update(done, "");
         }
-        self.html
-            .iter()
-            .try_for_each(|path| files::write_text(path, &apply::page(&examples, &records)?))
+        html.iter().try_for_each(|html| files::write_text(&html.path, &page.render()?))
     }
 }

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+use itertools::Itertools;
 
 use super::archive;
-use crate::support::error::{Blame, require};
+use crate::support::error::{Blame, bad_input, require};
 use crate::support::progress::{self, Progress};
+use crate::support::secrets::{self, MASK};
 use crate::support::{cache, files, hash, limits};
 use crate::{BadInput, Result};
 
@@ -20,16 +22,45 @@ fn key_of(url: &str) -> String {
     format!("download-{}", hash::short(&hash::of_bytes(url)))
 }
 
+/// `url` with the key of its cache entry in place of each secret, so that another process finds
+/// the download without them.
+pub(super) fn by_cache_key(url: &str) -> Result<String> {
+    Ok(secrets::replace(url, &format!("{MASK}{}", key_for(url)?)))
+}
+
+/// The key of the cache entry for `url`. A URL that was stored without its secrets cannot be
+/// downloaded, and so needs an entry that is there.
+fn key_for(url: &str) -> Result<String> {
+    let mut masks =
+        secrets::find(url).into_iter().flat_map(|secret| url[secret].strip_prefix(MASK));
+    let shown = secrets::redact(url);
+    let mut keys = match masks.next() {
+        None => return Ok(key_of(url)),
+        Some(key) if key.starts_with("download-") => vec![key.to_owned()],
+        Some(_) => cache::data_labelled(&shown)?,
+    };
+    keys.retain(|key| cache::has_data_folder(key).unwrap_or(false));
+    keys.into_iter().exactly_one().map_err(|found| {
+        let found = if found.count() == 0 { "no download" } else { "different downloads" };
+        bad_input!(
+            "{shown} was stored without its password or token, and the cache has {found} of it; \
+             give the whole URL again, in the recipe or with `--set`, or with `--data` to `evaluate`"
+        )
+    })
+}
+
 pub(super) fn is_cached(url: &str) -> Result<bool> {
-    cache::has_data_folder(&key_of(url))
+    cache::has_data_folder(&key_for(url)?)
 }
 
 /// The folder that holds the file at `url`, or its contents if it is an archive.
 pub(super) fn fetch(url: &str) -> Result<PathBuf> {
-    let parsed = reqwest::Url::parse(url).blame(url)?;
+    let shown = secrets::redact(url);
+    let parsed = reqwest::Url::parse(url).blame(&shown)?;
     let name = parsed.path_segments().and_then(|mut parts| parts.next_back()).unwrap_or_default();
-    require!(!name.is_empty(), "{url}: the URL must end in the name of a file or archive");
-    cache::data_folder(&key_of(url), |folder| {
+    require!(!name.is_empty(), "{shown}: the URL must end in the name of a file or archive");
+    let label = (shown != url).then_some(shown.as_str());
+    cache::labelled_data_folder(&key_for(url)?, label, |folder| {
         let file = folder.join(name);
         save(url, &file)?;
         // Unpacking before the entry counts as cached keeps an error page from sticking.
@@ -43,12 +74,14 @@ pub(super) fn fetch(url: &str) -> Result<PathBuf> {
         }
         Ok(())
     })
-    .with_context(|| format!("cannot download {url} (a copy on disk also works as `data.path`)"))
+    .with_context(|| format!("cannot download {shown} (a copy on disk also works as `data.path`)"))
 }
 
 fn save(url: &str, path: &Path) -> Result<()> {
     progress::note(format!("downloading {url}"));
-    let client = reqwest::blocking::Client::builder().timeout(SILENCE_LIMIT).build()?;
+    // The Referer header would tell the target of a redirect the tokens in the query.
+    let client =
+        reqwest::blocking::Client::builder().timeout(SILENCE_LIMIT).referer(false).build()?;
     let response = client.get(url).send().and_then(|response| response.error_for_status());
     let mut response = response.map_err(reqwest::Error::without_url)?;
     let announced = response.content_length().unwrap_or(0);

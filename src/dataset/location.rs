@@ -6,23 +6,45 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobMatcher};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::download;
 use crate::Result;
-use crate::support::error::{Blame, require};
-use crate::support::{bundled, files};
+use crate::support::error::{Blame, bad_input, require};
+use crate::support::{bundled, files, secrets};
 
 /// Marks, in a schema, a string that is relative to the recipe file that wrote it.
 pub(crate) const LOCATION_FORMAT: &str = "location";
 
 /// A URL, a file or a folder.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("format" = LOCATION_FORMAT))]
 pub(crate) struct Location(pub String);
 
 impl Location {
+    /// In a model folder, stands for all of a local path but its last part.
+    pub const SHORTENED: &str = ".../";
+
     pub fn is_url(&self) -> bool {
-        self.0.starts_with("https://") || self.0.starts_with("http://")
+        let scheme = self.0.split_once("://").map_or("", |(scheme, _)| scheme);
+        scheme.eq_ignore_ascii_case("https") || scheme.eq_ignore_ascii_case("http")
+    }
+
+    /// Takes the secrets out of every URL in `settings`, for another process to read. Each such
+    /// URL is downloaded now, and then names its entry in the cache.
+    pub fn download_those_with_secrets(settings: &mut Value) -> Result<()> {
+        for text in secrets::strings_in(settings) {
+            let location = Self(text.clone());
+            let (url, pattern) = location.url_and_pattern();
+            *text = if location.is_url() && !secrets::find(url).is_empty() {
+                location.fetch()?;
+                let fragment = pattern.map(|pattern| format!("#{pattern}"));
+                download::by_cache_key(url)? + &fragment.unwrap_or_default()
+            } else {
+                secrets::redact(text)
+            };
+        }
+        Ok(())
     }
 
     /// The URL without its fragment, and the fragment: a pattern for the archive's files.
@@ -40,13 +62,15 @@ impl Location {
         Ok(self.url_and_pattern().1.map(compile).transpose()?.map(|glob| glob.compile_matcher()))
     }
 
+    /// The path, of a URL too, whose ending tells the kind of file.
+    pub fn without_query(&self) -> PathBuf {
+        let url = self.is_url().then(|| reqwest::Url::parse(&self.0).ok()).flatten();
+        PathBuf::from(url.as_ref().map_or(self.0.as_str(), reqwest::Url::path))
+    }
+
     fn refuse_zip(&self) -> Result<()> {
-        let path = match self.is_url() {
-            true => PathBuf::from(reqwest::Url::parse(&self.0).blame(self)?.path()),
-            false => PathBuf::from(&self.0),
-        };
         require!(
-            !files::has_ending(&path, &[".zip"]) || Path::new(&self.0).is_dir(),
+            !files::has_ending(&self.without_query(), &[".zip"]) || Path::new(&self.0).is_dir(),
             "{self}: ZIP archives are not read; unpack it, and name the folder"
         );
         Ok(())
@@ -54,6 +78,9 @@ impl Location {
 
     pub fn needs_download(&self) -> Result<bool> {
         self.refuse_zip()?;
+        if self.is_url() {
+            reqwest::Url::parse(&self.0).blame(self)?;
+        }
         Ok(self.is_url() && !download::is_cached(self.url_and_pattern().0)?)
     }
 
@@ -64,6 +91,11 @@ impl Location {
             download::fetch(self.url_and_pattern().0)
         } else if let Some(path) = self.0.strip_prefix(bundled::SCHEME) {
             bundled::extract(path)
+        } else if let Some(name) = self.0.strip_prefix(Self::SHORTENED) {
+            Err(bad_input!(
+                "the model does not record where `{name}` is, and its run's recipe does not lead there; \
+                 put `{name}`, or a link to it, into the model's folder, or give `evaluate` its data with `--data`"
+            ))
         } else {
             std::fs::metadata(&self.0).blame(self)?;
             Ok(PathBuf::from(&self.0))
@@ -71,9 +103,16 @@ impl Location {
     }
 }
 
+/// Without any password or token.
 impl fmt::Display for Location {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.0)
+        formatter.write_str(&secrets::redact(&self.0))
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "Location({self})")
     }
 }
 

@@ -98,6 +98,12 @@ pub trait HeadNetwork {
     fn predict_with_cut(&self, context: &HeadContext) -> Result<(Output, bool)> {
         Ok((self.predict(context)?, false))
     }
+
+    /// For a head that selects nodes, the score that a node must exceed. A node that it lists with
+    /// a lower one is marked as [below the threshold](crate::Evidence::below_threshold).
+    fn threshold(&self) -> Option<f64> {
+        None
+    }
 }
 
 /// All that a head or a graph module may look at.

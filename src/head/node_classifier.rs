@@ -13,6 +13,9 @@ use crate::encoded::Reads;
 use crate::nn::{Scope, indices, upload};
 use crate::prediction::{Output, OutputKind, Target};
 
+/// A node is evidence if that is likelier than not.
+const THRESHOLD: f64 = 0.5;
+
 /// Decides for each evidence candidate, from the state of its first token, whether to select it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct NodeClassifier {
@@ -118,13 +121,17 @@ impl HeadNetwork for Network {
         )))
     }
 
+    fn threshold(&self) -> Option<f64> {
+        Some(THRESHOLD)
+    }
+
     fn predict(&self, context: &HeadContext) -> Result<Output> {
         let probabilities = Vec::<f64>::try_from(
             self.logits(context)?.softmax(1, Kind::Float).select(1, 1).contiguous(),
         )?;
         let scored = context.input.candidates().map(|span| span.node).zip(probabilities);
         let ranked = scored.sorted_by(|one, other| other.1.total_cmp(&one.1)).collect_vec();
-        let likely = ranked.partition_point(|&(_, probability)| probability > 0.5);
+        let likely = ranked.partition_point(|&(_, probability)| probability > THRESHOLD);
         Ok(Output::Nodes(
             ranked
                 .into_iter()

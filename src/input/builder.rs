@@ -107,7 +107,20 @@ impl InputBuilder {
 
     /// The input for one document and question.
     pub fn build(&self, document: &Document, question: Option<&str>) -> Result<ModelInput> {
-        Ok(self.splice(&self.tokenize(document)?, self.tokenize_question(question)?.as_ref()))
+        self.build_from(&self.tokenize_document(document)?, question)
+    }
+
+    /// The tokens of a document, for [`Self::build_from`] with any number of questions.
+    pub fn tokenize_document(&self, document: &Document) -> Result<TokenizedDocument> {
+        self.tokenize(document).map(TokenizedDocument)
+    }
+
+    pub fn build_from(
+        &self,
+        document: &TokenizedDocument,
+        question: Option<&str>,
+    ) -> Result<ModelInput> {
+        Ok(self.splice(&document.0, self.tokenize_question(question)?.as_ref()))
     }
 
     fn splice(&self, nodes: &[TokenizedNode], question: Option<&TokenizedQuestion>) -> ModelInput {
@@ -194,6 +207,8 @@ impl InputBuilder {
         text + spare + markers + input.cut.tokens + input.segments[0].globals < self.max_tokens()
     }
 }
+
+pub(crate) struct TokenizedDocument(Vec<TokenizedNode>);
 
 struct TokenizedQuestion {
     ids: Vec<u32>,

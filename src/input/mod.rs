@@ -16,7 +16,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use builder::{InputBuilder, Inputs};
+pub(crate) use builder::{InputBuilder, Inputs, TokenizedDocument};
 pub(crate) use inspection::Inspection;
 pub(crate) use markers::{AnswerMarkers, Markers};
 pub(crate) use packing::packs;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use tch::{Device, Tensor};
 
-use super::{Model, ModelSpec, Purpose, SavedModel, is_task_parameter};
+use super::{Model, ModelSpec, Purpose, SavedModel, is_task_parameter, training_examples};
 use crate::backbone::{CONFIG_FILE, WEIGHTS_FILE};
 use crate::encoded::TOKENS;
 use crate::head::GENERATOR;
@@ -53,7 +53,8 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
     if config["tie_word_embeddings"] == false {
         backbone.extend(untied_tables(&backbone));
     }
-    files::create_folder_atomically(&std::path::absolute(out)?, |out| {
+    files::create_folder_atomically(out, |out| {
+        training_examples(folder)?.write(out)?;
         weights::save(&out.join(WEIGHTS_FILE), &backbone, None)?;
         if !heads.is_empty() {
             weights::save(&out.join(HEADS_FILE), &heads, None)?;

@@ -7,7 +7,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::paths::{self, PathFinder};
 use super::spec::FORMAT;
+use super::training_examples::TrainingExamples;
 use super::{Blueprint, GRAPH_PREFIX, Model, ModelSpec, Purpose};
 use crate::backbone::{CONFIG_FILE, CheckpointName, SPEC_FILE, WEIGHTS_FILE};
 use crate::component::{Provided, is_default};
@@ -36,6 +38,17 @@ pub(crate) fn is_model_folder(path: &Path) -> bool {
     path.join(SPEC_FILE).exists()
 }
 
+/// What the model or checkpoint in `folder` was trained on by docstruct.
+pub(crate) fn training_examples(folder: &Path) -> Result<TrainingExamples> {
+    let unrecorded =
+        if is_model_folder(folder) { TrainingExamples::unknown } else { TrainingExamples::none };
+    Ok(TrainingExamples::read(folder)?.unwrap_or_else(unrecorded))
+}
+
+fn write_spec(folder: &Path, spec: &impl Serialize) -> Result<()> {
+    files::write_json(&folder.join(SPEC_FILE), &paths::shortened(serde_json::to_value(spec)?))
+}
+
 fn companion_folder(model: &Path, module: &str) -> PathBuf {
     model.join(GRAPH_PREFIX).join(module)
 }
@@ -60,7 +73,7 @@ impl SavedModel {
             "{}: not the `model` folder of a run, as it has no `{SPEC_FILE}`{hint}",
             folder.display()
         );
-        let SpecFile { model: mut spec, task, plugins, .. } =
+        let SpecFile { model: mut spec, mut task, plugins, .. } =
             stored::read(&folder.join(SPEC_FILE), FORMAT, "get a whole copy of the folder")?;
         let missing = plugins.iter().filter(|component| !registry.has(component)).collect_vec();
         require!(
@@ -69,6 +82,13 @@ impl SavedModel {
             folder.display(),
             missing.iter().join(" and ")
         );
+        let finder = PathFinder::new(folder);
+        finder.restore_task(&mut task);
+        for (module, choice) in &mut spec.graph {
+            for (key, setting) in &mut choice.own {
+                finder.restore_graph_setting(module, key, setting);
+            }
+        }
         let names = spec.companions(registry)?.into_keys();
         spec.companion_folders =
             names.map(|name| (name.clone(), companion_folder(folder, &name))).collect();
@@ -94,8 +114,19 @@ impl Model {
         Blueprint::of_folder(folder, registry)?.build(Purpose::Saved, device.resolve()?, registry)
     }
 
-    /// Creates `folder`, whole or not at all.
+    /// [`Self::save_trained`] for a model that has seen no examples.
     pub(crate) fn save(&self, folder: &Path, task: Value, registry: &Registry) -> Result<()> {
+        self.save_trained(folder, task, &TrainingExamples::none(), registry)
+    }
+
+    /// Creates `folder`, whole or not at all.
+    pub(crate) fn save_trained(
+        &self,
+        folder: &Path,
+        task: Value,
+        examples: &TrainingExamples,
+        registry: &Registry,
+    ) -> Result<()> {
         let (blueprint, spec) = (&self.blueprint, self.spec());
         let vocabulary = blueprint.inputs.vocabulary();
         let signals = spec.infusion.emb.iter().chain(&spec.infusion.tok);
@@ -117,11 +148,15 @@ impl Model {
                 &blueprint.architecture.config(vocabulary.size())?,
             )?;
             for (name, companion) in &spec.companion_folders {
-                files::copy_files(companion, &companion_folder(folder, name))?;
+                let copy = companion_folder(folder, name);
+                files::copy_files(companion, &copy)?;
+                // A companion from an earlier release has whole paths.
+                write_spec(&copy, &files::read_json::<Value>(&copy.join(SPEC_FILE))?)?;
             }
             files::write_text(&folder.join(TOKENIZER_FILE), vocabulary.source())?;
-            files::write_json(
-                &folder.join(SPEC_FILE),
+            examples.write(folder)?;
+            write_spec(
+                folder,
                 &SpecFile {
                     format: FORMAT,
                     model: spec.clone(),

@@ -4,9 +4,11 @@ mod blueprint;
 mod export;
 mod folder;
 mod origin;
+mod paths;
 mod spec;
 #[cfg(test)]
 mod tests;
+mod training_examples;
 
 use std::rc::Rc;
 
@@ -16,8 +18,10 @@ use tch::{Device, Tensor};
 
 pub(crate) use blueprint::{Blueprint, Purpose};
 pub(crate) use export::export;
-pub(crate) use folder::{SavedModel, is_model_folder};
+pub(crate) use folder::{SavedModel, is_model_folder, training_examples};
+pub(crate) use paths::RECIPE_FILE;
 pub(crate) use spec::{HeadSpec, ModelSpec};
+pub(crate) use training_examples::TrainingExamples;
 
 use crate::backbone::generation::Search;
 use crate::backbone::{Backbone, EncoderInput};
@@ -25,7 +29,7 @@ use crate::document::Document;
 use crate::encoded::{Encoded, Level};
 use crate::graph::GraphNetwork;
 use crate::head::{HeadContext, HeadNetwork};
-use crate::input::ModelInput;
+use crate::input::{InputBuilder, ModelInput};
 use crate::nn::{Parameters, Pass, embed, indices};
 use crate::prediction::{Prediction, Targets};
 use crate::{Result, Seed};
@@ -155,6 +159,15 @@ impl Model {
         let (_no_gradients, pass) = (tch::no_grad_guard(), self.evaluation());
         let decoder = self.backbone.decoder.as_ref().context("the model has no decoder")?;
         search.run(&mut *decoder.start(states, &pass), &self.blueprint.facts, self.device)
+    }
+
+    /// The score that a node must exceed to be selected as evidence on its own merit.
+    pub(crate) fn evidence_threshold(&self) -> Option<f64> {
+        self.heads.values().find_map(|(_, head)| head.threshold())
+    }
+
+    pub(crate) fn input_builder(&self) -> &InputBuilder {
+        &self.blueprint.inputs
     }
 
     pub(crate) fn spec(&self) -> &ModelSpec {

@@ -26,9 +26,9 @@ use crate::component::{Choice, schema_of};
 use crate::graph;
 use crate::model::{Blueprint, HeadSpec, ModelSpec, Purpose};
 use crate::prediction::OutputKind;
-use crate::support::bundled;
 use crate::support::error::bad_input;
 use crate::support::wording::suggest;
+use crate::support::{bundled, secrets};
 use crate::{BadInput, DeviceChoice, Model, Registry, Result, Seed};
 use layers::Layers;
 use problem::Problem;
@@ -125,12 +125,12 @@ impl Recipe {
         })
     }
 
-    /// Every setting, in the shape of a recipe.
+    /// Every setting, in the shape of a recipe. A URL has `***` for its password and tokens.
     pub fn to_json(&self) -> Result<Value> {
-        Ok(as_written(serde_json::to_value(&self.settings)?))
+        Ok(secrets::redact_json(as_written(serde_json::to_value(&self.settings)?)))
     }
 
-    /// A recipe file that gives this recipe and needs no other.
+    /// A recipe file that gives this recipe and needs no other, as [`Self::to_json`] has it.
     pub fn to_toml(&self) -> Result<String> {
         Ok(toml::to_string(&self.to_json()?)?)
     }

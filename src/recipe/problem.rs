@@ -4,6 +4,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use itertools::Itertools;
 
 use super::sources::{Place, Sources};
+use crate::support::secrets;
 use crate::support::wording::count;
 
 /// More than these are seldom separate mistakes, and each costs a pass over its file.
@@ -24,9 +25,12 @@ impl Problem {
 
     fn render(&self, sources: &Sources) -> String {
         let source = sources.get(self.place.source);
-        let snippet = Snippet::source(&source.text)
+        // Redacted first, since a long line is shown only in part, perhaps from within a URL.
+        let [start, end] = [self.place.span.start, self.place.span.end]
+            .map(|offset| secrets::offset_after_redacting(&source.text, offset));
+        let snippet = Snippet::source(secrets::redact(&source.text))
             .path(&source.name)
-            .annotation(AnnotationKind::Primary.span(self.place.span.clone()));
+            .annotation(AnnotationKind::Primary.span(start..end));
         let mut group = Level::ERROR.primary_title(&self.message).element(snippet);
         if let Some(place) = &source.extended_at {
             group = group.element(
@@ -54,5 +58,5 @@ pub(crate) fn render(mut problems: Vec<Problem>, sources: &Sources) -> String {
         text += &format!("\n\nand {} further on", count(more, "mistake"));
     }
     // Whoever prints an error starts it with this word.
-    text.trim_start_matches("error: ").to_owned()
+    secrets::redact(text.trim_start_matches("error: "))
 }

@@ -22,6 +22,12 @@ pub(crate) fn write(folder: &Path, registry: &Registry) -> Result<()> {
         folder.join(SCHEMA_FILE),
         serde_json::to_string_pretty(&schema::generate(registry))? + "\n",
     ));
+    // An `init` that was stopped has left some of the files, and the same command adds the others.
+    let is_written =
+        |(path, text): &(PathBuf, String)| files::start_of(path, text.len() + 1) == text.as_bytes();
+    if !contents.iter().all(is_written) {
+        contents.retain(|file| !is_written(file));
+    }
     for (path, _) in &contents {
         require!(
             path.symlink_metadata().is_err(),
@@ -29,5 +35,6 @@ pub(crate) fn write(folder: &Path, registry: &Registry) -> Result<()> {
             path.display()
         );
     }
+    files::create_folder(folder)?;
     contents.iter().try_for_each(|(path, text)| files::write_text(path, text))
 }

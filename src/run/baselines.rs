@@ -1,9 +1,9 @@
 //! A run without a model: each output comes from a baseline.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::folder::{RunFolder, Scores};
-use super::job::{Job, Method, MethodFacts};
+use super::job::{Job, Method};
 use crate::baseline::Trial;
 use crate::dataset::Split;
 use crate::input::InputSettings;
@@ -30,6 +30,10 @@ impl<'a> Baselines<'a> {
             input: job.settings.shared.input.apply(&job.recipe.settings.input)?,
             training,
         })
+    }
+
+    pub fn identity(&self) -> Value {
+        json!({ "baselines": self.job.settings.shared.baselines, "input": self.input })
     }
 
     fn predict(&self, split: Split, seed: Seed) -> Result<Vec<Record>> {
@@ -61,10 +65,8 @@ impl<'a> Baselines<'a> {
 }
 
 impl Method for Baselines<'_> {
-    fn facts(&self) -> Result<MethodFacts> {
-        let identity =
-            json!({ "baselines": self.job.settings.shared.baselines, "input": self.input });
-        Ok(MethodFacts { identity, details: json!({}) })
+    fn details(&self) -> Value {
+        json!({})
     }
 
     fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores> {

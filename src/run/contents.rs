@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::manifest::{Manifest, differences};
-use super::{RunFolder, RunOptions, with_runs};
+use super::{RunFolder, RunOptions, first_identity};
 use crate::support::{hash, progress};
 use crate::{DeviceChoice, Recipe, Registry, Result};
 
@@ -24,23 +24,23 @@ impl Contents {
     /// Reads the files as they are now, as a run would. The recipe has one task.
     pub fn read(recipe: &Recipe, registry: &Registry) -> Result<Self> {
         let options = RunOptions { device: DeviceChoice::Cpu, ..RunOptions::default() };
-        progress::quietly(|| {
-            with_runs(recipe, &options, registry, |runs| Ok(Self::of(&runs[0].manifest)))
-        })
+        Ok(Self::of(&progress::quietly(|| first_identity(recipe, &options, registry))?))
     }
 
     /// The keys in which they differ from those of the run in `folder`.
     pub fn changed_keys(&self, folder: &RunFolder) -> Result<Vec<String>> {
         let stored = Manifest::read(&folder.manifest())?;
-        Ok(differences(&stored.map_or(Value::Null, |stored| Self::of(&stored).0), &self.0))
+        Ok(differences(
+            &stored.map_or(Value::Null, |stored| Self::of(stored.identity()).0),
+            &self.0,
+        ))
     }
 
     pub fn hash(&self) -> Result<String> {
         hash::of_value(&self.0)
     }
 
-    fn of(manifest: &Manifest) -> Self {
-        let identity = manifest.identity();
+    fn of(identity: &Value) -> Self {
         Self(json!({
             "data": identity["data"],
             "encoder": { "checkpoint": identity["encoder"]["checkpoint"] },

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::coverage::Coverage;
 use super::folder::{RunFolder, Scores};
 use super::foundation::Foundation;
-use super::job::{Job, Method, MethodFacts};
+use super::job::{Job, Method};
 use super::prerequisite::Prerequisite;
 use crate::dataset::Split;
 use crate::input::{Inputs, UnknownText};
@@ -66,13 +66,32 @@ impl<'a> Finetuning<'a> {
         })
     }
 
+    /// All that decides the model, apart from the data and the seed.
+    pub fn identity(
+        foundation: &Foundation,
+        prerequisites: &IndexMap<String, Prerequisite>,
+    ) -> Result<Value> {
+        let (mut identity, settings) = (foundation.identity()?, &foundation.job.settings.shared);
+        let train =
+            settings.train.as_ref().map(|stage| foundation.stage_identity(stage, &stage.optimizer));
+        identity["heads"] = json!(settings.heads);
+        identity["train"] = json!(train.transpose()?);
+        if !foundation.blueprint.spec.graph.is_empty() {
+            identity["graph"] = Self::graph_identity(foundation, prerequisites)?;
+        }
+        Ok(identity)
+    }
+
     /// The graph modules' settings, with contents in place of the models and folders that they name.
-    fn graph_identity(&self) -> Result<Value> {
-        let (spec, registry) = (&self.foundation.blueprint.spec, self.foundation.registry);
+    fn graph_identity(
+        foundation: &Foundation,
+        prerequisites: &IndexMap<String, Prerequisite>,
+    ) -> Result<Value> {
+        let (spec, registry) = (&foundation.blueprint.spec, foundation.registry);
         let mut identity = json!(spec.graph);
         for (name, source) in spec.companions(registry)? {
             remove_entries(&mut identity[&name], &json!(source));
-            identity[&name]["companion"] = self.prerequisites[&name].key.as_str().into();
+            identity[&name]["companion"] = prerequisites[&name].key.as_str().into();
         }
         for (name, choice) in &spec.graph {
             if let Some(folder) = registry.graph_modules.build(choice)?.folder(registry)? {
@@ -133,7 +152,8 @@ impl<'a> Finetuning<'a> {
             let (example, input) = (&examples[index], self.inputs[&split].get(index));
             let (prediction, answer_cut) = model.predict_with_cut(&example.document, &input)?;
             let record = self.job.task.record(example, &prediction);
-            Ok(Record { cut: input.cut, answer_cut, ..record })
+            Ok(Record { cut: input.cut, answer_cut, ..record }
+                .with_threshold(model.evidence_threshold()))
         })
     }
 }
@@ -168,19 +188,10 @@ impl Objective for Finetuning<'_> {
 }
 
 impl Method for Finetuning<'_> {
-    fn facts(&self) -> Result<MethodFacts> {
-        let (mut facts, settings) = (self.foundation.facts()?, &self.job.settings.shared);
-        let train = settings
-            .train
-            .as_ref()
-            .map(|stage| self.foundation.stage_identity(stage, &stage.optimizer));
-        facts.identity["heads"] = json!(settings.heads);
-        facts.identity["train"] = json!(train.transpose()?);
-        if !self.foundation.blueprint.spec.graph.is_empty() {
-            facts.identity["graph"] = self.graph_identity()?;
-        }
-        facts.details["inputs"] = json!(self.coverage);
-        Ok(facts)
+    fn details(&self) -> Value {
+        let mut details = self.foundation.details();
+        details["inputs"] = json!(self.coverage);
+        details
     }
 
     fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores> {
@@ -199,7 +210,7 @@ impl Method for Finetuning<'_> {
             seed,
             self.coverage.iter().map(|(split, coverage)| format!("{split}: {coverage}")),
             size,
-        );
+        )?;
         self.coverage.values().map(|it| it.unknown).sum::<UnknownText>().warn(self.job.name);
         if !folder.model().exists() {
             self.train(schedule, Seed(seed), folder)?;

@@ -1,16 +1,16 @@
-//! The files of one run, and the rule that another run's files are not overwritten unasked.
+//! The files of one run.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::manifest::{Manifest, differences};
 use crate::dataset::Split;
-use crate::support::error::bad_input;
-use crate::support::{files, lock, stored, wording};
+pub(crate) use crate::model::RECIPE_FILE;
+use crate::support::{files, stored, wording};
 use crate::task::{Breakdown, Metrics, Record, Tallies};
 use crate::train::events::{self, Events};
 use crate::train::{Journal, LOG_FILE};
@@ -19,7 +19,6 @@ use crate::{ProbeReport, Recipe, Result};
 pub(crate) const FORMAT: u32 = 1;
 pub(crate) const MANIFEST_FILE: &str = "manifest.json";
 pub(crate) const METRICS_FILE: &str = "metrics.json";
-pub(crate) const RECIPE_FILE: &str = "recipe.toml";
 pub(crate) const PROBES_FILE: &str = "probes.json";
 const PROBE_WEIGHTS_FILE: &str = "probes.safetensors";
 pub(crate) const TALLIES_FILE: &str = "tallies.json";
@@ -27,6 +26,8 @@ pub(crate) const BREAKDOWN_FILE: &str = "breakdown.json";
 const MODEL_FOLDER: &str = "model";
 const STATE_FOLDER: &str = "state";
 const JOURNAL_FOLDER: &str = "predicting";
+const REPLACEMENT_FOLDER: &str = ".replacement";
+const FORCE_MARK_FILE: &str = ".forced";
 
 /// A run's `metrics.json`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -79,16 +80,6 @@ impl<T: Default> BySplit<T> {
     }
 }
 
-/// What may be deleted from a run's folder. The same run, unfinished, is always continued.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Replace {
-    Nothing,
-    /// A run with other settings.
-    Changed,
-    /// Also a finished or unreadable one.
-    Anything,
-}
-
 pub(crate) struct RunFolder(PathBuf);
 
 impl RunFolder {
@@ -117,6 +108,22 @@ impl RunFolder {
         Journal::new(self.journals().join(format!("{split}.jsonl")))
     }
 
+    /// Where a run that is to replace this one lies until it is finished.
+    pub fn replacement(&self) -> Self {
+        Self(self.0.join(REPLACEMENT_FOLDER))
+    }
+
+    /// The folder that will hold this run once it is finished.
+    pub fn destination(&self) -> Self {
+        let replaced = self.0.parent().filter(|_| self.0.ends_with(REPLACEMENT_FOLDER));
+        Self(replaced.unwrap_or(&self.0).to_owned())
+    }
+
+    /// The file that names the unfinished `--force` command that this run is from.
+    pub fn force_mark(&self) -> PathBuf {
+        self.0.join(FORCE_MARK_FILE)
+    }
+
     pub fn log(&self) -> PathBuf {
         self.0.join(LOG_FILE)
     }
@@ -130,7 +137,7 @@ impl RunFolder {
     }
 
     /// All that a run writes, the mark of being finished first and the manifest last.
-    fn contents(&self) -> Vec<PathBuf> {
+    pub(crate) fn contents(&self) -> Vec<PathBuf> {
         let named = [
             METRICS_FILE,
             MODEL_FOLDER,
@@ -142,6 +149,7 @@ impl RunFolder {
             PROBE_WEIGHTS_FILE,
             TALLIES_FILE,
             BREAKDOWN_FILE,
+            FORCE_MARK_FILE,
         ]
         .map(|name| self.0.join(name));
         itertools::chain!(
@@ -154,27 +162,13 @@ impl RunFolder {
         .collect()
     }
 
-    /// Whether what the folder holds has to go for this run. Fails if it has to, but may not.
-    pub(super) fn needs_emptying(&self, manifest: &Manifest, replace: Replace) -> Result<bool> {
-        match (self.other_run(manifest), replace) {
-            (Ok(None), _) => Ok(replace == Replace::Anything && self.is_finished()),
-            (Ok(Some(other)), Replace::Nothing) => Err(bad_input!(
-                "{} holds a run {other}; choose another `--out`, delete the folder, or replace it \
-                 with `run --force` or `sweep --replace-changed`",
-                self.0.display()
-            )),
-            (Ok(Some(_)), _) | (Err(_), Replace::Anything) => Ok(true),
-            (Err(error), _) => Err(error),
-        }
-    }
-
-    /// In words, unless the folder is unused or holds this very run.
-    fn other_run(&self, manifest: &Manifest) -> Result<Option<String>> {
+    /// The run that the folder holds, in words, unless it is unused or holds the run with `identity`.
+    pub(super) fn other_run(&self, identity: &Value) -> Result<Option<String>> {
         let Some(stored) = Manifest::read(&self.manifest())? else {
             let is_used = self.contents().iter().any(|file| file.exists());
             return Ok(is_used.then(|| "without a manifest".to_owned()));
         };
-        let changed = differences(stored.identity(), manifest.identity());
+        let changed = differences(stored.identity(), identity);
         Ok((!changed.is_empty()).then(|| format!("that differs in {}", wording::quoted(&changed))))
     }
 
@@ -186,28 +180,6 @@ impl RunFolder {
             .zip(recipe.to_json().ok())
             .map(|(old, new)| differences(&old, &new))
             .unwrap_or_default()
-    }
-
-    /// Takes the folder for this run until the returned lock is dropped.
-    pub(super) fn claim(
-        &self,
-        manifest: &Manifest,
-        recipe: &str,
-        replace: Replace,
-    ) -> Result<File> {
-        let lock = lock::exclusive(&self.0)?;
-        // Another process may have come in since the first check.
-        if self.needs_emptying(manifest, replace)? {
-            self.contents().iter().try_for_each(|path| files::remove(path))?;
-        }
-        if self.is_finished() {
-            // A kill may have come in the middle of `finish`.
-            files::remove(&self.journals())?;
-        } else {
-            files::write_json(&self.manifest(), manifest)?;
-            files::write_text(&self.recipe(), recipe)?;
-        }
-        Ok(lock)
     }
 
     pub fn is_finished(&self) -> bool {

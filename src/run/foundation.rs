@@ -1,5 +1,6 @@
 //! The model that a task starts from: the checkpoint, after pre-training if the task has that.
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 use tch::Device;
 
 use super::folder::RunFolder;
-use super::job::{IMPLEMENTATION, Job, MethodFacts};
+use super::job::{IMPLEMENTATION, Job};
 use super::pretraining::Denoising;
 use crate::backbone::WEIGHTS_FILE;
 use crate::component::Override;
@@ -34,7 +35,7 @@ pub(super) struct Foundation<'a> {
     pub device: Device,
     pub blueprint: Rc<Blueprint>,
     checkpoint_hash: String,
-    denoising: Option<Denoising<'a>>,
+    denoising: OnceCell<Denoising<'a>>,
 }
 
 impl<'a> Foundation<'a> {
@@ -45,20 +46,23 @@ impl<'a> Foundation<'a> {
         device: Device,
         registry: &'a Registry,
     ) -> Result<Self> {
-        let denoising = job
-            .settings
-            .shared
-            .pretrain
-            .as_ref()
-            .map(|settings| Denoising::new(job, settings, &blueprint))
-            .transpose()?;
         let checkpoint_hash = blueprint.checkpoint.weights_hash()?;
-        Ok(Self { job, registry, device, blueprint, checkpoint_hash, denoising })
+        Ok(Self { job, registry, device, blueprint, checkpoint_hash, denoising: OnceCell::new() })
+    }
+
+    /// The task's pre-training, if it has one. The first call tokenises the documents.
+    pub fn denoising(&self) -> Result<Option<&Denoising<'a>>> {
+        let job: &'a Job = self.job;
+        if let (Some(settings), None) = (&job.settings.shared.pretrain, self.denoising.get()) {
+            let denoising = Denoising::new(job, settings, &self.blueprint)?;
+            return Ok(Some(self.denoising.get_or_init(|| denoising)));
+        }
+        Ok(self.denoising.get())
     }
 
     /// What decides the backbone's outputs, apart from the data. Contents stand in for paths, so
     /// files may move.
-    pub fn facts(&self) -> Result<MethodFacts> {
+    pub fn identity(&self) -> Result<Value> {
         let (blueprint, spec) = (&self.blueprint, &self.blueprint.spec);
         let mut encoder = json!(spec.encoder);
         encoder["checkpoint"] = json!({
@@ -81,12 +85,17 @@ impl<'a> Foundation<'a> {
         if spec.answer_markers {
             identity["answer_markers"] = true.into();
         }
-        let details = json!({
+        Ok(identity)
+    }
+
+    /// What a run's manifest says of the backbone besides its identity.
+    pub fn details(&self) -> Value {
+        let blueprint = &self.blueprint;
+        json!({
             "device": device::describe(self.device),
             "checkpoint": { "name": blueprint.checkpoint.name(), "commit": blueprint.checkpoint.commit(), "conversion": blueprint.facts.conversion },
             "infusion_parameters": blueprint.infusion_parameters(),
-        });
-        Ok(MethodFacts { identity, details })
+        })
     }
 
     /// A stage's settings with the optimizer that it really uses.
@@ -102,11 +111,10 @@ impl<'a> Foundation<'a> {
 
     /// A hash of all that decides the backbone's weights, given the seed of its new tensors.
     pub fn key(&self) -> Result<String> {
-        let data = self
-            .denoising
-            .as_ref()
+        let pretrain = self.job.settings.shared.pretrain.as_ref();
+        let data = pretrain
             .map(|_| [Split::Train, Split::Dev].map(|split| self.job.data_hashes.get(&split)));
-        hash::of_value(&(IMPLEMENTATION, self.facts()?.identity, data))
+        hash::of_value(&(IMPLEMENTATION, self.identity()?, data))
     }
 
     /// Says what is about to be done. `inputs` describes the data, and `own` is the size of the
@@ -116,7 +124,7 @@ impl<'a> Foundation<'a> {
         seed: u64,
         inputs: impl Iterator<Item = String>,
         own: Option<(String, usize)>,
-    ) {
+    ) -> Result<()> {
         let (job, blueprint) = (self.job, &self.blueprint);
         let conversion = blueprint
             .facts
@@ -130,7 +138,7 @@ impl<'a> Foundation<'a> {
             blueprint.checkpoint.name(),
             device::describe(self.device)
         ));
-        let pretraining = self.denoising.as_ref().map(|denoising| {
+        let pretraining = self.denoising()?.map(|denoising| {
             denoising.settings.schedule.size(
                 "pretrain",
                 denoising.lessons().count,
@@ -151,6 +159,7 @@ impl<'a> Foundation<'a> {
                 "  hint: this is a long run for a CPU; `--profile quick` shows every stage in minutes",
             );
         }
+        Ok(())
     }
 
     /// Pre-trains if that is still to do. Returns the model for `stage`, whose new tensors come from
@@ -170,23 +179,24 @@ impl<'a> Foundation<'a> {
     }
 
     pub fn save(&self, model: &Model, folder: &RunFolder) -> Result<()> {
-        model.save(
+        model.save_trained(
             &folder.model(),
             self.job.recipe.to_json()?["tasks"][self.job.name].take(),
+            &self.job.training_examples()?,
             self.registry,
         )
     }
 
     /// Pre-trains if the task has that and it is still to do.
     pub fn pretrained(&self) -> Result<Option<PathBuf>> {
-        self.denoising.as_ref().map(|denoising| self.pretrain(denoising)).transpose()
+        self.denoising()?.map(|denoising| self.pretrain(denoising)).transpose()
     }
 
     /// Returns the stage's folder in the cache, which holds its weights and log.
     fn pretrain(&self, denoising: &Denoising) -> Result<PathBuf> {
         let folder = cache::stage_folder("pretrain", &self.key()?)?;
         let (result, state) = (folder.join(WEIGHTS_FILE), folder.join("state"));
-        let make = || {
+        let make = |record_hash: &dyn Fn() -> Result<()>| {
             let settings = denoising.settings;
             let (seed, sentinels) = (
                 Seed(settings.seed).derive("pretrain"),
@@ -199,7 +209,10 @@ impl<'a> Foundation<'a> {
             )?;
             self.note_size("pretrain", &model, |_| true);
             let training = self.training("pretrain", &model, denoising, &settings.schedule, seed);
-            let keep = || weights::save(&result, &model.parameters().all(), None);
+            let keep = || {
+                weights::save(&result, &model.parameters().all(), None)?;
+                record_hash()
+            };
             training.run(&state, &folder.join(LOG_FILE), "", keep)
         };
         if !cache::provide(&folder, &result, Some(&self.job.title()), make)? {

@@ -1,6 +1,7 @@
 //! One task of a recipe with its data loaded: what all of its seeds share, whatever predicts.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -10,10 +11,11 @@ use super::folder::{BySplit, RunFolder, Scores};
 use super::manifest::Manifest;
 use crate::component::Choice;
 use crate::dataset::{self, Data, Example, Split};
+use crate::model::{self, TrainingExamples};
 use crate::recipe::TaskSettings;
-use crate::support::error::{bad_input, require};
+use crate::support::error::{Blame, bad_input, require};
 use crate::support::wording::count;
-use crate::support::{files, progress};
+use crate::support::{files, progress, secrets};
 use crate::task::{self, Record, Tallies, Task};
 use crate::{Recipe, Registry, Result};
 
@@ -27,29 +29,35 @@ pub(super) struct Job<'a> {
     pub task: Box<dyn Task>,
     pub data: Data,
     pub data_hashes: BTreeMap<Split, String>,
+    /// What the checkpoint was trained on, if it is the model of an earlier run.
+    inherited: TrainingExamples,
 }
 
 /// A way to get a job's predictions.
 pub(super) trait Method {
-    fn facts(&self) -> Result<MethodFacts>;
+    /// What a reader of a run's manifest may want to know besides its identity.
+    fn details(&self) -> Value;
 
     /// Does what is left of one run, ending with [`Job::evaluate`].
     fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores>;
 }
 
-/// What a way of predicting adds to a run's manifest.
-pub(super) struct MethodFacts {
-    /// All that decides its predictions, apart from the data and the seed.
-    pub identity: Value,
-    /// What a reader may want to know besides.
-    pub details: Value,
-}
-
 impl<'a> Job<'a> {
-    pub fn load(recipe: &'a Recipe, name: &'a str, registry: &Registry) -> Result<Self> {
+    /// `checkpoint` is the folder of the weights that the task's model starts from.
+    pub fn load(
+        recipe: &'a Recipe,
+        name: &'a str,
+        checkpoint: Option<&Path>,
+        registry: &Registry,
+    ) -> Result<Self> {
         let settings = recipe.task(name)?;
         let source = &settings.shared.data;
-        let data = source.shared.load(&*registry.datasets.build(source)?, &registry.formats)?;
+        let mut data = source.shared.load(&*registry.datasets.build(source)?, &registry.formats)?;
+        let inherited =
+            checkpoint.map_or(Ok(TrainingExamples::none()), model::training_examples)?;
+        if !settings.shared.heads.is_empty() {
+            leave_out(&inherited, &mut data).blame(format_args!("task `{name}`"))?;
+        }
         let data_hashes = hashes_of(&data)?;
         let job = Self {
             name,
@@ -58,6 +66,7 @@ impl<'a> Job<'a> {
             task: registry.tasks.build(settings)?,
             data,
             data_hashes,
+            inherited,
         };
         let stages = &settings.shared;
         let can_train = if stages.train.is_some() || !stages.probes.is_empty() {
@@ -114,19 +123,29 @@ impl<'a> Job<'a> {
             .collect()
     }
 
-    pub fn manifest(&self, seed: u64, method: MethodFacts) -> Result<Manifest> {
-        let mut identity = method.identity;
+    /// All that decides the result of a run, given what decides its method's predictions.
+    pub fn identity(&self, seed: u64, mut identity: Value) -> Value {
         identity["implementation"] = IMPLEMENTATION.into();
         identity["seed"] = seed.into();
         identity["task"] = json!({ "type": self.settings.name, "settings": self.settings.own });
         identity["data"] = json!(self.data_hashes);
+        secrets::redact_json(identity)
+    }
+
+    /// What the task's model will have been trained on.
+    pub fn training_examples(&self) -> Result<TrainingExamples> {
+        let stages = &self.settings.shared;
+        let trains = stages.train.is_some() || stages.pretrain.is_some();
+        self.inherited.clone().with(if trains { self.examples(Split::Train) } else { &[] })
+    }
+
+    pub fn manifest(&self, seed: u64, identity: Value, mut details: Value) -> Manifest {
         let sizes: BTreeMap<_, _> =
             self.data.splits.iter().map(|(split, examples)| (split, examples.len())).collect();
-        let mut details = method.details;
         details["recipe"] = self.recipe.name.as_str().into();
         details["protocol"] = self.task.protocol().into();
         details["data"] = json!({ "path": self.settings.shared.data.shared.path, "examples": sizes, "counts": self.data.counts });
-        Ok(Manifest::new(self.name, seed, identity, details))
+        Manifest::new(self.name, seed, identity, details)
     }
 
     /// Predicts and scores dev and test. Writing the scores finishes the run.
@@ -157,7 +176,8 @@ impl<'a> Job<'a> {
             );
             if let Some(submission) = self.task.submission(&records) {
                 files::write_json(&folder.submission(split), &submission)?;
-                message += &format!("; to submit: {}", folder.submission(split).display());
+                let file = folder.destination().submission(split);
+                message += &format!("; to submit: {}", file.display());
             }
             progress::note(message);
         }
@@ -197,4 +217,30 @@ pub(super) fn hashes_of(data: &Data) -> Result<BTreeMap<Split, String>> {
         .iter()
         .map(|(&split, examples)| Ok((split, dataset::fingerprint(examples)?)))
         .collect()
+}
+
+/// Takes the examples that the checkpoint was trained on out of dev and test.
+fn leave_out(trained_on: &TrainingExamples, data: &mut Data) -> Result<()> {
+    if !trained_on.complete {
+        let warning = "warning: the checkpoint does not record its training examples; any of them \
+                       in dev or test are scored like the others";
+        data.notes.push(warning.to_owned());
+    }
+    for split in [Split::Dev, Split::Test] {
+        let Some(examples) = data.splits.remove(&split) else { continue };
+        let unseen = trained_on.unseen(&examples)?;
+        require!(
+            split != Split::Test || !unseen.is_empty(),
+            "the checkpoint was trained on every test example; add others"
+        );
+        if let seen @ 1.. = examples.len() - unseen.len() {
+            data.count(&format!("{split}_examples_that_trained_the_checkpoint"), seen);
+            let seen = count(seen, &format!("{split} example"));
+            data.notes.push(format!("left out {seen} that the checkpoint was trained on"));
+        }
+        if !unseen.is_empty() {
+            data.splits.insert(split, unseen);
+        }
+    }
+    Ok(())
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::Result;
 use crate::nn::libtorch;
-use crate::support::stored;
+use crate::support::{secrets, stored};
 
 /// Also the version of the folder's files that have none of their own.
 const FORMAT: u32 = 1;
@@ -29,11 +29,20 @@ impl Manifest {
     pub fn new(task: &str, seed: u64, identity: Value, details: Value) -> Self {
         let versions =
             json!({ "docstruct": env!("CARGO_PKG_VERSION"), "libtorch": libtorch::VERSION });
+        let details = secrets::redact_json(details);
         Self { format: FORMAT, task: task.to_owned(), seed, versions, details, identity }
     }
 
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        stored::read_if_there(path, FORMAT, "restore it, or replace the run with `run --force`")
+        let remedy = "restore it, or replace the run with `run --force`";
+        let stored: Option<Self> = stored::read_if_there(path, FORMAT, remedy)?;
+        // Identities are compared without secrets, which an earlier release stored.
+        Ok(stored.map(|it| Self { identity: secrets::redact_json(it.identity), ..it }))
+    }
+
+    /// How the run's scores were computed.
+    pub fn protocol(&self) -> Option<&str> {
+        self.details["protocol"].as_str()
     }
 
     pub fn identity(&self) -> &Value {

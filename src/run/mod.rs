@@ -13,29 +13,29 @@ mod prerequisite;
 mod pretraining;
 mod probes;
 mod released;
+mod replacement;
+mod setup;
 pub(crate) mod shared;
 
 use std::path::PathBuf;
 
+use anyhow::Context;
 use indexmap::IndexMap;
 use itertools::Itertools;
+use serde_json::Value;
 
 pub(crate) use folder::RunFolder;
 pub use folder::Scores;
 pub(crate) use plan::plan;
 
-use crate::model::Blueprint;
 use crate::support::error::require;
-use crate::support::{interrupt, progress};
+use crate::support::progress::note;
+use crate::support::{files, interrupt, lock};
 use crate::{Breakdown, DeviceChoice, ProbeReport, Recipe, Registry, Result};
-use baselines::Baselines;
-use finetuning::Finetuning;
-use folder::Replace;
-use foundation::Foundation;
 use job::{Job, Method};
 use manifest::Manifest;
-use prerequisite::Prerequisite;
-use probes::Probes;
+use replacement::{Action, Command, Replace};
+use setup::with_setups;
 
 /// Which runs of a recipe to do, and where.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -120,94 +120,119 @@ pub fn run(
     registry: &Registry,
     mut finished: impl FnMut(Outcome) -> Result<()>,
 ) -> Result<()> {
-    with_runs(recipe, options, registry, |runs| {
-        for run in &runs {
-            run.folder.needs_emptying(&run.manifest, options.replace())?;
-        }
-        for Run { job, method, seed, folder, manifest } in runs {
-            interrupt::check()?;
-            let own_recipe = recipe.of_run(job.name, seed).to_toml()?;
-            let _lock = folder.claim(&manifest, &own_recipe, options.replace())?;
-            let scores = match folder.scores()? {
-                Some(scores) => {
-                    progress::note(format!(
-                        "{}, seed {seed}: already finished; `--force` runs it again",
-                        job.name
-                    ));
-                    scores
-                }
-                None => method.run(seed, &folder)?,
+    with_setups(recipe, options, registry, |setups| {
+        let mut runs: Vec<Vec<Run>> = Vec::new();
+        for (job, setup) in &setups {
+            let identity = setup.identity()?;
+            let run = |seed| Run {
+                job,
+                seed,
+                folder: options.folder(recipe, job.name, seed),
+                identity: job.identity(seed, identity.clone()),
             };
-            finished(Outcome {
-                folder: folder.path().to_owned(),
-                scores,
-                protocol: job.task.protocol(),
-                probes: folder.probe_reports()?,
-                breakdown: folder.breakdown()?,
-            })?;
+            runs.push(options.seeds(recipe).into_iter().map(run).collect());
         }
-        Ok(())
+        let command =
+            Command::new(options.replace(), runs.iter().flatten().map(|run| &run.identity))?;
+        // Whatever can be refused is refused before anything trains.
+        let inputs = setups.iter().flat_map(|(_, setup)| setup.model_folders()).collect_vec();
+        let mut methods = Vec::new();
+        for ((_, setup), runs) in setups.into_iter().zip(&runs) {
+            let actions: Vec<_> =
+                runs.iter().map(|run| run.foresee(&command, &inputs)).try_collect()?;
+            let has_work = actions.iter().any(|&action| action != Action::ShowScores);
+            methods.push(has_work.then(|| setup.into_method()).transpose()?);
+        }
+        for (runs, method) in runs.iter().zip(&methods) {
+            for run in runs {
+                interrupt::check()?;
+                let _lock = lock::exclusive(run.folder.path())?;
+                finished(run.complete(&command, method.as_deref())?)?;
+            }
+        }
+        command.end(&runs.iter().flatten().map(|run| &run.folder).collect_vec())
     })
 }
 
-/// One task with one seed, ready to start.
-struct Run<'a> {
-    job: &'a Job<'a>,
-    method: &'a dyn Method,
-    seed: u64,
-    folder: RunFolder,
-    manifest: Manifest,
+/// The identity of the first run that [`run`] would do.
+fn first_identity(recipe: &Recipe, options: &RunOptions, registry: &Registry) -> Result<Value> {
+    with_setups(recipe, options, registry, |setups| {
+        let (job, setup) = &setups[0];
+        Ok(job.identity(options.seeds(recipe)[0], setup.identity()?))
+    })
 }
 
-/// Resolves every checkpoint and data source, so that whatever can be refused is refused before
-/// anything trains. The cheapest checks come first.
-fn with_runs<T>(
-    recipe: &Recipe,
-    options: &RunOptions,
-    registry: &Registry,
-    work: impl FnOnce(Vec<Run>) -> Result<T>,
-) -> Result<T> {
-    let device = options.device.resolve()?;
-    let tasks = options.tasks(recipe)?;
-    let open = |task: &str| -> Result<_> {
-        let mut spec = recipe.model_spec(Some(task), registry)?;
-        let prerequisites = Prerequisite::all(recipe, &spec, device, registry)?;
-        spec.companion_folders = prerequisites
-            .iter()
-            .map(|(name, needed)| (name.clone(), needed.model.clone()))
-            .collect();
-        Ok((Blueprint::open(spec, None, registry)?, prerequisites))
-    };
-    let has_model = |task: &str| recipe.settings.tasks[task].shared.baselines.is_empty();
-    let models: Vec<_> =
-        tasks.iter().map(|task| has_model(task).then(|| open(task)).transpose()).try_collect()?;
-    let mut jobs: Vec<_> =
-        tasks.iter().map(|task| Job::load(recipe, task, registry)).try_collect()?;
-    for job in &mut jobs {
-        let folder = |seed| options.folder(recipe, job.name, seed);
-        let folders = options.seeds(recipe).into_iter().map(folder).collect_vec();
-        released::keep_examples(job, &folders, options.force, registry)?;
+/// One task with one seed.
+struct Run<'a> {
+    job: &'a Job<'a>,
+    seed: u64,
+    folder: RunFolder,
+    identity: Value,
+}
+
+impl Run<'_> {
+    /// What [`Self::complete`] will do, unless another process gets there first.
+    fn foresee(&self, command: &Command, inputs: &[PathBuf]) -> Result<Action> {
+        if replacement::is_half_swapped(&self.folder) {
+            let _lock = lock::exclusive(self.folder.path())?;
+            replacement::swap_in(&self.folder)?;
+        }
+        let action = command.action(&self.folder, &self.identity)?;
+        if action == Action::Replace {
+            replacement::refuse_to_replace_inputs(&self.folder, inputs)?;
+        }
+        Ok(action)
     }
-    let mut methods: Vec<Box<dyn Method>> = Vec::new();
-    for (job, model) in jobs.iter().zip(models) {
-        methods.push(match model {
-            Some((blueprint, prerequisites)) => {
-                let foundation = Foundation::new(job, blueprint, device, registry)?;
-                if job.settings.shared.probes.is_empty() {
-                    Box::new(Finetuning::new(foundation, prerequisites)?)
-                } else {
-                    Box::new(Probes::new(foundation)?)
-                }
+
+    /// Does what is left to do. The caller holds the folder's lock.
+    fn complete(&self, command: &Command, method: Option<&dyn Method>) -> Result<Outcome> {
+        let Self { job, seed, ref folder, ref identity } = *self;
+        replacement::swap_in(folder)?;
+        let changed = || {
+            format!("another process changed {}; run the command again", folder.path().display())
+        };
+        let (scores, protocol) = match command.action(folder, identity)? {
+            Action::ShowScores => (folder.scores()?.with_context(changed)?, self.show(command)?),
+            action => {
+                let method = method.with_context(changed)?;
+                let manifest = job.manifest(seed, identity.clone(), method.details());
+                let recipe = job.recipe.of_run(job.name, seed).to_toml()?;
+                let work = |place: &RunFolder| method.run(seed, place);
+                (command.carry_out(action, folder, &manifest, &recipe, work)?, job.task.protocol())
             }
-            None => Box::new(Baselines::new(job, registry)?),
-        });
+        };
+        Ok(Outcome {
+            folder: folder.path().to_owned(),
+            scores,
+            protocol,
+            probes: folder.probe_reports()?,
+            breakdown: folder.breakdown()?,
+        })
     }
-    let mut runs = Vec::new();
-    for ((job, method), seed) in jobs.iter().zip(&methods).cartesian_product(options.seeds(recipe))
-    {
-        let (folder, manifest) =
-            (options.folder(recipe, job.name, seed), job.manifest(seed, method.facts()?)?);
-        runs.push(Run { job, method: &**method, seed, folder, manifest });
+
+    /// Says that the run is finished, and returns how its scores were computed at the time.
+    fn show(&self, command: &Command) -> Result<String> {
+        let (folder, current) = (&self.folder, self.job.task.protocol());
+        // A kill may have come in the middle of `RunFolder::finish`.
+        files::remove(&folder.journals())?;
+        let remark = if command.has_marked(folder) {
+            ", before this command was stopped"
+        } else {
+            "; `--force` runs it again"
+        };
+        note(format!("{}, seed {}: already finished{remark}", self.job.name, self.seed));
+        let replacement = folder.replacement();
+        if replacement.path().exists() {
+            note(format!(
+                "  an unfinished replacement is in {}; repeat its command, or delete it",
+                replacement.path().display()
+            ));
+        }
+        let manifest = Manifest::read(&folder.manifest())?;
+        let protocol = manifest.as_ref().and_then(Manifest::protocol).unwrap_or(&current);
+        if protocol != current {
+            note(format!("  its scores are from an earlier release; this one gives: {current}"));
+        }
+        Ok(protocol.to_owned())
     }
-    work(runs)
 }

@@ -1,23 +1,28 @@
 //! `run --dry-run`: what would be done. It downloads nothing and loads no weights.
 
 use std::fmt::Write;
+use std::path::Path;
 
 use itertools::Itertools;
+use serde_json::json;
 
 use super::job::Job;
+use super::manifest::Manifest;
 use super::prerequisite::recipe_of;
 use super::{RunFolder, RunOptions};
 use crate::backbone::Checkpoint;
 use crate::model::SavedModel;
-use crate::support::wording;
+use crate::support::{secrets, wording};
 use crate::{Recipe, Registry, Result};
 
 pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -> Result<String> {
     options.device.resolve()?;
     let mut text = format!("recipe {}\n", recipe.name);
+    let mut checkpoint = None;
     if let Some(choice) = &recipe.settings.encoder {
         let encoder = registry.encoders.build(choice)?;
-        if encoder.checkpoint().folder().is_some() {
+        checkpoint = encoder.checkpoint().folder().map(Path::to_owned);
+        if checkpoint.is_some() {
             encoder.open(&Checkpoint::open(encoder.checkpoint(), None)?)?;
         }
         writeln!(
@@ -41,9 +46,9 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
             )?;
             is_at_hand &= !needs_download;
         }
-        if is_at_hand {
-            Job::load(recipe, name, registry)?;
-        }
+        let job = is_at_hand
+            .then(|| Job::load(recipe, name, checkpoint.as_deref(), registry))
+            .transpose()?;
         if task.baselines.is_empty() {
             for (module, source) in recipe.model_spec(Some(name), registry)?.companions(registry)? {
                 let origin = match &source.model {
@@ -80,20 +85,24 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
         writeln!(text, "  evaluate  dev and test")?;
         for seed in options.seeds(recipe) {
             let folder = options.folder(recipe, name, seed);
-            let state = occupant(&folder, &recipe.of_run(name, seed));
+            let state = occupant(&folder, &recipe.of_run(name, seed), job.as_ref());
             writeln!(text, "  seed {seed} -> {}{state}", folder.path().display())?;
         }
     }
-    Ok(text)
+    Ok(secrets::redact(&text))
 }
 
-/// Compares recipes, since what really tells runs apart needs the weights.
-fn occupant(folder: &RunFolder, recipe: &Recipe) -> String {
+/// Compares recipes and the data at hand, since the rest of what tells runs apart needs the weights.
+fn occupant(folder: &RunFolder, recipe: &Recipe, job: Option<&Job>) -> String {
     if !folder.path().exists() {
         return String::new();
     }
     let run = if folder.is_finished() { "a finished run" } else { "an unfinished run" };
+    let stored = Manifest::read(&folder.manifest()).ok().flatten().zip(job);
+    let has_other_data =
+        stored.is_some_and(|(manifest, job)| manifest.identity()["data"] != json!(job.data_hashes));
     match folder.changed_keys(recipe)[..] {
+        [] if has_other_data => format!(" (holds {run} on other data)"),
         [] => format!(" (holds {run})"),
         ref keys => format!(" (holds {run} with other {})", wording::quoted(keys)),
     }

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use tch::Device;
 
-use super::{RunOptions, with_runs};
+use super::{RunOptions, first_identity};
 use crate::companion::CompanionSource;
 use crate::model::{Blueprint, ModelSpec};
 use crate::support::error::{Blame, bad_input, require};
@@ -67,9 +67,7 @@ impl Prerequisite {
             },
             ..RunOptions::default()
         };
-        let key = with_runs(&recipe, &options, registry, |runs| {
-            hash::of_value(runs[0].manifest.identity())
-        })?;
+        let key = hash::of_value(&first_identity(&recipe, &options, registry)?)?;
         options.out = Some(cache::stage_folder(STAGE, &key)?);
         let model = options.folder(&recipe, options.tasks(&recipe)?[0], options.seeds[0]).model();
         Ok(Self { key, model, training: Some((recipe, options)) })
@@ -79,7 +77,11 @@ impl Prerequisite {
     pub fn provide(&self, registry: &Registry) -> Result<()> {
         let Some((recipe, options)) = &self.training else { return Ok(()) };
         let entry = cache::stage_folder(STAGE, &self.key)?;
-        let train = || super::run(recipe, options, registry, |_| Ok(()));
+        let train = |_: &dyn Fn() -> Result<()>| {
+            // A run that is there continues, unless it has lost its model.
+            let options = RunOptions { force: !self.model.exists(), ..options.clone() };
+            super::run(recipe, &options, registry, |_| Ok(()))
+        };
         let is_new = cache::provide(&entry, &self.model, Some(&recipe.name), train)?;
         let verb = if is_new { "trained in" } else { "reusing" };
         note(format!("{}: {verb} {}", recipe.name, self.model.display()));

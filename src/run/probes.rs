@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::folder::{RunFolder, Scores};
 use super::foundation::Foundation;
-use super::job::{Method, MethodFacts};
+use super::job::Method;
 use crate::dataset::Split;
 use crate::input::UnknownText;
 use crate::nn::weights;
@@ -56,6 +56,15 @@ impl<'a> Probes<'a> {
         Ok(Self { foundation, settings, corpus })
     }
 
+    /// All that decides the probes, apart from the data and the seed.
+    pub fn identity(foundation: &Foundation) -> Result<Value> {
+        let (mut identity, settings) = (foundation.identity()?, &foundation.job.settings.shared);
+        let fit = settings.fit.clone().unwrap_or_default();
+        identity["probes"] = json!(settings.probes);
+        identity["fit"] = foundation.stage_identity(&fit, &fit.optimizer)?;
+        Ok(identity)
+    }
+
     /// Encodes without probing, and returns the states' folder.
     pub fn fill_cache(&self) -> Result<PathBuf> {
         self.encode(&self.foundation.start("encode", ENCODER_SEED)?.0)?;
@@ -63,7 +72,7 @@ impl<'a> Probes<'a> {
     }
 
     /// Fills the cache, and returns a line for the log.
-    fn encode(&self, model: &Model) -> Result<serde_json::Value> {
+    fn encode(&self, model: &Model) -> Result<Value> {
         let _lock = cache::extend(&self.corpus.cache.folder, &self.foundation.job.title())?;
         self.corpus.encode(model)
     }
@@ -118,18 +127,19 @@ impl<'a> Probes<'a> {
 }
 
 impl Method for Probes<'_> {
-    fn facts(&self) -> Result<MethodFacts> {
-        let mut facts = self.foundation.facts()?;
-        facts.identity["probes"] = json!(self.foundation.job.settings.shared.probes);
-        facts.identity["fit"] =
-            self.foundation.stage_identity(&self.settings, &self.settings.optimizer)?;
-        facts.details["left_out"] = self.corpus.left_out();
-        facts.details["inputs"] = json!(self.corpus.unknown());
-        Ok(facts)
+    fn details(&self) -> Value {
+        let mut details = self.foundation.details();
+        details["left_out"] = self.corpus.left_out();
+        details["inputs"] = json!(self.corpus.unknown());
+        details
     }
 
     fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores> {
-        self.foundation.announce(seed, self.corpus.describe(), Some(self.corpus.encoding_size()));
+        self.foundation.announce(
+            seed,
+            self.corpus.describe(),
+            Some(self.corpus.encoding_size()),
+        )?;
         self.corpus.unknown().into_values().sum::<UnknownText>().warn(self.foundation.job.name);
         let mut log = self.encode_and_save(folder)?;
         let probes = self.fit(seed, &mut log)?;

@@ -65,7 +65,7 @@ impl Stage {
             return Ok(prerequisite.model);
         }
         let blueprint = Blueprint::open(recipe.model_spec(Some(task), registry)?, None, registry)?;
-        let job = Job::load(recipe, task, registry)?;
+        let job = Job::load(recipe, task, Some(blueprint.checkpoint.folder()), registry)?;
         let foundation = Foundation::new(&job, blueprint, device, registry)?;
         match self {
             Self::Encode => Probes::new(foundation)?.fill_cache(),

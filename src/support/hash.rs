@@ -1,6 +1,5 @@
 //! SHA-256 in hexadecimal, for cache keys and manifests.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
@@ -9,6 +8,7 @@ use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 use super::error::{Blame, Result};
+use super::files;
 
 pub(crate) fn of_bytes(bytes: impl AsRef<[u8]>) -> String {
     hex(&Sha256::digest(bytes))
@@ -22,7 +22,8 @@ pub(crate) fn of_value(value: &impl Serialize) -> Result<String> {
 }
 
 pub(crate) fn of_file(path: &Path) -> Result<String> {
-    let mut reader = BufReader::with_capacity(1 << 20, File::open(path).blame(path.display())?);
+    let file = files::open_input(path).blame(path.display())?;
+    let mut reader = BufReader::with_capacity(1 << 20, file);
     let mut hasher = Sha256::new();
     loop {
         let chunk = reader.fill_buf().blame(path.display())?;

@@ -8,11 +8,15 @@ use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressStyle};
 
+use super::{secrets, terminal};
+
 const LOG_INTERVAL: Duration = Duration::from_secs(20);
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
+/// Writes a message to stderr, without credentials and escape sequences.
 pub(crate) fn note(message: impl Display) {
+    let message = secrets::redact_message(&terminal::printable(&message.to_string()));
     // A closed stderr is no reason to lose a run.
     if !IS_QUIET.load(Relaxed) {
         BARS.suspend(|| writeln!(std::io::stderr(), "{message}").ok());

@@ -282,11 +282,11 @@ impl Reader<'_> {
         let complete: Vec<_> = tasks.iter().map(complete).try_collect()?;
         for ((task, recipe), seed) in complete.iter().cartesian_product(seeds) {
             let own = recipe.of_run(task, seed);
-            let settings = own.to_json()?;
+            let settings = serde_json::to_value(&own.settings)?;
             let grid = recipe.name.strip_suffix(&point.label).filter(|_| !point.label.is_empty());
             let run = Run { recipe: own, task: task.clone(), seed, grid: grid.map(String::from) };
             let kept = self.runs.entry((recipe.name.clone(), task.clone(), seed)).or_insert(run);
-            if kept.recipe.to_json()? != settings {
+            if serde_json::to_value(&kept.recipe.settings)? != settings {
                 self.problems.push(Problem::new(
                     format!("two different runs would be named `{}`", recipe.name),
                     &entry.place,

@@ -6,6 +6,7 @@ use crate::recipe::problem::Problem;
 use crate::recipe::sources::{Place, Sources};
 use crate::recipe::tree::{Content, Item};
 use crate::support::limits::RUNS;
+use crate::support::secrets;
 
 /// One value for each key of the grid.
 #[derive(Clone, Default)]
@@ -44,11 +45,19 @@ pub(super) fn points(grid: &Item, sources: &Sources, problems: &mut Vec<Problem>
             problems.push(too_many_runs(&values.place));
             return Vec::new();
         }
-        let extend = |(point, value): (&Point, &Item)| Point {
-            label: format!("{},{}={}", point.label, dotted(&keys), label(value, sources)),
-            overlays: [&point.overlays[..], &[nest(&keys, value)]].concat(),
+        let extend = |(point, (number, value)): (&Point, (usize, &Item))| {
+            let written = label(value, sources);
+            // URLs may differ in nothing but their secrets, which no name may hold.
+            let shown = match secrets::redact(&written) {
+                redacted if redacted == written => redacted,
+                redacted => format!("{number}-{redacted}"),
+            };
+            Point {
+                label: format!("{},{}={shown}", point.label, dotted(&keys)),
+                overlays: [&point.overlays[..], &[nest(&keys, value)]].concat(),
+            }
         };
-        points = points.iter().cartesian_product(values.as_list()).map(extend).collect();
+        points = points.iter().cartesian_product((1..).zip(values.as_list())).map(extend).collect();
     }
     points
 }

@@ -6,6 +6,7 @@ use anyhow::Context;
 
 use super::file::Run;
 use super::order::{ATTEMPT_MARK, FORMAT, FrozenRecipe, JOB_COMMAND, Order, Receipt, Work};
+use crate::dataset::Location;
 use crate::run::RunFolder;
 use crate::run::contents::Contents;
 use crate::run::shared::Shared;
@@ -132,7 +133,9 @@ impl Job {
         // Named after its contents, so that it never replaces the order of a queued job.
         let name = format!("{}.json", hash::short(&hash::of_value(&self.order)?));
         let path = self.records.join("orders").join(name);
-        files::write_json(&path, &self.order)?;
+        let mut order = serde_json::to_value(&self.order)?;
+        Location::download_those_with_secrets(&mut order["recipe"])?;
+        files::write_json(&path, &order)?;
         files::create_folder(self.log.parent().context("not a file name")?)?;
         Ok(vec![JOB_COMMAND.into(), absolute_text(&path)?, format!("--device={device}")])
     }

@@ -52,6 +52,9 @@ pub struct Record {
     /// From [`Predictor`](crate::Predictor): the ids of the nodes that were not read, or only in part.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<String>,
+    /// How many such nodes there are. The command line lists only the first few in `unread`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unread_count: usize,
     /// From [`Predictor`](crate::Predictor): what the tokenizer cannot spell of the input.
     #[serde(skip)]
     pub(crate) unknown: UnknownText,
@@ -70,6 +73,9 @@ pub struct Evidence {
     pub text: String,
     /// How sure the model is.
     pub score: f64,
+    /// Whether the model would not select it, and lists it only for `at_least` or `--top`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub below_threshold: bool,
 }
 
 impl Record {
@@ -88,6 +94,14 @@ impl Record {
                 count(records.len(), "answer")
             ));
         }
+    }
+
+    /// Marks the evidence whose score does not exceed `threshold`.
+    pub(crate) fn with_threshold(mut self, threshold: Option<f64>) -> Self {
+        for evidence in self.evidence.iter_mut().flatten() {
+            evidence.below_threshold = threshold.is_some_and(|least| evidence.score <= least);
+        }
+        self
     }
 
     /// [`Self::new`] with conditions as `quote` spells their nodes, and texts compared as
@@ -118,6 +132,7 @@ impl Record {
                             .collect(),
                         text: document.node(id).text().to_owned(),
                         score,
+                        below_threshold: false,
                     });
                     record
                         .evidence

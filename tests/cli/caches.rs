@@ -50,6 +50,20 @@ fn one_changed_bit_or_missing_file_is_found_and_the_remedy_works() {
 }
 
 #[test]
+fn weights_without_their_hash_are_made_again_and_then_checked() {
+    let sandbox = Sandbox::new();
+    // The record is written before the weights, and again with their hash.
+    let hashing = Moment::writing(format!("pretrain-*/{PARTIAL}"), r#""sha256": ""#);
+    sandbox.suffers(Fault::Signal(libc::SIGKILL), &hashing, &run("--out first"));
+    let weights = format!("cache/stages/{}/model.safetensors", entry(&sandbox, "pretrain"));
+    let whole = sandbox.flip_bit(&weights);
+    sandbox.succeeds(&run("--out first"));
+    assert!(fs::read(sandbox.path(&weights)).unwrap() == whole);
+    sandbox.flip_bit(&weights);
+    assert_says(&sandbox.fails(1, &run("--out second")), "the cache is damaged");
+}
+
+#[test]
 fn killed_while_caching_states_a_probing_run_encodes_only_the_rest() {
     let probing = "run led-control-vanilla --profile quick --task probing --device cpu --out out \
                    --set encoder={checkpoint='checkpoints/bart',max_tokens=2000} \

@@ -14,12 +14,12 @@ use crate::sandbox::{Sandbox, assert_says, project, small_document};
 /// A status, the length to announce, and the bytes that are really sent.
 type Reply = (u16, usize, Vec<u8>);
 
-fn whole(body: Vec<u8>) -> Reply {
+pub fn whole(body: Vec<u8>) -> Reply {
     (200, body.len(), body)
 }
 
 /// Answers by `reply(path, earlier requests)`. Returns its URL and the paths asked for.
-fn serve(
+pub fn serve(
     reply: impl Fn(&str, usize) -> Reply + Send + 'static,
 ) -> (String, Arc<Mutex<Vec<String>>>) {
     let (listener, requests) =

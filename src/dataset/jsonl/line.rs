@@ -25,8 +25,8 @@ pub(crate) struct Line {
     /// By default the file's name and the line's number.
     pub id: String,
     pub question: Option<String>,
-    pub(super) document: Option<String>,
-    pub(super) text: Option<String>,
+    pub document: Option<String>,
+    pub text: Option<String>,
     pub(super) format: Option<String>,
     /// Which of `answers`, `label` and `evidence` are there but blank.
     pub(super) blank: Vec<&'static str>,

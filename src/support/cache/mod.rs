@@ -31,7 +31,7 @@ const USE_FILE: &str = ".in-use";
 #[derive(Serialize, Deserialize)]
 struct Record {
     format: u32,
-    /// What a stage was made for, in words.
+    /// What a stage was made for, or the label of data.
     about: Option<String>,
     /// The hash of its result, once that is complete.
     sha256: Option<String>,
@@ -60,14 +60,40 @@ pub(crate) fn root() -> Result<PathBuf> {
 
 /// The folder `data/<key>/content` of the cache, which `fill` writes the first time.
 pub(crate) fn data_folder(key: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    labelled_data_folder(key, None, fill)
+}
+
+/// [`data_folder`] with a `label`, by which [`data_labelled`] finds it.
+pub(crate) fn labelled_data_folder(
+    key: &str,
+    label: Option<&str>,
+    fill: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
     let entry = open(DATA_SHELF, key)?;
     let content = entry.join(CONTENT_FOLDER);
-    provide(&entry, &content, None, || files::create_folder_atomically(&content, fill))?;
+    provide(&entry, &content, label, |_| {
+        files::remove(&content)?;
+        files::create_folder_atomically(&content, fill)
+    })?;
     Ok(content)
 }
 
 pub(crate) fn has_data_folder(key: &str) -> Result<bool> {
-    Ok(root()?.join(DATA_SHELF).join(key).join(CONTENT_FOLDER).exists())
+    let entry = root()?.join(DATA_SHELF).join(key);
+    Ok(recorded_hash(&entry, &entry.join(CONTENT_FOLDER))?.is_some())
+}
+
+/// The keys of the data with this label, one for each different content.
+pub(crate) fn data_labelled(label: &str) -> Result<Vec<String>> {
+    let mut by_hash = BTreeMap::new();
+    for entry in root()?.join(DATA_SHELF).read_dir().into_iter().flatten().flatten() {
+        if let Ok(Some(Record { about, sha256: Some(hash), .. })) = Record::read(&entry.path())
+            && about.as_deref() == Some(label)
+        {
+            by_hash.insert(hash, entry.file_name().to_string_lossy().into_owned());
+        }
+    }
+    Ok(by_hash.into_values().collect())
 }
 
 /// The entry for the result of a stage, given the hash of all that decides it.
@@ -77,30 +103,43 @@ pub(crate) fn stage_folder(stage: &str, key: &str) -> Result<PathBuf> {
 
 /// Has `make` write `result`, a file or folder within `entry`, and returns true. If that was done
 /// before, it checks that the result is unchanged and returns false.
+///
+/// A result counts only once its hash is recorded, so `make` may find an unchecked one in its way.
+/// It gets a function that records the hash, to call before it deletes what it would need to write
+/// the result again.
 pub(crate) fn provide(
     entry: &Path,
     result: &Path,
     about: Option<&str>,
-    make: impl FnOnce() -> Result<()>,
+    make: impl FnOnce(&dyn Fn() -> Result<()>) -> Result<()>,
 ) -> Result<bool> {
     let hash = || if result.is_dir() { hash::of_folder(result) } else { hash::of_file(result) };
-    if !result.exists() {
+    let mut expected = recorded_hash(entry, result)?;
+    if expected.is_none() {
         let _lock = lock::exclusive(entry)?;
-        if !result.exists() {
+        expected = recorded_hash(entry, result)?;
+        if expected.is_none() {
+            let record_hash = || Record::write(entry, about, Some(hash()?));
             Record::write(entry, about, None)?;
-            make()?;
-            return Record::write(entry, about, Some(hash()?)).map(|()| true);
+            make(&record_hash)?;
+            if recorded_hash(entry, result)?.is_none() {
+                record_hash()?;
+            }
+            return Ok(true);
         }
     }
-    if let Some(expected) = Record::read(entry)?.and_then(|record| record.sha256) {
-        ensure!(
-            hash()? == expected,
-            "the cache is damaged: {} has changed since it was written; {}",
-            result.display(),
-            remedy(entry)
-        );
-    }
+    ensure!(
+        Some(hash()?) == expected,
+        "the cache is damaged: {} has changed since it was written; {}",
+        result.display(),
+        remedy(entry)
+    );
     Ok(false)
+}
+
+/// `None` unless `result` is complete.
+fn recorded_hash(entry: &Path, result: &Path) -> Result<Option<String>> {
+    Ok(Record::read(entry)?.and_then(|record| record.sha256).filter(|_| result.exists()))
 }
 
 /// Takes an entry that grows file by file, until the returned lock is dropped.

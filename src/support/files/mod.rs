@@ -1,12 +1,14 @@
 //! Files on disk.
 
 mod json;
+mod output;
 mod read;
 mod write;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use json::*;
+pub(crate) use output::*;
 pub(crate) use read::*;
 pub(crate) use write::*;
 

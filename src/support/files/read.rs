@@ -6,6 +6,7 @@ use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
 
+use super::output::open_input;
 use crate::support::error::{Blame, Result, require};
 use crate::support::limits::{self, Limit};
 
@@ -39,7 +40,7 @@ pub(crate) fn read_declared_text(
 }
 
 fn read_bytes(path: &Path, limit: Limit) -> Result<Vec<u8>> {
-    let file = File::open(path)?;
+    let file = open_input(path)?;
     let size = file.metadata()?.len() as usize;
     limit.check(size)?;
     // A pipe or a device tells no size, so all up to the limit is in memory before it is refused.

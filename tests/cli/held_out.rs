@@ -1,0 +1,62 @@
+//! No example that a model was trained on is scored as dev or test.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use crate::sandbox::{Sandbox, assert_says};
+use crate::urgency::{MODEL, RUN, notes, project};
+
+/// The ids in files of predictions.
+fn ids(sandbox: &Sandbox, files: &[&str]) -> BTreeSet<usize> {
+    let lines = files.iter().flat_map(|file| sandbox.json_lines(file));
+    lines.map(|line| line["id"].as_str().unwrap().parse().unwrap()).collect()
+}
+
+fn held_out_by(sandbox: &Sandbox, run: &str) -> BTreeSet<usize> {
+    let [dev, test] = ["dev", "test"].map(|split| format!("{run}/predictions-{split}.jsonl"));
+    ids(sandbox, &[&dev, &test])
+}
+
+#[test]
+fn a_model_and_those_continued_from_it_are_not_scored_on_its_training_examples() {
+    let sandbox = project();
+    sandbox.succeeds("run own.toml");
+    let held_out = held_out_by(&sandbox, RUN);
+    assert_eq!(held_out.len(), 8);
+    let is_unseen = |id: &usize| *id >= 20 || held_out.contains(id);
+
+    sandbox.write("data/all.jsonl", notes(0..30));
+    let reseeded = "--set tasks.own.data.resplit.seed=1";
+    sandbox.succeeds(&format!("evaluate {MODEL} --predictions p"));
+    assert!(ids(&sandbox, &["p"]).iter().all(is_unseen));
+    let all = "--data data/all.jsonl --predictions p";
+    let scores = sandbox.succeeds(&format!("evaluate {MODEL} {all}")).json();
+    assert_eq!(scores["training_examples_left_out"]["test"], 12);
+    assert!(ids(&sandbox, &["p"]).into_iter().eq((0..30).filter(is_unseen)));
+
+    let seen = (0..20).find(|id| !is_unseen(id)).unwrap();
+    sandbox.write("seen.jsonl", notes(seen..seen + 1));
+    let only_seen = |model: &str| format!("evaluate {model} --data seen.jsonl");
+    assert_says(&sandbox.fails(2, &only_seen(MODEL)), "trained on every test example");
+    assert!(sandbox.succeeds(&(only_seen(MODEL) + " --split train")).json()["train"].is_object());
+
+    let continued = format!("run own.toml --set encoder.checkpoint={MODEL}");
+    let log = sandbox.succeeds(&format!("{continued} {reseeded} --out again")).stderr;
+    assert_says(&log, "that the checkpoint was trained on");
+    assert!(held_out_by(&sandbox, "again/own/seed-42").iter().all(is_unseen));
+    sandbox.write("new.jsonl", notes(30..40));
+    sandbox.succeeds(&format!("{continued} --set tasks.own.data.path=new.jsonl --out new"));
+    assert_says(&sandbox.fails(2, &only_seen("new/own/seed-42/model")), "trained on every test");
+    assert_says(&sandbox.fails(2, &format!("{continued} --force")), "is an input of this recipe");
+
+    // As a model of the first release, which has only its run's manifest to go by.
+    fs::remove_file(sandbox.path(&format!("{MODEL}/training-examples.json"))).unwrap();
+    assert_says(&sandbox.fails(2, &format!("evaluate {MODEL}")), "does not record its training");
+    let output = sandbox.succeeds(&only_seen(MODEL));
+    assert_says(&output.stderr, "does not record its training");
+    assert_eq!(output.json()["training_examples_known"], false);
+    sandbox.write("data/all.jsonl", notes(0..20));
+    let output = sandbox.succeeds(&format!("evaluate {MODEL}"));
+    assert!(!output.stderr.contains("warning"), "{}", output.stderr);
+    assert_eq!(output.json()["test"], sandbox.json(&format!("{RUN}/metrics.json"))["test"]);
+}
