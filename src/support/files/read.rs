@@ -29,9 +29,11 @@ pub(crate) fn read_declared_text(
     let declared =
         declared(&bytes).and_then(|name| encoding_rs::Encoding::for_label(name.as_bytes()));
     let (text, encoding, malformed) = declared.unwrap_or(encoding_rs::UTF_8).decode(&bytes);
+    let remedy =
+        if encoding == encoding_rs::UTF_8 { "" } else { ", and declare no other encoding" };
     require!(
         !malformed,
-        "{}:{}: not {} text; save the file as UTF-8",
+        "{}:{}: not {} text; save the file as UTF-8{remedy}",
         path.display(),
         text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1,
         encoding.name()

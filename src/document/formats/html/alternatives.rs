@@ -15,6 +15,8 @@ const FOR_SCREEN_READERS: &str = ".sr-only, .screen-reader-text, .visuallyhidden
 /// A picture that is wider, in pixels, illustrates the text and is no word of it.
 const MOST_WIDTH_OF_ICON: u32 = 64;
 const MOST_WORDS_OF_ICON: usize = 5;
+const ILLUSTRATIONS: [&str; 7] =
+    ["avatar", "logo", "image", "photo", "picture", "screenshot", "alt"];
 
 pub(super) fn apply(page: &mut Html) {
     rewrite(page, |element| match name(element) {
@@ -143,7 +145,11 @@ fn picture(picture: ElementRef) -> Edit {
 
 fn description(picture: ElementRef) -> Option<String> {
     let title = picture.child_elements().find(|&child| name(child) == "title");
-    let given = ["alt", "aria-label", "title"].iter().find_map(|key| picture.attr(key));
+    // The `title` of an empty `span` may be data, such as a citation for a reference manager.
+    let is_icon =
+        name(picture) != "span" || is_named(picture, &["icon", "fa-"]) || is_alone_in_cell(picture);
+    let tooltip = picture.attr("title").filter(|_| is_icon);
+    let given = picture.attr("alt").or(picture.attr("aria-label")).or(tooltip);
     let text = given.map(str::to_owned).or_else(|| Some(title?.text().collect()))?;
     let endings = [".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp"];
     let is_file_name = endings.iter().any(|ending| text.to_lowercase().ends_with(ending));
@@ -181,6 +187,7 @@ fn is_word(picture: ElementRef, description: &str) -> bool {
     };
     width.is_none_or(|width: u32| width <= MOST_WIDTH_OF_ICON)
         && description.split_whitespace().count() <= MOST_WORDS_OF_ICON
+        && !description.to_lowercase().split(' ').any(|word| ILLUSTRATIONS.contains(&word))
         && is_in_sentence(picture)
         && !is_in_worded_link
         && !is_repeated()

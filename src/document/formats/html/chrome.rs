@@ -21,7 +21,7 @@ const LANDMARKS: &str = "nav, search, [role=navigation], [role=search], [role=me
 /// The usual classes of skip and edit links, footnote marks, breadcrumbs and advertisements.
 const CONVENTIONS: &str = "[class*=skip-link], [class*=skiplink], .headerlink, .edit-link, \
     .edit-this-page, .footnote-ref, .footnote-reference, .breadcrumb, .breadcrumbs, \
-    ol#breadcrumbs, .navheader, .navfooter, .cookie-banner, .cookie-consent, .cookie-notice, \
+    ol#breadcrumbs, [class=navheader i], [class=navfooter i], .cookie-banner, .cookie-consent, .cookie-notice, \
     #cookie-banner, #cookie-notice, .advertisement, pre.newpage > span.grey";
 
 /// MediaWiki puts these inside its main content.
@@ -104,8 +104,9 @@ fn remove_chrome(page: &mut Html, frame: &HashSet<NodeId>) {
         } else if is_dialog(element) {
             amounts.cookies > 0
         } else {
+            let is_bar = amounts.linked > 0 && is_box(element, &BOXES);
             let holds_title = amounts.titles > 0 && is_header(element);
-            amounts.sentences == 0 && amounts.linked >= amounts.unlinked && !holds_title
+            amounts.sentences == 0 && (is_bar || amounts.linked >= amounts.unlinked) && !holds_title
         };
         is_chrome.then_some(Edit::Remove)
     });

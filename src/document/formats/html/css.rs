@@ -11,9 +11,10 @@ use scraper::{ElementRef, Selector};
 
 use super::property::{Display, Property};
 
-/// These two bound the time that matching takes for an element.
+/// These bound the time that matching takes for an element.
 const MOST_RULES_PER_KEY: usize = 200;
 const MOST_TOKENS_OF_SELECTOR: usize = 24;
+const SLOW_TO_MATCH: [&str; 4] = ["~", ":nth-", "-of-type", ":has("];
 
 #[derive(Clone, Copy)]
 pub(super) struct Declaration {
@@ -42,7 +43,8 @@ pub(super) struct Sheet {
 impl Sheet {
     /// Adds the rules of a `<style>` with the given `media` attribute.
     pub fn add(&mut self, css: &str, media: &str) {
-        self.add_for_media(&mut Parser::new(css), media);
+        let css = css.replace("<![CDATA[", "").replace("]]>", "");
+        self.add_for_media(&mut Parser::new(&css), media);
     }
 
     fn add_for_media(&mut self, input: &mut Parser, media: &str) {
@@ -78,16 +80,28 @@ impl Sheet {
     }
 
     fn add_rule(&mut self, selector: &str, declarations: &Arc<[Declaration]>) {
-        let Shape { keys, specificity: [ids, classes, tags], is_simple } = Shape::of(selector);
+        let Shape { keys, specificity: [ids, classes, tags], is_short } = Shape::of(selector);
         let shows = |declaration: &Declaration| match declaration.property {
             Property::Display(display) => display != Display::None,
             Property::Invisible(is_invisible) => !is_invisible,
             _ => false,
         };
-        if declarations.iter().any(shows) {
+        let hides = |declaration: &Declaration| {
+            matches!(
+                declaration.property,
+                Property::Display(Display::None) | Property::Invisible(true)
+            )
+        };
+        // A pseudo-class, as in `:not(.open)`, tends to name a state that a click changes.
+        let hides_by_state =
+            selector.contains(':') && !selector.contains("::") && declarations.iter().any(hides);
+        if hides_by_state || declarations.iter().any(shows) {
             self.shown.extend(keys.iter().cloned());
         }
-        if is_simple
+        let is_slow = SLOW_TO_MATCH.iter().any(|part| selector.contains(part));
+        // Selectors that wait for the reader, such as `:hover`, do not parse.
+        if is_short
+            && !is_slow
             && !self.is_conditional
             && let Ok(selector) = Selector::parse(selector)
         {
@@ -112,20 +126,19 @@ struct Shape {
     /// The tag, classes and id of the element that the selector picks.
     keys: Vec<String>,
     specificity: [usize; 3],
-    /// Whether it has only tags, classes, ids and attributes, joined by spaces, `>` or `+`.
-    is_simple: bool,
+    is_short: bool,
 }
 
 impl Shape {
     fn of(selector: &str) -> Self {
-        let mut shape = Self { keys: Vec::new(), specificity: [0; 3], is_simple: true };
+        let mut shape = Self { keys: Vec::new(), specificity: [0; 3], is_short: true };
         let (mut input, mut before, mut count) = (Parser::new(selector), Token::Comma, 0);
         while let Ok(token) = input.next_including_whitespace() {
             let (key, weight) = match (&before, token) {
                 (_, Token::IDHash(id)) => (Some(format!("#{id}")), Some(0)),
                 (Token::Delim('.'), Token::Ident(class)) => (Some(format!(".{class}")), Some(1)),
                 (_, Token::SquareBracketBlock) => (None, Some(1)),
-                (Token::Colon, Token::Ident(_)) => (None, None),
+                (Token::Colon, _) => (None, Some(1)),
                 (_, Token::Ident(tag)) => (Some(tag.to_lowercase()), Some(2)),
                 _ => (None, None),
             };
@@ -137,8 +150,7 @@ impl Shape {
                 shape.keys.clear();
             }
             count += 1;
-            shape.is_simple &= count <= MOST_TOKENS_OF_SELECTOR
-                && !matches!(token, Token::Colon | Token::Delim('~'));
+            shape.is_short = count <= MOST_TOKENS_OF_SELECTOR;
             before = token.clone();
         }
         shape

@@ -156,14 +156,16 @@ impl Property {
             "text-decoration" | "text-decoration-line" | "-webkit-text-decoration" => {
                 Self::Struck(value.contains("line-through"))
             }
-            "vertical-align" | "font-variant-position" => Self::Align(match value {
-                "super" => Align::Super,
-                "sub" => Align::Sub,
-                "top" | "text-top" => Align::Top,
-                "bottom" | "text-bottom" => Align::Bottom,
-                "normal" => return None,
-                _ => Length::parse(value).map_or(Align::Baseline, Align::By),
-            }),
+            "vertical-align" | "font-variant-position" => {
+                Self::Align(match value.split(' ').next()? {
+                    "super" => Align::Super,
+                    "sub" => Align::Sub,
+                    "top" | "text-top" => Align::Top,
+                    "bottom" | "text-bottom" => Align::Bottom,
+                    "normal" => return None,
+                    _ => Length::parse(value).map_or(Align::Baseline, Align::By),
+                })
+            }
             "font-feature-settings" if value.contains("sups") => Self::Align(Align::Super),
             "font-feature-settings" if value.contains("subs") => Self::Align(Align::Sub),
             "position" => Self::Relative(value == "relative"),

@@ -34,6 +34,10 @@ fn what_a_click_shows_is_read_and_what_is_only_hidden_is_not() {
             "a ¦ B",
         ),
         ("<div style='visibility:hidden'><h1>T</h1>a</div><p hidden>no", "a"),
+        (
+            "<style>.slide:not(.on){display:none}</style><p class='slide on'>a<p class=slide>b",
+            "a ¦ b",
+        ),
         ("<p aria-hidden=true>a</p><p style='mso-display:none'>b", "a ¦ b"),
     ]);
 }
@@ -84,6 +88,10 @@ fn a_box_with_the_name_of_chrome_is_read_if_it_holds_content() {
         (
             "<div role=alert>Closed today</div><p>no</p><div class=nav><main>a</main></div>",
             "Closed today ¦ a",
+        ),
+        (
+            "<div class=NAVHEADER>no</div><table class=nav><tr><td><a href=/>Up</a><th>The whole manual</table>a",
+            "a",
         ),
         ("<main></main><p>a", "a"),
         (

@@ -7,6 +7,10 @@ fn struck_text_is_left_out_however_it_is_struck() {
     assert_reads(&[
         ("a <strike>no</strike> <s>no</s> <del style='text-decoration:none'>no</del> b", "a b"),
         ("a <span style='TEXT-DECORATION: underline line-through red'>no</span> b", "a b"),
+        (
+            "<style><![CDATA[ p b:first-child {text-decoration: line-through} ]]></style><p><b>no</b> <b>a</b>",
+            "a",
+        ),
         ("a <i class=line-through>no</i> <i role=deletion>no</i> n\u{336}o\u{336} b", "a b"),
         (
             "<style><!-- /* } */ p > .c1, u {text-decoration-line: line-through} --></style><p>a <b class=c1>no</b><u>no</u></p><b class=c1>b</b>",
@@ -89,6 +93,10 @@ fn every_rendering_of_a_formula_is_read_once() {
 fn icons_and_controls_are_read_as_what_they_show() {
     assert_reads(&[
         ("<p>Press <img alt=Power> twice <img alt='A hand' width=400>.", "Press Power twice ."),
+        (
+            "<p><img alt=avatar> Ann<span title=ctx_ver></span> <span class=icon title=agrees></span>",
+            "Ann agrees",
+        ),
         ("<p><img alt=Peru> <a href=/>Peru</a><p><img alt=Badge>", "Peru"),
         (
             "<table><tr><td><svg><title>Yes</title></svg><td><i class='fa fa-times'></i><td><i class=fa-check title=Paid></i><td><span aria-hidden=true>✓</span></table>",
