@@ -12,11 +12,13 @@ pub(super) struct Block {
     pub level: usize,
     /// What all its words have in common.
     pub look: Look,
+    /// The same for its first line, if it has more than one.
+    pub first_line: Option<Look>,
 }
 
 impl Block {
     pub fn new(kind: &'static str, text: String, level: usize) -> Self {
-        Self { kind, text, level, look: Look::default() }
+        Self { kind, text, level, look: Look::default(), first_line: None }
     }
 
     pub fn is_heading(&self) -> bool {

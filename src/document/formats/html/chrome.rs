@@ -18,10 +18,10 @@ use super::tree::{
 const LANDMARKS: &str = "nav, search, [role=navigation], [role=search], [role=menubar], \
     [role=toolbar], [role=doc-toc], [role=doc-noteref], [role=doc-backlink]";
 
-/// The usual classes of skip and edit links, footnote marks, breadcrumbs and advertisements.
+/// The usual classes of skip and edit links, footnote marks, cookie notices and advertisements.
 const CONVENTIONS: &str = "[class*=skip-link], [class*=skiplink], .headerlink, .edit-link, \
-    .edit-this-page, .footnote-ref, .footnote-reference, .breadcrumb, .breadcrumbs, \
-    ol#breadcrumbs, [class=navheader i], [class=navfooter i], .cookie-banner, .cookie-consent, .cookie-notice, \
+    .edit-this-page, .footnote-ref, .footnote-reference, \
+    [class=navheader i], [class=navfooter i], .cookie-banner, .cookie-consent, .cookie-notice, \
     #cookie-banner, #cookie-notice, .advertisement, pre.newpage > span.grey";
 
 /// MediaWiki puts these inside its main content.

@@ -70,8 +70,11 @@ impl Collapsed {
             let opens = |part: ElementRef| is_expander(part) && targets(part).next().is_none();
             before.filter(|&before| is_small(before)).is_some_and(|before| {
                 let is_heading = heading_rank(before).is_some();
+                let is_in_item =
+                    || parent(before).is_some_and(|item| is_named(item, &["faq", "accordion"]));
                 name(before) == "dt"
-                    || is_heading && (asks(before) || before.attr("onclick").is_some())
+                    || asks(before)
+                    || is_heading && (before.attr("onclick").is_some() || is_in_item())
                     || opens(before)
                     || (is_heading || before.child_elements().count() == 1)
                         && before.child_elements().any(opens)
@@ -79,7 +82,10 @@ impl Collapsed {
         };
         let is_openable = element.value().id().is_some_and(|id| self.targets.contains(id))
             || selector!(PANELS).matches(&element)
-            || selector!("[role=region][aria-labelledby], .mw-collapsed tr").matches(&element)
+            || selector!(
+                "[role=region][aria-labelledby], .mw-collapsed tr, #more, .more, .more-text"
+            )
+            .matches(&element)
             || is_named(element, &PANEL_NAMES)
             || follows_expander();
         is_openable && !selector!(NOT_CONTENT).matches(&element)
@@ -99,7 +105,10 @@ pub(super) fn is_expander(element: ElementRef) -> bool {
 }
 
 fn asks(element: ElementRef) -> bool {
-    is_small(element) && element.text().any(|text| text.trim_end().ends_with(['?', '？']))
+    // An icon's sign, such as a plus, may follow the question.
+    let is_sign = |c: char| !c.is_alphanumeric() && !['?', '？'].contains(&c);
+    is_small(element)
+        && element.text().collect::<String>().trim_end_matches(is_sign).ends_with(['?', '？'])
 }
 
 /// The ids that a control may show.

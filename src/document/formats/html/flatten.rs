@@ -41,6 +41,7 @@ struct Reader {
     /// The looks of the open elements, and what the words of `text` have in common.
     looks: Vec<Look>,
     look: Option<Look>,
+    first_line: Option<Look>,
     containers: Vec<Container>,
     tables: Tables,
 }
@@ -153,6 +154,7 @@ impl Reader {
         if self.text.is_at_line_start() {
             self.end_paragraph();
         }
+        self.first_line = self.first_line.or(self.look);
         self.text.separate(Gap::Line);
     }
 
@@ -176,7 +178,8 @@ impl Reader {
         {
             *item = Container { kind: kind::PARAGRAPH, level: level + 1 };
         }
-        self.push(Block { kind, text, level, look });
+        let first_line = self.first_line.take();
+        self.push(Block { kind, text, level, look, first_line });
     }
 
     fn push(&mut self, block: Block) {

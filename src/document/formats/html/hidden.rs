@@ -37,9 +37,13 @@ pub(super) fn remove(page: &mut Html, styles: &Styles) {
         // MathML is often hidden behind a picture of the formula.
         let is_formula =
             || name(element) == "math" || element.child_elements().map(name).eq(["math"]);
+        // A styled checkbox is hidden behind a drawing of it.
+        let is_drawn =
+            || selector!("label > [type=checkbox], label > [type=radio]").matches(&element);
         (is_marked || is_styled)
             && name(element) != "body"
             && !is_formula()
+            && !is_drawn()
             && !collapsed.holds(element)
     };
 

@@ -80,8 +80,11 @@ impl Candidate {
 
 /// Makes headings of short lines that stand out. Where a page has real headings for its sections,
 /// a line must both stand out and have a number.
-pub(super) fn find_headings(blocks: &mut [Block]) {
+pub(super) fn find_headings(blocks: &mut Vec<Block>) {
     let has_sections = blocks.iter().filter(|block| block.is_heading()).count() > 1;
+    if !has_sections {
+        split_off_bold_lines(blocks);
+    }
     let body = Body::of(blocks);
     let lines = (0..blocks.len()).filter_map(|index| candidate(blocks, index, &body)).collect_vec();
     let heads_something = |&(place, line): &(usize, &Candidate)| {
@@ -111,6 +114,22 @@ pub(super) fn find_headings(blocks: &mut [Block]) {
         block.text = one_line(block);
         block.level = FIRST_RANK + ranks.partition_point(|&rank| rank < line.prominence);
         block.kind = kind::TITLE;
+    }
+}
+
+/// Gives a bold first line a block of its own, so that it may head the rest of its paragraph.
+fn split_off_bold_lines(blocks: &mut Vec<Block>) {
+    for mut block in std::mem::take(blocks) {
+        if block.kind == kind::PARAGRAPH
+            && block.level == 0
+            && let Some(look) = block.first_line.filter(|look| look.is_bold && !block.look.is_bold)
+            && let Some((line, rest)) = block.text.split_once('\n')
+            && !ends_clause(line)
+        {
+            blocks.push(Block { look, ..Block::new(kind::PARAGRAPH, line.to_owned(), 0) });
+            block.text = rest.to_owned();
+        }
+        blocks.push(block);
     }
 }
 
@@ -169,17 +188,23 @@ fn candidate(blocks: &[Block], index: usize, body: &Body) -> Option<Candidate> {
     let is_larger = is_paragraph && size as f32 >= LARGER * body.size as f32;
     let is_bold = block.look.is_bold && !body.is_bold;
     let (is_styled, words) = (is_larger || is_bold, text.split(' ').count());
+    let is_in_capitals = depth.is_none()
+        && !text.contains(char::is_lowercase)
+        && text.matches(char::is_uppercase).count() > 3;
     let is_heading = if is_styled {
         !ends_clause(&text)
             || is_division && words <= 2 * MOST_WORDS_OF_PLAIN_HEADING
             || depth.is_some() && words <= 4
+    } else if is_in_capitals {
+        let heads_prose = blocks.get(index + 1).is_some_and(|next| ends_clause(&next.text));
+        is_paragraph && heads_prose && words <= MOST_WORDS_OF_PLAIN_HEADING && !ends_clause(&text)
     } else {
         depth.is_some()
             && (is_paragraph || is_division)
             && words <= MOST_WORDS_OF_PLAIN_HEADING
             && (!ends_clause(&text) || is_division && words <= 2)
     };
-    let is_in_capitals = depth.is_none() && !text.contains(char::is_lowercase);
+
     let prominence = Prominence {
         size: Reverse(if is_larger { size } else { body.size }),
         depth: depth.unwrap_or(usize::MAX),

@@ -70,6 +70,11 @@ fn lines_that_stand_out_are_headings() {
     ] {
         assert_eq!(outline(html), two_levels, "{html}");
     }
+    for html in
+        ["<p><b>FEES</b><br>We do.<p><b>TERM</b><br>We go.", "<p>FEES<p>We do.<p>TERM<p>We go."]
+    {
+        assert_eq!(outline(html), "[title] FEES\n  [p] We do.\n[title] TERM\n  [p] We go.\n");
+    }
     let law = "<p>CHAPTER I<p>Article 1<p>Article 2 applies.<p>Article 2 – Fees<p>None.<p>CHAPTER II<p>All.";
     let expected = "[title] CHAPTER I\n  [title] Article 1\n    [p] Article 2 applies.\n  \
         [title] Article 2 – Fees\n    [p] None.\n[title] CHAPTER II\n  [p] All.\n";

@@ -20,6 +20,14 @@ fn what_a_click_shows_is_read_and_what_is_only_hidden_is_not() {
             "Q ¦ A ¦ B",
         ),
         ("<p onclick=\"show('x')\">Q<p>A<p id=x hidden>B", "Q ¦ A ¦ B"),
+        (
+            "<div>Why? +</div><div hidden>A</div><div class=faq><h3>Dogs</h3><p hidden>B</p><p hidden>no</div>",
+            "Why? + ¦ A ¦ Dogs ¦ B",
+        ),
+        (
+            "<label><input type=checkbox checked hidden>a</label><input type=checkbox hidden>",
+            "[x] a",
+        ),
         ("<a aria-controls=s>a</a><p id=s role=status hidden>no", "a"),
         (
             "<style>.old{display:none}</style>a<p class=old>no<p class=old style='display:block'>b",
