@@ -16,8 +16,9 @@ static DEFAULTS: LazyLock<Sheet> = LazyLock::new(|| {
     sheet
 });
 
-/// The share of the font size by which text must move to be a script, or to part two words.
+/// The share of the font size by which text must move to be a script, and the width of a space.
 const NOTICEABLE: f32 = 0.15;
+const SPACE: f32 = 0.24;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Hidden {
@@ -160,7 +161,7 @@ fn cascade(element: ElementRef, sheet: &Sheet, parent: Style) -> Style {
     let is_drop_cap = style.look.size > 2.0 * parent.look.size;
     style.is_set_apart = parent.display == Some(Display::Boxes)
         || style.display == Some(Display::Cell)
-        || (left - right).abs() > least && !is_drop_cap;
+        || (left - right).abs() > SPACE * parent.look.size && !is_drop_cap;
     style.look.indent += if is_block(element) { left } else { 0.0 };
     style.look.is_link |= name(element) == "a" && element.attr("href").is_some();
     style

@@ -94,7 +94,7 @@ fn icons_and_controls_are_read_as_what_they_show() {
     assert_reads(&[
         ("<p>Press <img alt=Power> twice <img alt='A hand' width=400>.", "Press Power twice ."),
         (
-            "<p><img alt=avatar> Ann<span title=ctx_ver></span> <span class=icon title=agrees></span>",
+            "<p><img alt=avatar> <span title=ctx_ver></span>Ann <span class=icon title=agrees></span>",
             "Ann agrees",
         ),
         ("<p><img alt=Peru> <a href=/>Peru</a><p><img alt=Badge>", "Peru"),
