@@ -1,5 +1,7 @@
 //! The part of a run's identity that comes from files, and so can change while its recipe stays.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::manifest::{Manifest, differences};
@@ -12,18 +14,25 @@ use crate::{DeviceChoice, Recipe, Registry, Result};
 pub(crate) struct Contents(Value);
 
 impl Contents {
-    /// Equal for runs that read the same files in the same way.
-    pub fn key(recipe: &Recipe, task: &str, registry: &Registry) -> Result<String> {
+    /// Equal for runs that read the same files in the same way, and last found the same data there.
+    pub fn key(
+        recipe: &Recipe,
+        task: &str,
+        folder: &RunFolder,
+        registry: &Registry,
+    ) -> Result<String> {
         let settings = &recipe.task(task)?.shared;
         let model = settings.baselines.is_empty().then(|| recipe.model_spec(Some(task), registry));
         let model = model.transpose()?.map(|spec| (spec.encoder, spec.graph));
         let companions: Vec<_> = recipe.companions.values().map(|own| &own.settings).collect();
-        hash::of_value(&(task, &settings.data, model, companions))
+        let stored = Manifest::read(&folder.manifest())?.map(|it| it.identity()["data"].clone());
+        hash::of_value(&(task, &settings.data, model, companions, stored))
     }
 
-    /// Reads the files as they are now, as a run would. The recipe has one task.
-    pub fn read(recipe: &Recipe, registry: &Registry) -> Result<Self> {
-        let options = RunOptions { device: DeviceChoice::Cpu, ..RunOptions::default() };
+    /// Reads the files as they are now, as the run in `folder` would. The recipe has one task.
+    pub fn read(recipe: &Recipe, folder: &RunFolder, registry: &Registry) -> Result<Self> {
+        let out = folder.path().ancestors().nth(2).map(Path::to_owned);
+        let options = RunOptions { device: DeviceChoice::Cpu, out, ..RunOptions::default() };
         Ok(Self::of(&progress::quietly(|| first_identity(recipe, &options, registry))?))
     }
 

@@ -6,13 +6,13 @@ use std::path::Path;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::job::Job;
+use super::job::{Job, hashes_of};
 use super::manifest::Manifest;
 use super::prerequisite::recipe_of;
 use super::{RunFolder, RunOptions};
 use crate::backbone::Checkpoint;
 use crate::model::SavedModel;
-use crate::support::{secrets, wording};
+use crate::support::{progress, secrets, wording};
 use crate::{Recipe, Registry, Result};
 
 pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -> Result<String> {
@@ -85,7 +85,7 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
         writeln!(text, "  evaluate  dev and test")?;
         for seed in options.seeds(recipe) {
             let folder = options.folder(recipe, name, seed);
-            let state = occupant(&folder, &recipe.of_run(name, seed), job.as_ref());
+            let state = occupant(&folder, &recipe.of_run(name, seed), job.as_ref(), registry);
             writeln!(text, "  seed {seed} -> {}{state}", folder.path().display())?;
         }
     }
@@ -93,17 +93,28 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
 }
 
 /// Compares recipes and the data at hand, since the rest of what tells runs apart needs the weights.
-fn occupant(folder: &RunFolder, recipe: &Recipe, job: Option<&Job>) -> String {
+fn occupant(folder: &RunFolder, recipe: &Recipe, job: Option<&Job>, registry: &Registry) -> String {
     if !folder.path().exists() {
         return String::new();
     }
     let run = if folder.is_finished() { "a finished run" } else { "an unfinished run" };
-    let stored = Manifest::read(&folder.manifest()).ok().flatten().zip(job);
-    let has_other_data =
-        stored.is_some_and(|(manifest, job)| manifest.identity()["data"] != json!(job.data_hashes));
     match folder.changed_keys(recipe)[..] {
-        [] if has_other_data => format!(" (holds {run} on other data)"),
+        [] if job.is_some_and(|job| has_other_data(folder, job, registry)) => {
+            format!(" (holds {run} on other data)")
+        }
         [] => format!(" (holds {run})"),
         ref keys => format!(" (holds {run} with other {})", wording::quoted(keys)),
     }
+}
+
+/// A run that version 0.1.0 began keeps the examples that it chose, so those count as the same data.
+fn has_other_data(folder: &RunFolder, job: &Job, registry: &Registry) -> bool {
+    let Ok(Some(manifest)) = Manifest::read(&folder.manifest()) else { return false };
+    let (stored, source) = (&manifest.identity()["data"], &job.settings.shared.data);
+    let as_released = || {
+        let dataset = registry.datasets.build(source)?;
+        hashes_of(&source.shared.load_as_released(&*dataset, &registry.formats)?)
+    };
+    *stored != json!(job.data_hashes)
+        && !progress::quietly(as_released).is_ok_and(|hashes| *stored == json!(hashes))
 }

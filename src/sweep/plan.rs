@@ -31,9 +31,11 @@ impl Plan {
         let (mut jobs, mut stages, mut all_contents) = (Vec::new(), HashMap::new(), HashMap::new());
         for run in &sweep.runs {
             let mut job = Job::of_run(run, out, replace_changed)?;
-            if job.is_finished()? {
-                let read = || Contents::read(&run.recipe, registry).map_err(|it| format!("{it:#}"));
-                let key = Contents::key(&run.recipe, &run.task, registry)?;
+            if let (true, Some(folder)) = (job.is_finished()?, &job.folder) {
+                let read = || {
+                    Contents::read(&run.recipe, folder, registry).map_err(|it| format!("{it:#}"))
+                };
+                let key = Contents::key(&run.recipe, &run.task, folder, registry)?;
                 job.contents = Some(all_contents.entry(key).or_insert_with(read).clone());
             }
             let is_stale = !job.changed_contents()?.is_empty();

@@ -171,6 +171,7 @@ fn limit_is_a_sample_but_a_released_run_keeps_its_first_examples() {
     };
     // The first four training examples are `a`, and nearly all others `b`.
     assert_eq!([accuracy("", 42), accuracy("", 42), accuracy("", 1)], [1.0; 3]);
+    assert_says(&sandbox.succeeds(&format!("{RUN} --dry-run")).stdout, "(holds a finished run)");
     assert_eq!(accuracy("--force", 42), 0.0);
 }
 

@@ -53,6 +53,10 @@ fn a_saved_model_carries_its_parser_and_another_parser_is_another_run() {
 
     std::fs::rename(sandbox.path(&format!("{run}/model")), sandbox.path("moved")).unwrap();
     std::fs::remove_dir_all(sandbox.path("cache")).unwrap();
+    for spec in ["moved/docstruct.json", "moved/graph/discourse/docstruct.json"] {
+        let text = sandbox.read(spec);
+        assert!(["\"/", "=/", "'/"].iter().all(|path| !text.contains(path)), "{text}");
+    }
     let registry = docstruct::Registry::builtin();
     let model =
         docstruct::Model::open(&sandbox.path("moved"), docstruct::DeviceChoice::Cpu, &registry)
