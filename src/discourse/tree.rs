@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use anyhow::ensure;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Nuclearity, Relation};
@@ -69,23 +70,33 @@ impl DiscourseTree {
         self.joins.len() + 1
     }
 
-    /// The tree over the leaves `kept`, which ascend: two of them are related as they were here.
-    pub(crate) fn restricted(&self, kept: &[usize]) -> Self {
-        let place = |leaf: usize| kept.partition_point(|&other| other < leaf);
-        let joins = self.joins.iter().map(|join| Join {
-            start: place(join.start),
-            split: place(join.split),
-            end: place(join.end),
-            ..*join
-        });
-        Self {
-            joins: joins.filter(|join| join.start < join.split && join.split < join.end).collect(),
-        }
+    /// For each of `parts`, the tree over those leaves, which ascend: two of them are related as
+    /// they were here. A part costs only as much as the leaves that it spans.
+    pub(crate) fn restricted(&self, parts: impl IntoIterator<Item = Vec<usize>>) -> Vec<Self> {
+        let mut by_split = vec![0; self.leaves()];
+        self.joins.iter().enumerate().for_each(|(index, join)| by_split[join.split] = index);
+        let restrict = |kept: Vec<usize>| {
+            // Of the joins that split between two neighbours, the highest relates them.
+            let highest = |pair: &[usize]| by_split[pair[0] + 1..pair[1] + 1].iter().min().copied();
+            let place = |leaf: usize| kept.partition_point(|&other| other < leaf);
+            let joins = kept.windows(2).filter_map(highest).sorted_unstable().map(|index| {
+                let join = self.joins[index];
+                let [start, split, end] = [join.start, join.split, join.end].map(place);
+                Join { start, split, end, ..join }
+            });
+            Self { joins: joins.collect() }
+        };
+        parts.into_iter().map(restrict).collect()
     }
 
     /// The tree whose leaves are `groups` of these leaves, such as sentences. A group need not be a
     /// subtree, so its most central leaf stands for it: the one that heads the widest span.
     pub(crate) fn over_groups(&self, groups: &[Range<usize>]) -> Self {
+        self.over_groups_of_each(&[groups]).remove(0)
+    }
+
+    /// [`Self::over_groups`] for each of `parts`, such as the sections of a document.
+    pub(crate) fn over_groups_of_each(&self, parts: &[impl AsRef<[Range<usize>]>]) -> Vec<Self> {
         let (mut heads, mut reach) = (HashMap::new(), vec![1; self.leaves()]);
         for join in self.joins.iter().rev() {
             let [left, right] = join.halves();
@@ -95,7 +106,7 @@ impl DiscourseTree {
             reach[head] = join.end - join.start;
         }
         let central = |group: &Range<usize>| group.clone().min_by_key(|&leaf| Reverse(reach[leaf]));
-        self.restricted(&groups.iter().filter_map(central).collect::<Vec<_>>())
+        self.restricted(parts.iter().map(|part| part.as_ref().iter().filter_map(central).collect()))
     }
 
     /// Each of `leaves` joined to all that follow it.
@@ -125,7 +136,6 @@ impl From<DiscourseTree> for Vec<Join> {
 
 #[cfg(test)]
 mod tests {
-    use itertools::Itertools;
     use proptest::prelude::*;
 
     use super::*;
@@ -164,7 +174,7 @@ mod tests {
         ) {
             let tree = tree_of(&gaps.iter().map(|gap| gap.0).collect_vec());
             let kept = gaps.iter().positions(|gap| gap.1).chain([gaps.len()]).collect_vec();
-            let restricted = tree.restricted(&kept);
+            let restricted = tree.restricted([kept.clone()]).remove(0);
             prop_assert_eq!(&DiscourseTree::new(restricted.joins.clone()).unwrap(), &restricted);
             prop_assert_eq!(restricted.leaves(), kept.len());
             for [left, right] in (0..kept.len()).array_combinations() {

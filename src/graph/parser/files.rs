@@ -40,7 +40,7 @@ impl Parsing for Folder {
         // Parsers tokenise, so texts are compared without their spaces.
         let squeezed = |text: &str| text.split_whitespace().join("");
         let units = file.units.iter().map(|unit| squeezed(unit)).collect_vec();
-        let (mut next, mut trees) = (0, Vec::new());
+        let (mut next, mut parts) = (0, Vec::new());
         for section in sections {
             let mut groups = Vec::new();
             for node in section.iter().map(|&id| document.node(id)) {
@@ -64,9 +64,9 @@ impl Parsing for Folder {
                 next = group.end;
                 groups.push(group);
             }
-            trees.push(file.tree.over_groups(&groups));
+            parts.push(groups);
         }
-        Ok(trees)
+        Ok(file.tree.over_groups_of_each(&parts))
     }
 }
 

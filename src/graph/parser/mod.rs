@@ -90,13 +90,8 @@ impl Trees {
             itertools::izip!(wholes, &leaves, &*self.parsed(document, &leaves)?)
         {
             let places: HashMap<_, _> = leaves.iter().copied().zip(0..).collect();
-            for chunk in chunks {
-                trees.push(
-                    tree.restricted(
-                        &nodes_of(&chunk.nodes).map(|node| places[&node]).collect_vec(),
-                    ),
-                );
-            }
+            let kept = chunks.iter().map(|it| nodes_of(&it.nodes).map(|id| places[&id]).collect());
+            trees.extend(tree.restricted(kept));
         }
         Ok(trees)
     }
