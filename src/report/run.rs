@@ -70,9 +70,11 @@ pub(super) struct Curve {
 pub(super) struct Settings(BTreeMap<String, Value>);
 
 impl Settings {
-    pub fn of(identity: &Value) -> Self {
+    /// The `protocol` tells apart runs that two releases scored in different ways.
+    pub fn of(identity: &Value, protocol: &Value) -> Self {
         let mut settings = Self(BTreeMap::new());
         settings.add("", identity);
+        settings.add("task.protocol", protocol);
         settings.0.remove("seed");
         settings
     }

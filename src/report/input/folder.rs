@@ -19,6 +19,8 @@ use crate::{Metrics, Result};
 struct Manifest {
     recipe: Option<String>,
     identity: Option<Value>,
+    #[serde(default)]
+    protocol: Value,
 }
 
 #[derive(Deserialize)]
@@ -59,7 +61,7 @@ pub(super) fn read(folder: &Path, warnings: &mut Vec<String>) -> Result<Option<R
             .push(format!("Without dev or test scores, and so left out: {}.", folder.display()));
         return Ok(None);
     }
-    let Manifest { recipe, identity } =
+    let Manifest { recipe, identity, protocol } =
         read_stored(&folder.join(MANIFEST_FILE))?.unwrap_or_default();
     let model = identity.as_ref().and_then(|identity| identity["encoder"]["type"].as_str());
     let recipe = recipe.map_or_else(|| name_from_place(folder), Ok)?;
@@ -69,7 +71,7 @@ pub(super) fn read(folder: &Path, warnings: &mut Vec<String>) -> Result<Option<R
         seed: Some(seed),
         path: folder.to_owned(),
         sheet: None,
-        settings: identity.as_ref().map(Settings::of),
+        settings: identity.as_ref().map(|identity| Settings::of(identity, &protocol)),
         task_settings: identity.as_ref().and_then(|identity| task_settings(&identity["task"])),
         is_baseline: identity.as_ref().is_some_and(|identity| identity["baselines"].is_object()),
         details: details::read(folder, &scores, warnings),

@@ -164,6 +164,19 @@ fn seeds_of_one_folder_that_differ_get_rows_of_their_own() {
 }
 
 #[test]
+fn runs_that_another_release_scored_in_another_way_are_not_pooled_or_ranked() {
+    let desk = Desk::new();
+    for (folder, protocol) in desk.seeds("led-vanilla", &[0.2, 0.4]).iter().zip(["old", "new"]) {
+        desk.edit_manifest(folder, |it| it["protocol"] = protocol.into());
+    }
+    assert_says(&desk.report(&["runs"]), "differ in task.protocol");
+    assert_eq!(
+        desk.cells("table-2", &["mean", "rank", "notes"]),
+        ["20.00", "40.00  Against led-vanilla [seed-1]: scored in another way."]
+    );
+}
+
+#[test]
 fn each_recipe_meets_its_nearest_baseline() {
     let desk = Desk::new();
     let recipes = [
