@@ -72,5 +72,6 @@ impl Sweep {
 fn summary(plan: &Plan, states: &[State], registry: &Registry) -> Result<String> {
     let folders = plan.finished_grids(states);
     let chosen = report::chosen_points(&folders, registry)?;
-    Ok(plan.describe(states)? + &[chosen, vec![plan.progress(states)]].concat().join("\n"))
+    Ok(plan.describe(states, registry)?
+        + &[chosen, vec![plan.progress(states)]].concat().join("\n"))
 }

@@ -9,7 +9,8 @@ use super::{RunFolder, RunOptions, first_identity};
 use crate::support::{hash, progress};
 use crate::{DeviceChoice, Recipe, Registry, Result};
 
-/// The hashes of a run's data, its checkpoint, and the models and folders of its graph modules.
+/// The hashes of a run's data, its checkpoint, and the models and folders of its graph modules,
+/// with the version of the code that works on them.
 #[derive(Clone)]
 pub(crate) struct Contents(Value);
 
@@ -26,7 +27,14 @@ impl Contents {
         let model = model.transpose()?.map(|spec| (spec.encoder, spec.graph));
         let companions: Vec<_> = recipe.companions.values().map(|own| &own.settings).collect();
         let stored = Manifest::read(&folder.manifest())?.map(|it| it.identity()["data"].clone());
-        hash::of_value(&(task, &settings.data, model, companions, stored))
+        hash::of_value(&(
+            task,
+            &settings.data,
+            settings.heads.is_empty(),
+            model,
+            companions,
+            stored,
+        ))
     }
 
     /// Reads the files as they are now, as the run in `folder` would. The recipe has one task.
@@ -54,6 +62,7 @@ impl Contents {
             "data": identity["data"],
             "encoder": { "checkpoint": identity["encoder"]["checkpoint"] },
             "graph": identity["graph"],
+            "implementation": identity["implementation"],
         }))
     }
 }

@@ -194,6 +194,11 @@ impl RunFolder {
         self.0.join(RECIPE_FILE)
     }
 
+    /// How the run's scores were computed.
+    pub fn protocol(&self) -> Result<Option<String>> {
+        Ok(Manifest::read(&self.manifest())?.and_then(|it| it.protocol().map(String::from)))
+    }
+
     pub fn scores(&self) -> Result<Option<Scores>> {
         self.read(METRICS_FILE)
     }

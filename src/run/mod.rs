@@ -33,7 +33,6 @@ use crate::support::progress::note;
 use crate::support::{files, interrupt, lock};
 use crate::{Breakdown, DeviceChoice, ProbeReport, Recipe, Registry, Result};
 use job::{Job, Method};
-use manifest::Manifest;
 use replacement::{Action, Command, Replace};
 use setup::with_setups;
 
@@ -228,11 +227,10 @@ impl Run<'_> {
                 replacement.path().display()
             ));
         }
-        let manifest = Manifest::read(&folder.manifest())?;
-        let protocol = manifest.as_ref().and_then(Manifest::protocol).unwrap_or(&current);
+        let protocol = folder.protocol()?.unwrap_or_else(|| current.clone());
         if protocol != current {
             note(format!("  its scores are from an earlier release; this one gives: {current}"));
         }
-        Ok(protocol.to_owned())
+        Ok(protocol)
     }
 }

@@ -112,7 +112,7 @@ impl Plan {
     }
 
     /// A line for each job, each stage before the first run that needs it.
-    pub fn describe(&self, states: &[State]) -> Result<String> {
+    pub fn describe(&self, states: &[State], registry: &Registry) -> Result<String> {
         let mut text = String::new();
         for (index, (job, state)) in self.jobs.iter().zip(states).enumerate() {
             let label = match state {
@@ -132,7 +132,10 @@ impl Plan {
             }
             let mut error = None;
             match state {
-                State::Finished => details.extend(scores(job)?),
+                State::Finished => {
+                    details.extend(scores(job)?);
+                    details.extend(earlier_scoring(job, registry)?);
+                }
                 State::Missing => {
                     let mut changed = job.changed_contents()?;
                     if let Some(folder) = &job.folder {
@@ -201,4 +204,12 @@ fn scores(job: &Job) -> Result<Option<String>> {
         let (split, metrics) = splits.into_iter().find(|(_, metrics)| !metrics.is_empty())?;
         Some(format!("{split} {}", wording::metrics(metrics)))
     }))
+}
+
+/// A remark, if the run's scores were computed in another way than this release would.
+fn earlier_scoring(job: &Job, registry: &Registry) -> Result<Option<String>> {
+    let Some(folder) = &job.folder else { return Ok(None) };
+    let task = registry.tasks.build(&job.order.recipe.settings.tasks[&job.order.task])?;
+    let earlier = folder.protocol()?.filter(|protocol| *protocol != task.protocol());
+    Ok(earlier.map(|protocol| format!("(scored by an earlier release: {protocol})")))
 }

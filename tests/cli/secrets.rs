@@ -10,7 +10,7 @@ use crate::urgency::{MODEL, RUN, notes, project};
 
 /// Fails if the name or the bytes of anything under `folder` have `text`.
 #[track_caller]
-fn assert_nowhere(sandbox: &Sandbox, folder: &str, text: &str) {
+pub fn assert_nowhere(sandbox: &Sandbox, folder: &str, text: &str) {
     for entry in WalkDir::new(sandbox.path(folder)).min_depth(1) {
         let entry = entry.unwrap();
         let bytes = fs::read(entry.path()).unwrap_or_default();

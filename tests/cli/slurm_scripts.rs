@@ -4,12 +4,15 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use crate::downloads::{serve, whole};
 use crate::sandbox::{Sandbox, assert_says};
+use crate::secrets::assert_nowhere;
+use crate::urgency::notes;
 
-pub const SWEEP: &str = "recipes = ['baseline-random']\nprofile = 'quick'\ntasks = ['qasper']";
+const SWEEP: &str = "recipes = ['baseline-random']\nprofile = 'quick'\ntasks = ['qasper']";
 
 /// Its `sbatch` leaves the last script in `submitted.sh`.
-pub fn login_node() -> Sandbox {
+fn login_node() -> Sandbox {
     let mut sandbox = Sandbox::new();
     for (name, script) in [
         ("scontrol", "echo MaxArraySize = 100"),
@@ -26,7 +29,7 @@ pub fn login_node() -> Sandbox {
 }
 
 /// Runs `script` as a compute node would, and returns what it prints.
-pub fn on_a_node(sandbox: &Sandbox, script: &str, variables: &[(&str, &str)]) -> String {
+fn on_a_node(sandbox: &Sandbox, script: &str, variables: &[(&str, &str)]) -> String {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", script]).current_dir(sandbox.path("")).env_clear();
     shell.envs(sandbox.variables.clone()).envs(variables.iter().copied());
@@ -83,4 +86,27 @@ fn settings_that_slurm_would_take_and_misuse_are_refused() {
     let error = sandbox.fails(2, "sweep s.toml --slurm");
     assert_says(&error, "`slurm.partition` is not a name");
     assert_says(&error, "`slurm.options` cannot have `--no-requeue`");
+}
+
+#[test]
+fn a_job_finds_its_download_although_no_file_has_the_urls_secrets() {
+    let (server, requests) = serve(|_, earlier| whole(notes(0..20 + earlier).into()));
+    let url = server.replace("//", "//me:SECRET@") + "/all.jsonl?token=SECRET";
+    let sandbox = login_node();
+    let task = "type = 'classification'\nlabels = ['a', 'b']\nbaselines.label = 'majority'";
+    let data = "data = { type = 'jsonl', path = 'unset', resplit = {} }";
+    sandbox.write("own.toml", format!("[tasks.own]\n{task}\n{data}"));
+    let grid = format!("grid.tasks.own.data.path = ['{url}1', '{url}2']");
+    sandbox.write("s.toml", format!("recipes = ['own']\nslurm.gpus = 0\n{grid}"));
+    let submitted = sandbox.succeeds("sweep s.toml --slurm");
+    for index in ["0", "1"] {
+        on_a_node(&sandbox, &sandbox.read("submitted.sh"), &[("SLURM_ARRAY_TASK_ID", index)]);
+    }
+    let status = sandbox.succeeds("sweep s.toml --slurm --dry-run");
+    assert_says(&status.stdout, "2 of 2 runs finished");
+    assert_eq!(requests.lock().unwrap().len(), 2);
+    for output in [submitted, status, sandbox.succeeds("report runs --out runs/report")] {
+        assert!(!(output.stdout + &output.stderr).contains("SECRET"));
+    }
+    assert_nowhere(&sandbox, "runs", "SECRET");
 }

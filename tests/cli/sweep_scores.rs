@@ -43,6 +43,9 @@ fn replace_stale(sandbox: &Sandbox, key: &str) -> String {
 fn edited_examples_and_documents_make_finished_runs_stale() {
     let sandbox = lamp("baselines.evidence = 'bm25'", "");
     assert_says(&sandbox.succeeds("sweep s.toml").stdout, "seed-2  test evidence_f1 0.6667");
+    let manifest = "runs/sweeps/s/own/own/seed-1/manifest.json";
+    sandbox.write(manifest, sandbox.read(manifest).replace("micro F1", "old F1"));
+    assert_says(&sandbox.succeeds("sweep s.toml").stdout, "(scored by an earlier release: old F1");
     sandbox.write("data/test.jsonl", question("Unplug, or press a switch?", 1));
     assert_says(&replace_stale(&sandbox, "data.test"), "seed-2  test evidence_f1 1.0000");
 

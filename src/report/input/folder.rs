@@ -11,7 +11,7 @@ use crate::component::Choice;
 use crate::dataset::Split;
 use crate::report::name::RecipeName;
 use crate::report::run::{Run, Settings};
-use crate::run::folder::{MANIFEST_FILE, METRICS_FILE, RECIPE_FILE};
+use crate::run::folder::{MANIFEST_FILE, METRICS_FILE, RECIPE_FILE, RunFolder};
 use crate::support::error::Blame;
 use crate::{Metrics, Result};
 
@@ -60,6 +60,12 @@ pub(super) fn read(folder: &Path, warnings: &mut Vec<String>) -> Result<Option<R
         warnings
             .push(format!("Without dev or test scores, and so left out: {}.", folder.display()));
         return Ok(None);
+    }
+    if RunFolder::new(folder.to_owned()).replacement().path().exists() {
+        warnings.push(format!(
+            "Its replacement is unfinished, so the earlier run is shown: {}.",
+            folder.display()
+        ));
     }
     let Manifest { recipe, identity, protocol } =
         read_stored(&folder.join(MANIFEST_FILE))?.unwrap_or_default();

@@ -81,6 +81,8 @@ fn damage_stops_the_report_only_where_it_hides_scores() {
     let folder = &desk.seeds("x", &[0.3])[0];
     desk.write(&format!("{folder}/log.jsonl"), "{\"stage\":\"load\"}\n{\"sta");
     assert_says(&desk.report(&["runs"]), "Not used: runs/x/qasper/seed-1/log.jsonl:2");
+    desk.write(&format!("{folder}/.replacement/manifest.json"), "{}");
+    assert_says(&desk.report(&["runs"]), "so the earlier run is shown: runs/x/qasper/seed-1.");
     desk.write(&format!("{folder}/metrics.json"), json!({ "format": 2 }));
     assert_says(&desk.refusal(&["runs"], &[]), "seed-1/metrics.json: format 2 needs a newer");
 }
