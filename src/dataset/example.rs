@@ -141,11 +141,8 @@ pub(super) fn text_hashes(examples: &[Example]) -> Vec<String> {
 }
 
 fn text_hash(document: &Document) -> String {
-    // A document without a title takes its file's name for one, and its node ids start with that.
-    let root = document.node(document.root());
-    let is_titled_by_name = root.id().strip_suffix("_0") == Some(root.text());
     let order = document.reading_order();
-    let nodes = &order[usize::from(is_titled_by_name && order.len() > 1)..];
+    let nodes = &order[usize::from(document.is_titled_by_name() && order.len() > 1)..];
     hash::of_bytes(nodes.iter().map(|&id| compact(document.node(id).text())).collect::<String>())
 }
 

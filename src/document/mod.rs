@@ -108,11 +108,13 @@ pub struct Document {
     tree: Tree,
     /// `prefix`, `meta` and every other top-level key of the file.
     rest: Map<String, Value>,
+    /// Whether the reader knows that the text itself gives the title.
+    states_title: bool,
 }
 
 impl Document {
     fn new(graph: Graph, rest: Map<String, Value>) -> Result<Self> {
-        Ok(Self { tree: Tree::of(&graph)?, graph, rest })
+        Ok(Self { tree: Tree::of(&graph)?, graph, rest, states_title: false })
     }
 
     /// The document's id: its ITG `prefix`, or else its root's id.
@@ -165,6 +167,12 @@ impl Document {
     pub fn section_of(&self, id: NodeId) -> NodeId {
         let mut upwards = std::iter::once(id).chain(self.ancestors(id));
         upwards.find(|&node| self.node(node).is_heading()).unwrap_or(self.root())
+    }
+
+    /// Whether the title is only the name of the document's file, with which node ids start too.
+    pub(crate) fn is_titled_by_name(&self) -> bool {
+        let root = self.node(self.root());
+        !self.states_title && root.id().strip_suffix("_0") == Some(root.text())
     }
 
     pub(crate) fn renamed(mut self, id: &str) -> Self {

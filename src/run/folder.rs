@@ -128,7 +128,7 @@ impl RunFolder {
         self.0.join(LOG_FILE)
     }
 
-    fn predictions(&self, split: Split) -> PathBuf {
+    pub(super) fn predictions(&self, split: Split) -> PathBuf {
         self.0.join(format!("predictions-{split}.jsonl"))
     }
 

@@ -191,7 +191,12 @@ impl Run<'_> {
             format!("another process changed {}; run the command again", folder.path().display())
         };
         let (scores, protocol) = match command.action(folder, identity)? {
-            Action::ShowScores => (folder.scores()?.with_context(changed)?, self.show(command)?),
+            Action::ShowScores => {
+                // A file in a newer format is refused before anything is written over it.
+                folder.scores().and(folder.breakdown()).and(folder.probe_reports())?;
+                released::score_again(job, seed, folder)?;
+                (folder.scores()?.with_context(changed)?, self.show(command)?)
+            }
             action => {
                 let method = method.with_context(changed)?;
                 let manifest = job.manifest(seed, identity.clone(), method.details());

@@ -1,5 +1,6 @@
-//! Lets the runs that version 0.1.0 began keep their examples, which it chose by other rules.
+//! Runs that version 0.1.0 began, which chose and scored examples by other rules.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::PathBuf;
 
@@ -9,9 +10,10 @@ use serde_json::{Value, json};
 use super::RunFolder;
 use super::job::{Job, hashes_of};
 use super::manifest::Manifest;
-use crate::dataset::{Split, duplicates};
-use crate::support::error::require;
+use crate::dataset::{Data, Example, Split, duplicates};
+use crate::support::error::{bad_input, require};
 use crate::support::{files, progress};
+use crate::task::Record;
 use crate::{Registry, Result};
 
 /// A run folder with its manifest.
@@ -30,6 +32,12 @@ impl StoredRun {
 
     fn has_data_of(&self, hashes: &Value) -> bool {
         self.manifest["identity"]["data"] == *hashes
+    }
+
+    /// Whether its test split has the training examples that `data` has left out.
+    fn has_leak(&self, data: &Data) -> bool {
+        let count = duplicates::count_name(Split::Test);
+        data.counts.contains_key(&count) && self.manifest["data"]["counts"][&count].is_null()
     }
 }
 
@@ -72,18 +80,11 @@ pub(super) fn keep_examples(
     if !dataset.has_official_splits() {
         data.leave_out_trained(Split::Test)?;
     }
-    let [_, left_out] = &counts;
-    let has_leak = |run: &&StoredRun| {
-        data.counts.contains_key(left_out) && run.manifest["data"]["counts"][left_out].is_null()
-    };
-    for run in runs.iter().filter(|run| is_chosen(run)).filter(has_leak) {
-        require!(
-            !run.folder.is_finished(),
-            "{} was scored on test examples that are also in train; run it again with `--force`, or delete its metrics.json to score its model without them",
-            run.folder.path().display()
-        );
-        // Its predictions so far are kept by position, and test is now shorter.
-        files::remove(&run.folder.journals())?;
+    for run in runs.iter().filter(|run| is_chosen(run) && !run.folder.is_finished()) {
+        if run.has_leak(&data) {
+            // Its predictions so far are kept by position, and test is now shorter.
+            files::remove(&run.folder.journals())?;
+        }
     }
     progress::note(format!(
         "{}: keeping the examples that an earlier docstruct chose for {}; another `--out` gets today's",
@@ -92,4 +93,43 @@ pub(super) fn keep_examples(
     ));
     (job.data, job.data_hashes) = (data, hashes);
     Ok(())
+}
+
+/// Scores a finished run again from its stored predictions, if it was scored by another protocol or
+/// on training examples. Its scores then compare with those of the seeds that finish now.
+pub(super) fn score_again(job: &Job, seed: u64, folder: &RunFolder) -> Result<()> {
+    let Some(mut run) = StoredRun::read(folder.path().to_owned()) else { return Ok(()) };
+    let (protocol, has_leak) = (job.task.protocol(), run.has_leak(&job.data));
+    if run.manifest["protocol"] == protocol && !has_leak {
+        return Ok(());
+    }
+    let mut scored = job.data.splits.keys().filter(|&&split| split != Split::Train);
+    if job.task.outputs().is_empty() || !scored.all(|&split| folder.predictions(split).exists()) {
+        require!(
+            !has_leak,
+            "{} was scored on test examples that are also in train; run it again with `--force`",
+            folder.path().display()
+        );
+        return Ok(());
+    }
+    job.evaluate(seed, folder, |split| {
+        let path = folder.predictions(split);
+        let records = files::read_json_lines(&path, |it: Record| Ok((it.id.clone(), it)))?;
+        let mut by_id: HashMap<_, _> = records.into_iter().collect();
+        let record = |example: &Example| {
+            let missing = || bad_input!("{} lacks example {}", path.display(), example.id);
+            by_id.remove(&example.id).ok_or_else(missing)
+        };
+        job.examples(split).iter().map(record).collect()
+    })?;
+    run.manifest["protocol"] = protocol.into();
+    run.manifest["data"]["counts"] = json!(job.data.counts);
+    for (split, examples) in &job.data.splits {
+        run.manifest["data"]["examples"][split.to_string()] = examples.len().into();
+    }
+    progress::note(format!(
+        "{}, seed {seed}: scored its stored predictions again, by this release's rules",
+        job.name
+    ));
+    files::write_json(&folder.manifest(), &run.manifest)
 }

@@ -184,6 +184,41 @@ fn a_released_run_continues_without_the_test_examples_that_it_trains_on() {
     assert_eq!(sandbox.json("out/t/seed-42/metrics.json")["test"]["accuracy"], 1.0);
     assert_says(&sandbox.succeeds(RUN).stderr, "already finished");
 
+    // Had it been finished, with the majority label for both, its scores would be wrong.
+    let records = [1, 2].map(|line| {
+        let mut record = sandbox.json("out/t/seed-42/predictions-test.jsonl");
+        record["id"] = format!("test.jsonl:{line}").into();
+        record
+    });
+    let mut scores = sandbox.json("out/t/seed-42/metrics.json");
+    scores["test"] = json!({ "classification_f1": 2.0 / 9.0, "accuracy": 0.5 });
+    sandbox.write("out/t/seed-42/manifest.json", &begun);
+    sandbox.write("out/t/seed-42/metrics.json", scores.to_string());
+    sandbox.write("out/t/seed-42/predictions-test.jsonl", records.iter().join("\n"));
+    assert_says(&sandbox.succeeds(RUN).stderr, "scored its stored predictions again");
+    let scores = sandbox.json("out/t/seed-42/metrics.json");
+    assert_eq!(scores["test"], json!({ "classification_f1": 1.0, "accuracy": 1.0 }));
+    assert!(!sandbox.succeeds(RUN).stderr.contains("stored predictions"));
+
     sandbox.write("out/t/seed-42/manifest.json", begun);
+    std::fs::remove_file(sandbox.path("out/t/seed-42/predictions-test.jsonl")).unwrap();
     assert_says(&sandbox.fails(2, RUN), "was scored on test examples that are also in train");
+}
+
+#[test]
+fn a_released_sweep_with_a_limit_stays_finished_and_run_scores_it_again() {
+    let sandbox = released_run("limit", "path = '.', limit = 4", &labelled("test", "a"));
+    let begun = sandbox.read("out/t/seed-42/manifest.json");
+    sandbox.write("swept/r/t/seed-42/manifest.json", &begun);
+    sandbox.write("s.toml", "recipes = ['r.toml']");
+    let sweep = "sweep s.toml --out swept";
+    sandbox.succeeds(sweep);
+    let plan = || sandbox.succeeds(&format!("{sweep} --dry-run")).stdout;
+    assert_says(&plan(), "finished  r/t/seed-42");
+
+    sandbox.write("swept/r/t/seed-42/manifest.json", begun);
+    assert_says(&plan(), "(scored by an earlier release");
+    sandbox.succeeds("run r.toml --out swept/r");
+    assert!(!plan().contains("earlier release"));
+    assert_says(&plan(), "finished  r/t/seed-42  test classification_f1 1.0000");
 }

@@ -179,6 +179,18 @@ fn copies_of_training_examples_leave_dev_and_test() {
 }
 
 #[test]
+fn a_title_is_content_even_if_the_file_is_named_after_it() {
+    let data = load(&[
+        ("Lamp.md", b"# Lamp\n\nIt is on."),
+        ("Lamp copy.md", b"# Lamp\n\nIt is on."),
+        ("Fan.md", b"# Fan\n\nIt is on."),
+        ("train.jsonl", br#"{"document": "Lamp.md"}"#),
+        ("test.jsonl", br#"[{"document": "Lamp copy.md"}, {"document": "Fan.md"}]"#),
+    ]);
+    assert_eq!(ids(&data.unwrap()), "train train.jsonl:1; test test.jsonl:2");
+}
+
+#[test]
 fn resplit_pools_copies_before_any_is_left_out() {
     let lines = (0..10).map(|number| json!({ "text": format!("Text {number}.") })).join("\n");
     let folder = folder(&[("train.jsonl", lines.as_bytes()), ("test.jsonl", lines.as_bytes())]);

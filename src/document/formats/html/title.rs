@@ -25,7 +25,9 @@ pub(super) fn document(
         !blocks.is_empty() || matches!(stated, Some(Stated::Title(_))),
         "no text to read; if scripts fill this page, save it from a browser"
     );
-    let title = match (title_heading(&blocks, stated), stated) {
+    let heading = title_heading(&blocks, stated);
+    let states_title = heading.is_some() || stated.is_some();
+    let title = match (heading, stated) {
         (Some((index, text)), _) => {
             blocks.remove(index);
             text
@@ -41,7 +43,7 @@ pub(super) fn document(
             outline.nested_block(block.level, block.kind, &block.text);
         }
     }
-    outline.finish()
+    Ok(Document { states_title, ..outline.finish()? })
 }
 
 /// The first heading and its index, if it heads the whole document and not just a section.
