@@ -33,7 +33,7 @@ term
 [^n]: A note.
 </details>
 ";
-const MARKDOWN_PIECES: &str = "\n# ¦\n###### ¦\n---\n¦\n+++\n¦\n...\n¦\ntitle: ¦\ntitle = ¦\n- ¦\n> ¦```¦|¦|-|-|\n¦$$¦*¦~~¦[^n]¦![a](b)¦\n: ¦<script>¦</script>¦<title>¦<table><td>¦<!--¦&#0;¦{#a}¦&a¦*a¦!!int ¦>-";
+const MARKDOWN_PIECES: &str = "\n# ¦\n###### ¦\n---\n¦\n+++\n¦\n...\n¦\ntitle: ¦\ntitle = ¦\n- ¦\n> ¦```¦|¦|-|-|\n¦$$¦*¦~~¦[^n]¦![a](b)¦\n: ¦<script>¦</script>¦<title>¦<table><td>¦<!--¦&#0;¦{#a}¦&a¦*a¦!!int ¦>-¦\n!!! tip \"é\"\n    ¦\n:::note[é]\n¦\n```{tip}\n¦<Tab label={'é'}>¦</Tab>¦<a b=\"¦{/*¦*/}¦{% tab é %}¦{--é--}¦\n\timport a from 'a'\n¦-->";
 
 const HTML: &str = "<!DOCTYPE html>
 <html><head><title>Guide | Site</title><style>p {}</style></head>
@@ -65,7 +65,7 @@ const JATS: &str = "<?xml version=\"1.0\"?>
 <floats-group><table-wrap><table><tr><td>a</td></tr></table></table-wrap></floats-group>
 </article>
 ";
-const JATS_PIECES: &str = "<sec/>¦<sec><title>body.abstract</title><p>a</p></sec>¦<sec><title>.</title><p/></sec>¦<title/>¦<title>a</title>¦<p/>¦<label/>¦<abstract/>¦<body/>¦<alternatives/>¦<code> a </code>¦<![CDATA[&a;]]>¦<!-- a -->¦<?a b?>¦&alpha;¦&own;¦&#0;¦[<!ENTITY own 'a'>]¦<¦&¦.";
+const JATS_PIECES: &str = "<sec/>¦<sec><title>body.abstract</title><p>a</p></sec>¦<sec><title>.</title><p/></sec>¦<title/>¦<title>a</title>¦<p/>¦<label/>¦<abstract/>¦<body/>¦<alternatives/>¦<sup>é</sup>¦<td rowspan='0' colspan='9'/>¦<boxed-text><sec/></boxed-text>¦<code> a </code>¦<![CDATA[&a;]]>¦<!-- a -->¦<?a b?>¦&alpha;¦&own;¦&#0;¦[<!ENTITY own 'a'>]¦<¦&¦.";
 
 const ITG: &str = r#"{"prefix": "d", "meta": {"ix_counter": 3},
 "span_nodes": [{"ix": "s", "content": "a", "ntype": "s", "src_ix": "d2", "start": 0}],
@@ -115,6 +115,7 @@ proptest! {
     #[test]
     fn fuzzed_markdown(text in mutated(MARKDOWN, MARKDOWN_PIECES, 12)) {
         check("d.md", &text);
+        check("d.mdx", &text);
     }
 
     #[test]

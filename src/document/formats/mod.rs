@@ -1,11 +1,14 @@
 //! File formats that documents are read from.
 
 mod front_matter;
+mod grid;
 mod html;
 pub(crate) mod itg;
 pub(crate) mod jats;
 mod markdown;
+mod mathml;
 mod plain;
+mod scripts;
 mod tags;
 #[cfg(test)]
 mod tests;
@@ -39,6 +42,7 @@ pub(crate) fn register(formats: &mut Catalog<dyn Format>) -> Result<()> {
     formats.add::<itg::Itg>("itg")?;
     formats.add::<jats::Jats>("jats")?;
     formats.add::<markdown::Markdown>("markdown")?;
+    formats.add::<markdown::Mdx>("mdx")?;
     formats.add::<html::Html>("html")?;
     formats.add::<plain::PlainText>("text")
 }

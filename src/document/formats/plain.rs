@@ -1,16 +1,20 @@
 //! Plain text.
 
+use std::sync::LazyLock;
+
 use anyhow::{bail, ensure};
 use itertools::Itertools;
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Format;
+use super::words::{Gap, Words};
 use crate::Result;
 use crate::document::{Document, Outline, kind};
 use crate::support::{files, limits};
 
-/// Plain text, as paragraphs between blank lines. The file's name is its title.
+/// Plain text, with blank lines between its paragraphs or with one to a line. The file's name is its title.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct PlainText {}
 
@@ -22,14 +26,111 @@ impl Format for PlainText {
     fn parse(&self, text: &str, id: &str) -> Result<Document> {
         let text = lines(text)?;
         let mut outline = Outline::new(id, id);
-        let runs = text.lines().map(str::trim).chunk_by(|line| line.is_empty());
-        for (count, (_, mut lines)) in (1..).zip(runs.into_iter().filter(|(is_blank, _)| !is_blank))
-        {
-            limits::NODES.check(count)?;
-            outline.block(kind::PARAGRAPH, &lines.join(" "));
+        let (is_blank, mut count) = (|line: &&str| line.trim().is_empty(), 0);
+        let filled_lines = text.lines().filter(|line| !is_blank(line)).count();
+        for (_, run) in text.lines().chunk_by(is_blank).into_iter().filter(|(blank, _)| !blank) {
+            let run = run.collect_vec();
+            let (layout, mut words) = (Layout::of(&run, filled_lines), Words::default());
+            let mut is_in_item = false;
+            for (index, line) in run.iter().enumerate() {
+                is_in_item |= starts_item(line);
+                words.append_verbatim(line.trim());
+                words.separate(Gap::Wrap);
+                if run.get(index + 1).is_none_or(|next| layout.divides(line, next, is_in_item)) {
+                    (count, is_in_item) = (count + 1, false);
+                    limits::NODES.check(count)?;
+                    outline.block(kind::PARAGRAPH, &words.take());
+                }
+            }
         }
         outline.finish()
     }
+}
+
+/// Hardly anyone wraps text at more columns than this.
+const WIDEST_WRAP: usize = 100;
+
+/// What the line ends mean in a run of lines between blank ones.
+#[derive(Clone, Copy)]
+enum Layout {
+    /// Nothing, since blank lines divide this file's paragraphs.
+    OneParagraph,
+    /// Lines are filled up to this width, so a paragraph ends where one is not.
+    Wrapped(usize),
+    /// Each line is a paragraph.
+    Unwrapped,
+}
+
+impl Layout {
+    fn of(run: &[&str], lines_in_file: usize) -> Self {
+        let width = run.iter().map(|line| width_of(line)).max().unwrap_or(0);
+        // Chinese and Japanese have no lower case to show that a sentence goes on.
+        let is_cut = |line: &str| {
+            line.trim_end().ends_with(is_wide) && !ends_sentence(line) && !has_room(line, "", width)
+        };
+        let wraps = run.windows(2).filter(|two| goes_on(two[0], two[1]) || is_cut(two[0])).count();
+        if width <= WIDEST_WRAP && 3 * run.len() <= 2 * lines_in_file {
+            Self::OneParagraph
+        } else if 4 * wraps >= run.len() - 1 {
+            Self::Wrapped(width)
+        } else {
+            Self::Unwrapped
+        }
+    }
+
+    /// Whether a paragraph ends between two lines.
+    fn divides(self, line: &str, next: &str, is_in_item: bool) -> bool {
+        if starts_item(next) && (is_in_item || ends_sentence(line)) {
+            return true;
+        }
+        let opens = |first: char| first.is_alphanumeric() && !first.is_lowercase();
+        let may_divide = !goes_on(line, next)
+            && (ends_sentence(line) || next.trim_start().starts_with(opens) || starts_item(next));
+        let indent = |line: &str| line.len() - line.trim_start().len();
+        match self {
+            Self::OneParagraph => false,
+            Self::Wrapped(width) => {
+                let is_indented = ends_sentence(line) && !is_in_item && indent(next) > indent(line);
+                may_divide && (is_indented || has_room(line, next, width))
+            }
+            Self::Unwrapped => may_divide,
+        }
+    }
+}
+
+/// Whether the first word of `next` would have fitted on `line` with room to spare.
+fn has_room(line: &str, next: &str, width: usize) -> bool {
+    let word = next.trim_start().split(|c: char| c.is_whitespace() || is_wide(c)).next();
+    100 * (width_of(line) + 1 + word.map_or(0, width_of)) < 85 * width
+}
+
+fn is_wide(character: char) -> bool {
+    matches!(character, '\u{2e80}'..='\u{9fff}' | '\u{ff01}'..='\u{ff60}')
+}
+
+fn width_of(line: &str) -> usize {
+    line.trim_end().chars().map(|character| 1 + usize::from(is_wide(character))).sum()
+}
+
+fn ends_sentence(line: &str) -> bool {
+    let line = line
+        .trim_end()
+        .trim_end_matches(['"', '\'', ')', ']', '”', '’', '»', '“', '」', '』', '）']);
+    line.ends_with(['.', '!', '?', ':', '…', '。', '！', '？', '：', '؟', '।'])
+}
+
+/// Whether a sentence plainly continues from `line` to `next`.
+fn goes_on(line: &str, next: &str) -> bool {
+    let is_lower = next.trim_start().starts_with(char::is_lowercase) && !starts_item(next);
+    !ends_sentence(line) && (is_lower || line.trim_end().ends_with([',', '，', '、']))
+}
+
+fn starts_item(line: &str) -> bool {
+    static MARK: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^\s*(?:[-*•]|\(?(?:[0-9]{1,3}|[a-z])\)|[0-9]{1,3}\.)\s")
+            .expect("a valid pattern")
+    });
+    MARK.is_match(line)
 }
 
 /// The text with `\n` between its lines. Formats in which any text is valid have no other check.
@@ -54,6 +155,28 @@ mod tests {
                 PlainText {}.parse(&text.replace('\n', end), "notes").unwrap().outline(),
                 "[article-title] notes\n  [p] # One <b>two</b>\n  [p] - three\n"
             );
+        }
+    }
+
+    /// `|` marks the line ends that end a paragraph, and `/` those that do not.
+    #[test]
+    fn line_ends_divide_paragraphs_unless_they_only_wrap_them() {
+        for marked in [
+            "The shop opens at nine. Members sign the book.|Offcuts go into the green bin.|Dogs wait outside.",
+            "Rules||Opening hours|We open at nine.|“Dogs wait outside.”|2024 brings changes.",
+            "The shop opens at nine on weekdays and/at ten on Saturdays, as it always did./Members sign the book when they come/and go.|Offcuts go into the green bin by the/door.",
+            "  The shop opens at nine on weekdays and/at ten on Saturdays, as it always has.|  Members sign the book when they come/and go.",
+            "One sentence./Another sentence.||A third./A fourth.",
+            "Bring:|- a saw|- a plane that has/  been sharpened|2. glue||It runs from 9/- 5.",
+            "本产品自购买之日起保修_两年，电池的保修期为六_个月。|请保留发票。",
+            "本产品保修两年。|电池保修六个月。",
+        ] {
+            let text = marked.replace(['|', '/', '_'], "\n");
+            let document = PlainText {}.parse(&text, "a").unwrap();
+            let texts = document.reading_order()[1..].iter().map(|&id| document.node(id).text());
+            let paragraphs = marked.split('|').filter(|paragraph| !paragraph.is_empty());
+            let joined = |lines: &str| lines.replace('_', "").split('/').map(str::trim).join(" ");
+            assert_eq!(texts.collect_vec(), paragraphs.map(joined).collect_vec());
         }
     }
 

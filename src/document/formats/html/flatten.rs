@@ -6,10 +6,11 @@ use scraper::{ElementRef, Node};
 use super::block::Block;
 use super::preformatted;
 use super::style::{Look, Styles};
-use super::table::{self, Tables};
+use super::table;
 use super::text::{LINE_BREAK, Text};
 use super::tree::{Step, Then, heading_rank, is_block, name, parent, walk};
 use crate::Result;
+use crate::document::formats::grid::Grid;
 use crate::document::formats::words::Gap;
 use crate::document::kind;
 use crate::support::limits;
@@ -43,7 +44,7 @@ struct Reader {
     look: Option<Look>,
     first_line: Option<Look>,
     containers: Vec<Container>,
-    tables: Tables,
+    grid: Grid,
 }
 
 /// An open list item or quotation, or a list that stands directly in another.
@@ -96,8 +97,9 @@ impl Reader {
             "table" if !table::is_layout(element) => {
                 self.end_text();
                 let captions = table::captions(element).map(|text| (kind::PARAGRAPH, text));
-                let rows =
-                    self.tables.rows(element)?.into_iter().map(|text| (kind::TABLE_ROW, text));
+                let rows = table::rows(element, &mut self.grid)?
+                    .into_iter()
+                    .map(|text| (kind::TABLE_ROW, text));
                 for (kind, text) in captions.chain(rows) {
                     self.push(Block::new(kind, text, self.container().level));
                 }

@@ -8,6 +8,7 @@ use scraper::ElementRef;
 
 use super::math;
 use super::tree::{Step, Then, is_block, name, walk};
+use crate::document::formats::scripts::{marked, run_together};
 use crate::document::formats::words::{Gap, Words};
 
 /// Unicode's line separator, which counts as a `<br>`.
@@ -125,24 +126,9 @@ impl Text {
         }
     }
 
-    /// Without a mark, 10³ would read as 103. Ordinals, signs such as ® and the 2 of H₂O need none.
     fn end_script(&mut self) {
         let Some(Script { is_raised, text }) = self.script.take() else { return };
-        let needs_mark = if is_raised {
-            let is_ordinal = ["st", "nd", "rd", "th"].contains(&&*text.to_lowercase());
-            !is_ordinal && text.contains(char::is_alphanumeric) && !text.starts_with('[')
-        } else {
-            let is_count = text.chars().all(|character| character.is_ascii_digit());
-            self.words.last_character().is_some_and(|base| {
-                base.is_numeric() || (base.is_alphabetic() || base == ')') && !is_count
-            })
-        };
-        let mark = if is_raised { '^' } else { '_' };
-        self.words.append(&if needs_mark {
-            format!("{mark}{}", math::grouped(&text))
-        } else {
-            text
-        });
+        self.words.append(&marked(is_raised, text, self.words.last_character()));
         self.script_end = self.words.last_character();
     }
 }
@@ -160,9 +146,4 @@ fn is_numerator(script: ElementRef) -> bool {
     name(script) == "sup"
         && slash.is_some_and(|slash| matches!(&**slash, "/" | "⁄"))
         && after.next().and_then(ElementRef::wrap).is_some_and(|below| name(below) == "sub")
-}
-
-fn run_together(last: char, next: char) -> bool {
-    last.is_ascii_digit() && next.is_ascii_digit()
-        || last.is_ascii_alphabetic() && next.is_ascii_alphabetic()
 }

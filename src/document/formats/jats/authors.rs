@@ -7,8 +7,7 @@ use indexmap::IndexMap;
 use roxmltree::Node;
 use unicode_normalization::UnicodeNormalization;
 
-use super::text::pieces;
-use super::xml::{self, child, name};
+use super::xml::{self, child, name, pieces};
 use crate::Result;
 use crate::document::{Document, DocumentBuilder, NodeId, kind};
 

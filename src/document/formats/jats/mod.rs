@@ -1,7 +1,10 @@
 //! JATS, the XML in which publishers and PubMed Central keep articles.
 
 mod authors;
+mod benchmark;
+mod entities;
 mod sections;
+mod table;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -14,10 +17,8 @@ use serde::{Deserialize, Serialize};
 use super::Format;
 use crate::Result;
 use crate::document::Document;
-use sections::Blocks;
 
-/// A JATS or NXML article: its title, abstract, body and floating figures and tables. Back matter
-/// and sub-articles, such as reviews, are left out.
+/// A JATS or NXML article: its front matter, body, figures and tables, back matter and sub-articles.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Jats {}
 
@@ -43,19 +44,19 @@ impl Format for Jats {
 pub(crate) enum Layout {
     /// The article's sections. Lists, figures, tables and the like have their element's type.
     Sections,
-    /// The article's sections, with everything but headings as paragraphs.
+    /// Evidence Inference's abstract and body, with everything but headings as paragraphs.
     SectionsOfParagraphs,
     /// The tree that the structure paper's authors built for Evidence Inference.
     Authors,
 }
 
 pub(crate) fn parse(text: &str, id: &str, layout: Layout) -> Result<Document> {
-    let text = xml::number_named_characters(text);
+    let text = entities::number_named_characters(text);
     let xml = xml::parse(&text)?;
     let article = xml::article(&xml)?;
     match layout {
-        Layout::Sections => sections::document(article, id, Blocks::Typed),
-        Layout::SectionsOfParagraphs => sections::document(article, id, Blocks::AsParagraphs),
+        Layout::Sections => sections::document(article, id),
+        Layout::SectionsOfParagraphs => benchmark::document(article, id),
         Layout::Authors => authors::document(article, id),
     }
 }

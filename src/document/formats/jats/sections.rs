@@ -1,104 +1,222 @@
-//! An article's true section tree, with the node types of the F1000RD corpus.
+//! A whole article as a tree of sections, with the node types of the F1000RD corpus.
 
+use itertools::Itertools;
 use roxmltree::Node;
 
 use super::text::Text;
-use super::xml::{self, child, name};
+use super::xml::{self, child, children, is_among, is_unprinted, name};
 use crate::Result;
+use crate::document::formats::grid::Grid;
+use crate::document::formats::words::Gap;
 use crate::document::{Document, DocumentBuilder, NodeId, kind};
 
 /// Only anchored in a paragraph, often in mid-sentence, so they follow it.
-const FLOATS: [&str; 6] =
+pub(super) const FLOATS: [&str; 6] =
     ["fig", "fig-group", "table-wrap", "table-wrap-group", "boxed-text", "supplementary-material"];
 /// Read where they stand, so they divide a paragraph.
-const DISPLAYS: [&str; 5] = ["list", "def-list", "preformat", "code", "disp-quote"];
-/// In F1000RD, the `label` of these is their parent.
-const LABELLED: [&str; 3] = ["fig", "table-wrap", "boxed-text"];
-/// A section's heading, number and metadata.
-const NOT_CONTENT: [&str; 4] = ["title", "label", "sec-meta", "object-id"];
+pub(super) const DISPLAYS: [&str; 5] = ["list", "def-list", "preformat", "code", "disp-quote"];
+/// Elements that hold further blocks, under a heading if they have one.
+const SECTIONS: &str = "sec ack app app-group back bio fn-group glossary notes ref-list";
+/// What a first page prints between the title and the abstract, and what it prints after that.
+const BYLINE: &str = "contrib-group aff aff-alternatives author-notes";
+const AFTER_ABSTRACT: &str = "kwd-group funding-group supplementary-material permissions";
+const LABEL: &str = "label";
+const BOX: &str = "boxed-text";
 
-/// The node type of lists, figures, tables and the like.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Blocks {
-    Typed,
-    AsParagraphs,
+pub(super) fn document<'a>(article: Node<'a, 'a>, id: &str) -> Result<Document> {
+    let mut grid = Grid::default();
+    let builder = DocumentBuilder::new(id, &title(article, &mut grid)?);
+    let mut tree = SectionTree { builder, grid };
+    tree.add_article(tree.builder.root(), article)?;
+    tree.builder.finish()
 }
 
-pub(super) fn document<'a>(article: Node<'a, 'a>, id: &str, blocks: Blocks) -> Result<Document> {
-    let builder = DocumentBuilder::new(id, &Text::of(xml::title(article)));
-    let root = builder.root();
-    let mut tree = SectionTree { builder, blocks };
-    // An abstract with a type is often a teaser or a lay summary, and may come first.
-    if let Some(summary) =
-        xml::abstracts(article).min_by_key(|node| node.has_attribute("abstract-type"))
-    {
-        let heading = tree.builder.push(root, kind::ABSTRACT, "Abstract");
-        tree.add_content(heading, summary);
-    }
-    for part in article.children() {
-        if matches!(name(part), "body" | "floats-group" | "floats-wrap") {
-            tree.add_content(root, part);
-        }
-    }
-    tree.builder.finish()
+/// With any subtitle.
+fn title<'a>(article: Node<'a, 'a>, grid: &mut Grid) -> Result<String> {
+    let group = xml::metadata(article).and_then(|metadata| child(metadata, "title-group"));
+    let parts = group.iter().flat_map(Node::children);
+    let parts = parts.filter(|&part| is_among(name(part), "article-title subtitle"));
+    let parts: Vec<_> = parts.map(|part| Text::of([part], Some(grid))).try_collect()?;
+    Ok(parts.iter().filter(|part| !part.is_empty()).join(": "))
 }
 
 struct SectionTree {
     builder: DocumentBuilder,
-    blocks: Blocks,
+    grid: Grid,
+}
+
+/// Where content goes.
+#[derive(Clone, Copy)]
+struct Place {
+    parent: NodeId,
+    /// The node type of a paragraph: `p`, or in a box `boxed-text`.
+    paragraph: &'static str,
 }
 
 impl SectionTree {
-    fn add_content(&mut self, parent: NodeId, container: Node) {
-        for element in container.children().filter(Node::is_element) {
-            match name(element) {
-                "sec" => self.add_section(parent, element),
-                "p" => self.add_paragraph(parent, element),
-                other if NOT_CONTENT.contains(&other) => {}
-                _ => self.add_block(parent, element),
+    fn add_article<'a>(&mut self, root: NodeId, article: Node<'a, 'a>) -> Result<()> {
+        let place = Place { parent: root, paragraph: kind::PARAGRAPH };
+        let parts_of = |whole: Option<Node<'a, 'a>>, names: &'static str| {
+            whole
+                .into_iter()
+                .flat_map(|whole| whole.children())
+                .filter(move |&part| is_among(name(part), names))
+        };
+        let metadata = xml::metadata(article);
+        parts_of(metadata, BYLINE).try_for_each(|part| self.add_block(place, part))?;
+        // An abstract with a type is often a teaser or a lay summary, and may come first in the file.
+        let abstracts = parts_of(metadata, "abstract trans-abstract");
+        for summary in
+            abstracts.sorted_by_key(|node| (name(*node), node.has_attribute("abstract-type")))
+        {
+            let heading = self.heading(summary)?;
+            let heading = if heading.is_empty() { "Abstract" } else { &heading };
+            let parent = self.builder.push(root, kind::ABSTRACT, heading);
+            self.add_content(Place { parent, ..place }, summary)?;
+        }
+        parts_of(metadata, AFTER_ABSTRACT).try_for_each(|part| self.add_block(place, part))?;
+        parts_of(child(article, "front"), SECTIONS)
+            .try_for_each(|part| self.add_block(place, part))?;
+        // Figures and tables come before the references, so that a long input loses those first.
+        for part in parts_of(Some(article), "body floats-group floats-wrap") {
+            self.add_content(place, part)?;
+        }
+        parts_of(Some(article), "back").try_for_each(|part| self.add_block(place, part))?;
+        for inner in parts_of(Some(article), "sub-article response") {
+            // Without a heading, a review would read as the article's own text.
+            let own = title(inner, &mut self.grid)?;
+            let kind = inner.attribute("article-type").or(inner.attribute("response-type"));
+            let heading = if own.is_empty() { kind.unwrap_or(name(inner)) } else { &own };
+            let heading = self.builder.push(root, kind::TITLE, heading);
+            self.add_article(heading, inner)?;
+        }
+        Ok(())
+    }
+
+    /// All of `container` but its heading.
+    fn add_content(&mut self, place: Place, container: Node) -> Result<()> {
+        for node in container.children() {
+            match name(node) {
+                "title" | LABEL | "sec-meta" => {}
+                "caption" => self.add_content(place, node)?,
+                _ if node.is_text() => drop(self.add(place.parent, place.paragraph, [node])?),
+                _ => self.add_block(place, node)?,
             }
         }
+        Ok(())
     }
 
-    /// A section without a heading has no node, so its content joins `parent`.
-    fn add_section(&mut self, parent: NodeId, section: Node) {
-        let heading = self.add_text(parent, kind::TITLE, &Text::of(child(section, "title")));
-        self.add_content(heading.unwrap_or(parent), section);
+    fn add_block(&mut self, place: Place, block: Node) -> Result<()> {
+        let (element, parent) = (name(block), place.parent);
+        match element {
+            _ if is_unprinted(block) => {}
+            "p" => self.add_paragraph(place, block)?,
+            BOX => self.add_section(Place { paragraph: BOX, ..place }, block)?,
+            _ if is_among(element, SECTIONS) => self.add_section(place, block)?,
+            "fig-group" | "table-wrap-group" => {
+                let (members, rest): (Vec<_>, Vec<_>) =
+                    block.children().partition(|&part| FLOATS.contains(&name(part)));
+                self.add(parent, element, rest)?;
+                members.into_iter().try_for_each(|member| self.add_block(place, member))?;
+            }
+            "fig" | "table-wrap" => {
+                // In F1000RD, the label is the parent.
+                let label = child(block, LABEL);
+                let parent = self.add(parent, LABEL, label)?.unwrap_or(parent);
+                self.add(parent, element, block.children().filter(|&part| Some(part) != label))?;
+            }
+            "list"
+                if children(block, "list-item").any(|item| inner_lists(item).next().is_some()) =>
+            {
+                self.add_items(parent, block)?
+            }
+            _ => drop(self.add(parent, element, [block])?),
+        }
+        Ok(())
     }
 
-    fn add_paragraph(&mut self, parent: NodeId, paragraph: Node) {
-        let (mut text, mut floats) = (Text::default(), Vec::new());
+    /// A section without a heading has no node, so its content joins the parent's.
+    fn add_section(&mut self, place: Place, section: Node) -> Result<()> {
+        let heading = self.heading(section)?;
+        let is_bare_label = name(section) == BOX && title_of(section).is_none();
+        let kind = if is_bare_label { LABEL } else { kind::TITLE };
+        let parent = self.push(place.parent, kind, &heading).unwrap_or(place.parent);
+        self.add_content(Place { parent, ..place }, section)
+    }
+
+    /// The number and the title, as in `2.3 Weighing`.
+    fn heading(&mut self, section: Node) -> Result<String> {
+        Text::of(child(section, LABEL).into_iter().chain(title_of(section)), Some(&mut self.grid))
+    }
+
+    fn add_paragraph(&mut self, place: Place, paragraph: Node) -> Result<()> {
+        let (mut run, mut floats) = (Vec::new(), Vec::new());
         for node in paragraph.children() {
-            if FLOATS.contains(&name(node)) {
+            if FLOATS.contains(&name(node)) || name(node) == "fn" {
                 floats.push(node);
             } else if DISPLAYS.contains(&name(node)) {
-                self.add_text(parent, kind::PARAGRAPH, &text.words.take());
-                self.add_block(parent, node);
+                self.add(place.parent, place.paragraph, run.drain(..))?;
+                self.add_block(place, node)?;
             } else {
-                text.append(node);
+                run.push(node);
             }
         }
-        self.add_text(parent, kind::PARAGRAPH, &text.words.take());
-        for float in floats {
-            self.add_block(parent, float);
-        }
+        self.add(place.parent, place.paragraph, run)?;
+        floats.into_iter().try_for_each(|float| self.add_block(place, float))
     }
 
-    fn add_block(&mut self, parent: NodeId, block: Node) {
-        if self.blocks == Blocks::AsParagraphs {
-            self.add_text(parent, kind::PARAGRAPH, &Text::of([block]));
-        } else if LABELLED.contains(&name(block)) {
-            let label = child(block, "label");
-            let parent = self.add_text(parent, "label", &Text::of(label)).unwrap_or(parent);
-            let content = block.children().filter(|&node| Some(node) != label);
-            self.add_text(parent, name(block), &Text::of(content));
-        } else {
-            self.add_text(parent, name(block), &Text::of([block]));
+    /// A list with lists in it has a node for each item, which is the parent of the items under it.
+    fn add_items(&mut self, parent: NodeId, list: Node) -> Result<()> {
+        for item in list.children() {
+            let (mut text, mut lists) = (Text::new(Some(&mut self.grid)), Vec::new());
+            if name(item) == "list-item" {
+                lists.extend(inner_lists(item));
+                for part in item.children() {
+                    let runs =
+                        if name(part) == "p" { part.children().collect() } else { vec![part] };
+                    for node in runs {
+                        match name(node) {
+                            "list" => text.words.separate(Gap::Space),
+                            _ => text.append(node)?,
+                        }
+                    }
+                    text.words.separate(Gap::Space);
+                }
+            } else {
+                text.append(item)?;
+            }
+            let text = text.words.take();
+            let parent = self.push(parent, "list", &text).unwrap_or(parent);
+            lists.into_iter().try_for_each(|inner| self.add_items(parent, inner))?;
         }
+        Ok(())
+    }
+
+    fn add<'a>(
+        &mut self,
+        parent: NodeId,
+        kind: &str,
+        nodes: impl IntoIterator<Item = Node<'a, 'a>>,
+    ) -> Result<Option<NodeId>> {
+        let text = Text::of(nodes, Some(&mut self.grid))?;
+        Ok(self.push(parent, kind, &text))
     }
 
     /// Empty text gives no node.
-    fn add_text(&mut self, parent: NodeId, kind: &str, text: &str) -> Option<NodeId> {
+    fn push(&mut self, parent: NodeId, kind: &str, text: &str) -> Option<NodeId> {
         (!text.is_empty()).then(|| self.builder.push(parent, kind, text))
     }
+}
+
+/// A box has its title in its caption.
+fn title_of<'a>(section: Node<'a, 'a>) -> Option<Node<'a, 'a>> {
+    child(section, "title").or_else(|| child(child(section, "caption")?, "title"))
+}
+
+/// The lists in an item, or in its paragraphs.
+fn inner_lists<'a>(item: Node<'a, 'a>) -> impl Iterator<Item = Node<'a, 'a>> {
+    let with_inner = |part: Node<'a, 'a>| {
+        std::iter::once(part).chain(children(part, "list").filter(move |_| name(part) == "p"))
+    };
+    item.children().flat_map(with_inner).filter(|&part| name(part) == "list")
 }

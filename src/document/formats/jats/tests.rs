@@ -49,8 +49,10 @@ fn sections_nest_and_blocks_have_their_own_types() {
   [abstract] Abstract
     [title] Aim
       [p] To see
+  [abstract] Abstract
+    [p] Teaser
   [p] Opening
-  [title] Methods
+  [title] 1 Methods
     [title] A vs. B
       [p] It’s ﬁne
       [label] Fig. 1
@@ -59,15 +61,39 @@ fn sections_nest_and_blocks_have_their_own_types() {
       [p] Do
       [list] this
       [p] now
-  [table-wrap] a b
+  [table-wrap] a | b
+  [p] Thanks
+  [title] sub-article
+    [p] Review
 ";
     assert_eq!(outline(ARTICLE, Layout::Sections), expected);
+}
 
-    let as_paragraphs = expected
-        .replace("[label] Fig. 1\n        [fig]", "[p] Fig. 1")
-        .replace("[list]", "[p]")
-        .replace("[table-wrap]", "[p]");
-    assert_eq!(outline(ARTICLE, Layout::SectionsOfParagraphs), as_paragraphs);
+#[test]
+fn evidence_inference_has_one_abstract_and_the_body_in_characters_alone() {
+    let expected = "\
+[article-title] On E. coli
+  [abstract] Abstract
+    [title] Aim
+      [p] To see
+  [p] Opening
+  [title] Methods
+    [title] A vs. B
+      [p] It’s ﬁne
+      [p] Fig. 1 Plot
+    [title] Steps
+      [p] Do
+      [p] this
+      [p] now
+  [p] a b
+";
+    assert_eq!(outline(ARTICLE, Layout::SectionsOfParagraphs), expected);
+    let body =
+        with_body("<p>10<sup>6</sup> <strike>a</strike><xref><sup>4</sup></xref> 保\n修</p>");
+    assert_eq!(
+        outline(&body, Layout::SectionsOfParagraphs),
+        "[article-title]\n  [p] 106 a4 保 修\n"
+    );
 }
 
 #[test]
@@ -121,7 +147,7 @@ fn text_reads_as_it_is_printed() {
         <table-wrap><object-id>doi</object-id><caption><title>T</title><p>c</p></caption>\
         <table><tr><th>a</th><th>b</th></tr><tr><td>1</td><td>2</td></tr></table></table-wrap>\
         <preformat>if a:\n    b</preformat><p> </p>";
-    assert_eq!(texts(&with_body(body)), ["H2O, 5\u{a0}ml x", "T c\na b\n1 2", "if a:\n    b"]);
+    assert_eq!(texts(&with_body(body)), ["H2O, 5\u{a0}ml x", "T c\na | b\n1 | 2", "if a:\n    b"]);
 }
 
 #[test]
@@ -140,7 +166,7 @@ fn a_formula_in_tex_alone_loses_its_preamble() {
 fn custom_entities_are_never_expanded() {
     let declared =
         |body| format!("<!DOCTYPE article [<!ENTITY own \"text\">]>\n{}", with_body(body));
-    assert_eq!(texts(&declared("<p>a &amp; b</p>")), ["a & b"]);
+    assert_eq!(texts(&declared("<p>a &amp; &beta;</p>")), ["a & β"]);
     let message = error(&declared("<p>&own;</p>"));
     assert!(message.starts_with("line 2, column 19: custom entities such as `&own;`"), "{message}");
     let message = error(&with_body("<p>&own;</p>"));
@@ -151,6 +177,8 @@ fn custom_entities_are_never_expanded() {
 fn the_character_names_of_the_dtd_are_read() {
     let body = "<p>&alpha;&nbsp;&ndash; &nvlt; &amp;beta; <![CDATA[&beta;]]></p>";
     assert_eq!(texts(&with_body(body)), ["α\u{a0}– <\u{20d2} &beta; &beta;"]);
+    let body = "<p>&bgr; &OHgr; &aacgr; &b.alpha; &thetas; &rarr2; &franc;</p>";
+    assert_eq!(texts(&with_body(body)), ["β Ω ά α θ ⇉ ₣"]);
 }
 
 #[test]
@@ -158,7 +186,98 @@ fn the_cells_of_an_oasis_table_stay_apart() {
     let table = "<table-wrap xmlns:o='oasis'><o:table><o:tgroup><o:tbody>\
         <o:row><o:entry>1</o:entry><o:entry>2</o:entry></o:row><o:row><o:entry>3</o:entry></o:row>\
         </o:tbody></o:tgroup></o:table></table-wrap>";
-    assert_eq!(texts(&with_body(table)), ["1 2\n3"]);
+    assert_eq!(texts(&with_body(table)), ["1 | 2\n3"]);
+}
+
+#[test]
+fn scripts_citations_formulas_and_struck_text_keep_their_meaning() {
+    for (xml, expected) in [
+        ("10<sup>6</sup> and 10<sup>&#x2212;</sup><sup>3</sup>", "10^6 and 10^−3"),
+        ("2<sup><italic>n</italic>+1</sup>, 2<sup>nd</sup>, A<sup>®</sup>", "2^(n+1), 2nd, A®"),
+        ("101<sub>2</sub>, log<sub>2</sub>8, C<sub>max</sub>", "101_2, log2 8, C_max"),
+        ("1<sup>1</sup>/<sub>2</sub> cups", "1 1/2 cups"),
+        (
+            "1998<sup><xref>1</xref>,<xref>2</xref></sup>, 37<xref><sup>4</sup></xref>.",
+            "1998[1,2], 37[4].",
+        ),
+        ("5 m<sup>2</sup><sup><xref>7</xref></sup>", "5 m^2[7]"),
+        (
+            "in 1998.<xref ref-type='bibr'>12</xref> [<xref ref-type='bibr'>3</xref>]",
+            "in 1998.[12] [3]",
+        ),
+        (
+            "<strike>200</strike> 150 <named-content style='text-decoration: line-through'>not</named-content>",
+            "150",
+        ),
+        ("<math><mfrac><mn>1</mn><msup><mn>10</mn><mn>3</mn></msup></mfrac></math>", "1/(10^3)"),
+        ("a<index-term><term>b</term></index-term> 保\n修", "a 保修"),
+        ("<uri xmlns:x='http://www.w3.org/1999/xlink' x:href='https://a.org'/>", "https://a.org"),
+    ] {
+        assert_eq!(texts(&with_body(&format!("<p>{xml}</p>"))), [expected]);
+    }
+}
+
+#[test]
+fn cells_keep_their_columns() {
+    let xhtml = "<table><tfoot><tr><td>Sum</td></tr></tfoot><tbody>\
+        <tr><th colspan='2'>Roost</th><th>June</th></tr>\
+        <tr><td rowspan='2'>Barn</td><td/><td>14</td></tr><tr><td>2</td><td>3<break/>4</td></tr>\
+        </tbody></table>";
+    let oasis = "<table><tgroup><colspec colname='a'/><colspec colname='b'/><colspec colname='c'/><tbody>\
+        <row><entry namest='a' nameend='b'>Roost</entry><entry>June</entry></row>\
+        <row><entry morerows='1'>Barn</entry><entry colname='c'>14</entry></row>\
+        <row><entry>2</entry><entry>3 4</entry></row><row><entry>Sum</entry></row></tbody></tgroup></table>";
+    for table in [xhtml, oasis] {
+        let texts = texts(&with_body(&format!("<table-wrap>{table}</table-wrap>")));
+        assert_eq!(texts, ["Roost |  | June\nBarn |  | 14\nBarn | 2 | 3 4\nSum"]);
+    }
+}
+
+#[test]
+fn front_matter_boxes_lists_notes_and_back_matter_are_read() {
+    let article = "<article><front><article-meta>\
+        <title-group><article-title>Walking</article-title><subtitle>a trial</subtitle></title-group>\
+        <contrib-group><contrib><name><surname>Ng</surname><given-names>Al</given-names></name></contrib>\
+        <contrib><collab>Team</collab></contrib></contrib-group>\
+        <abstract><title>Summary</title><p>Short</p></abstract>\
+        <kwd-group><kwd>gait</kwd><kwd>age</kwd></kwd-group></article-meta></front><body>\
+        <p>We saw 12<fn><label>1</label><p>Or 13.</p></fn> adults.</p>\
+        <boxed-text><label>Box 1</label><caption><title>Who</title><p>In brief</p></caption>\
+        <sec><title>Joined</title><p>Adults</p></sec></boxed-text>\
+        <list><list-item><p>Tools<list><list-item><p>Saw</p></list-item></list></p></list-item>\
+        <list-item><p>Wood</p></list-item></list>\
+        <def-list><def-item><term>D1</term><def><p>20 mg</p></def></def-item></def-list>\
+        <fig-group><caption><p>Both</p></caption><fig><label>A</label><caption><p>One</p></caption></fig></fig-group>\
+        </body><back><app-group><app><label>A</label><title>Meters</title><p>Two</p></app></app-group>\
+        <fn-group><fn><p>None</p></fn></fn-group><ref-list><title>References</title><ref><label>1</label>\
+        <element-citation><source>Gait</source><year>2001</year><volume>7</volume></element-citation></ref>\
+        </ref-list></back></article>";
+    let expected = "\
+[article-title] Walking: a trial
+  [contrib-group] Ng Al; Team
+  [abstract] Summary
+    [p] Short
+  [kwd-group] gait; age
+  [p] We saw 12 adults.
+  [fn] 1 Or 13.
+  [title] Box 1 Who
+    [boxed-text] In brief
+    [title] Joined
+      [boxed-text] Adults
+  [list] Tools
+    [list] Saw
+  [list] Wood
+  [def-list] D1: 20 mg
+  [fig-group] Both
+  [label] A
+    [fig] One
+  [title] A Meters
+    [p] Two
+  [fn] None
+  [title] References
+    [ref] 1 Gait 2001 7
+";
+    assert_eq!(outline(article, Layout::Sections), expected);
 }
 
 #[test]
@@ -208,19 +327,23 @@ fn nesting_is_limited() {
 
 #[test]
 #[ignore = "needs real data"]
-fn an_f1000_article_gives_its_published_graph() {
+fn an_f1000_article_has_the_headings_and_paragraphs_of_its_published_graph() {
     let read = |format: &dyn Format, path| {
         let document = format.parse(&read_text(&real_data().join(path)).unwrap(), "a").unwrap();
         let describe = |&id| {
             let node = document.node(id);
-            // The published graph has raw XML for these, and spaces around inline elements.
+            // The published graph has raw XML for these, and no marks for superscripts.
             let is_raw = matches!(node.kind(), "fig" | "boxed-text" | "supplementary-material");
-            let text =
-                if is_raw { String::new() } else { node.text().split_whitespace().collect() };
+            let letters = node.text().chars().filter(|c| c.is_alphanumeric() && !is_raw);
+            let text: String = letters.collect();
             (document.depth(id), node.kind().to_owned(), text)
         };
         document.reading_order().iter().map(describe).collect_vec()
     };
     let ours = read(&Jats {}, "documents/f1000research-6-229-v1.xml");
-    itertools::assert_equal(ours, read(&Itg {}, "f1000rd/6-229.json"));
+    // The published graph lacks front and back matter, and has a box as one node.
+    let mut ours = ours.iter();
+    for node in read(&Itg {}, "f1000rd/6-229.json").iter().filter(|node| node.1 != "boxed-text") {
+        assert!(ours.any(|own| own == node), "{node:?}");
+    }
 }

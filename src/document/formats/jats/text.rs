@@ -1,8 +1,15 @@
-//! The text of JATS's elements, and which of them part words and lines.
+//! The text of JATS's elements as it is printed, and which of them part words and lines.
+
+use std::borrow::Cow;
 
 use roxmltree::Node;
 
-use super::xml::name;
+use super::table;
+use super::xml::{is_among, is_unprinted, name, pieces};
+use crate::Result;
+use crate::document::formats::grid::Grid;
+use crate::document::formats::mathml;
+use crate::document::formats::scripts::{marked, run_together};
 use crate::document::formats::words::{Gap, Words};
 
 /// Identifiers, and second renderings of a formula.
@@ -11,43 +18,45 @@ const HIDDEN: [&str; 3] = ["object-id", "annotation", "annotation-xml"];
 const LINES: [&str; 7] =
     ["tr", "row", "list-item", "def-item", "caption", "table-wrap-foot", "verse-line"];
 /// Elements whose text would otherwise run into their neighbours'.
-const SET_APART: [&str; 15] = [
-    "p",
-    "title",
-    "label",
-    "td",
-    "th",
-    "entry",
-    "term",
-    "def",
-    "break",
-    "fn",
-    "attrib",
-    "alt-text",
-    "long-desc",
-    "disp-formula",
-    "copyright-statement",
-];
+const SET_APART: &str = "p title label td th entry term def break fn attrib alt-text long-desc disp-formula copyright-statement";
+/// The same, for elements that are rare outside front and back matter.
+const ALSO_SET_APART: &str = "aff chem-struct-wrap corresp def-head hr license-p pub-id ref sig speaker \
+    subtitle term-head textual-form";
+/// Elements of fields with no punctuation between them, which a publisher's style sheet adds.
+const RECORDS: &str = "address aff-alternatives award-group citation contrib element-citation \
+    funding-group institution-wrap name name-alternatives nlm-citation permissions";
+const LISTS_OF_RECORDS: &str = "contrib-group kwd-group person-group";
+const XLINK: &str = "http://www.w3.org/1999/xlink";
 
 /// Gathers the text of consecutive nodes.
-#[derive(Default)]
-pub(super) struct Text {
+pub(super) struct Text<'g> {
     pub words: Words,
+    /// The document's tables so far. `None` gives the characters alone, as Evidence Inference's text
+    /// files have them: no marks for superscripts and cells, and struck text too.
+    grid: Option<&'g mut Grid>,
 }
 
-impl Text {
-    pub fn of<'a>(nodes: impl IntoIterator<Item = Node<'a, 'a>>) -> String {
-        let mut text = Self::default();
-        nodes.into_iter().for_each(|node| text.append(node));
-        text.words.take()
+impl<'g> Text<'g> {
+    pub fn new(grid: Option<&'g mut Grid>) -> Self {
+        Self { words: Words::default(), grid }
     }
 
-    pub fn append(&mut self, node: Node) {
+    pub fn of<'a>(
+        nodes: impl IntoIterator<Item = Node<'a, 'a>>,
+        grid: Option<&'g mut Grid>,
+    ) -> Result<String> {
+        let mut text = Self::new(grid);
+        nodes.into_iter().try_for_each(|node| text.append(node))?;
+        Ok(text.words.take())
+    }
+
+    pub fn append(&mut self, node: Node) -> Result<()> {
+        if self.grid.is_some() && self.append_printed(node)? {
+            return Ok(());
+        }
         match name(node) {
             _ if node.is_text() => self.words.append(node.text().unwrap_or_default()),
-            "preformat" | "code" => self.between(Gap::Line, |text| {
-                text.words.append_verbatim(&pieces(node).collect::<String>())
-            }),
+            "preformat" | "code" => self.append_line(&pieces(node).collect::<String>()),
             "tex-math" => self.words.append(without_preamble(&pieces(node).collect::<String>())),
             "alternatives" => {
                 // MathML's characters are what the data sets' own texts have.
@@ -55,21 +64,176 @@ impl Text {
                 let rank =
                     |form: &Node| ["tex-math", "graphic", "inline-graphic"].contains(&name(*form));
                 if let Some(form) = readable.min_by_key(rank) {
-                    self.append(form);
+                    self.append(form)?;
                 }
             }
             element if HIDDEN.contains(&element) => {}
-            element => self.between(gap_around(element), |text| {
-                node.children().for_each(|child| text.append(child))
-            }),
+            element => self.append_children(node, gap_around(element))?,
         }
+        Ok(())
     }
 
-    fn between(&mut self, gap: Gap, fill: impl FnOnce(&mut Self)) {
-        self.words.separate(gap);
-        fill(self);
-        self.words.separate(gap);
+    /// Appends a node that is printed as more or less than its characters, and says if it is one.
+    fn append_printed(&mut self, node: Node) -> Result<bool> {
+        // The fields of an affiliation or a reference often follow each other without a space.
+        if is_field_after_field(node) {
+            self.words.separate(Gap::Space);
+        }
+        match name(node) {
+            _ if node.is_text() => {
+                let text = node.text().unwrap_or_default();
+                // These only hint at where a line may break.
+                self.words.append_wrapped(&text.replace(['\u{ad}', '\u{200b}', '\u{feff}'], ""));
+            }
+            _ if is_unprinted(node) => {}
+            "math" => self.words.append(&formula(node)),
+            "sup" | "xref" if is_raised_pointer(node) => {
+                let marks = Text::of(node.children(), None)?;
+                let marks = marks.trim_matches(['[', ']', '(', ')']);
+                self.words.append(&if marks.is_empty() {
+                    String::new()
+                } else {
+                    format!("[{marks}]")
+                });
+            }
+            "sup" | "sub" => self.append_script(node)?,
+            "etal" if !has_text(node) => self.words.append("et al."),
+            "table" | "array" if table::has_rows(node) => {
+                if let Some(grid) = self.grid.as_deref_mut() {
+                    table::lines(node, grid, |part, grid| Text::of([part], Some(grid)))?
+                        .iter()
+                        .for_each(|line| self.append_line(line));
+                }
+            }
+            "term" if node.next_sibling_element().is_some_and(|next| name(next) == "def") => {
+                let term = self.children_text(node)?;
+                self.words.append(&format!(" {}: ", term.trim_end_matches(':')));
+            }
+            "ext-link" | "uri" if !has_text(node) => {
+                self.words.append(node.attribute((XLINK, "href")).unwrap_or_default())
+            }
+            element if is_among(element, RECORDS) || is_among(element, LISTS_OF_RECORDS) => {
+                for field in node.children() {
+                    let is_item =
+                        is_among(name(field), "contrib kwd compound-kwd name string-name aff");
+                    let is_listed = is_item && is_among(element, LISTS_OF_RECORDS);
+                    self.append(field)?;
+                    if field.next_sibling_element().is_some() && text_after(field).trim().is_empty()
+                    {
+                        self.words.separate(if is_listed { Gap::Item } else { Gap::Space });
+                    }
+                }
+            }
+            element if is_among(element, ALSO_SET_APART) => {
+                self.append_children(node, Gap::Space)?
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
     }
+
+    fn append_script(&mut self, script: Node) -> Result<()> {
+        // Typesetters split `−3` into two elements, which the first of them writes together.
+        let is_part = |part: &Node| name(*part) == name(script) && !is_raised_pointer(*part);
+        if script.prev_sibling().as_ref().is_some_and(is_part) {
+            return Ok(());
+        }
+        let parts: Vec<_> = script.next_siblings().take_while(is_part).collect();
+        let text = Text::of(parts.iter().flat_map(Node::children), self.grid.as_deref_mut())?;
+        let raw: String = parts.iter().copied().flat_map(pieces).collect();
+        let last = parts.last().copied().unwrap_or(script);
+        let is_raised = name(script) == "sup";
+        let is_numerator = is_raised
+            && matches!(text_after(last), "/" | "⁄")
+            && last.next_sibling_element().is_some_and(|below| name(below) == "sub");
+        if is_numerator || raw.starts_with(char::is_whitespace) {
+            self.words.separate(Gap::Space);
+        }
+        if !text.is_empty() {
+            let base = self.words.last_character();
+            self.words.append(&if is_numerator { text } else { marked(is_raised, text, base) });
+        }
+        let next = last.next_sibling().filter(|&next| !is_among(name(next), "sub sup xref"));
+        let next = next.and_then(|next| pieces(next).next()?.chars().next());
+        let ends = self.words.last_character().zip(next);
+        if raw.ends_with(char::is_whitespace)
+            || ends.is_some_and(|(last, next)| run_together(last, next))
+        {
+            self.words.separate(Gap::Space);
+        }
+        Ok(())
+    }
+
+    fn children_text(&mut self, element: Node) -> Result<String> {
+        Text::of(element.children(), self.grid.as_deref_mut())
+    }
+
+    fn append_children(&mut self, element: Node, gap: Gap) -> Result<()> {
+        self.words.separate(gap);
+        element.children().try_for_each(|child| self.append(child))?;
+        self.words.separate(gap);
+        Ok(())
+    }
+
+    fn append_line(&mut self, line: &str) {
+        self.words.separate(Gap::Line);
+        self.words.append_verbatim(line);
+        self.words.separate(Gap::Line);
+    }
+}
+
+/// Whether it is the number of a citation or a note that is set above the line. Such a number
+/// gets square brackets, since `1998^12` would read as a power.
+fn is_raised_pointer(node: Node) -> bool {
+    let holds = |wanted| node.descendants().any(|inner| name(inner) == wanted);
+    if name(node) == "sup" {
+        // A unit's exponent may share its element with a citation, as in `m<sup>2 <xref/></sup>`.
+        let is_pointer = |part: Node| {
+            !part.is_text() || !part.text().unwrap_or_default().contains(char::is_alphanumeric)
+        };
+        return holds("xref") && node.children().all(is_pointer);
+    }
+    let points_to_note =
+        ["bibr", "fn", "table-fn", "aff"].map(Some).contains(&node.attribute("ref-type"));
+    // Some publishers leave the raising to their style sheet, so the number touches the word before.
+    let touches_word = node.prev_sibling().is_some_and(|before| {
+        let text = pieces(before).last().unwrap_or_default();
+        text.trim_end_matches(['.', ',', ')', '%']).ends_with(char::is_alphanumeric)
+    });
+    let is_all_raised = node.children().all(|part| name(part) == "sup" || !has_text(part));
+    let is_in_script = node.parent().is_some_and(|parent| name(parent) == "sup");
+    is_in_script || holds("sup") && is_all_raised || points_to_note && touches_word
+}
+
+fn is_field_after_field(node: Node) -> bool {
+    let is_field = |node: Node| {
+        node.is_element() && !is_among(name(node), "bold italic sc sub sup underline xref x")
+    };
+    let is_in_record = || {
+        node.parent().is_some_and(|parent| is_among(name(parent), "aff mixed-citation string-name"))
+    };
+    is_field(node) && node.prev_sibling().is_some_and(is_field) && is_in_record()
+}
+
+/// The text directly after an element.
+fn text_after<'a>(node: Node<'a, 'a>) -> &'a str {
+    node.next_sibling().filter(Node::is_text).and_then(|next| next.text()).unwrap_or_default()
+}
+
+/// MathML on one line, as in HTML.
+fn formula(math: Node) -> String {
+    fn linear<'a>(node: Node<'a, 'a>) -> Option<Cow<'a, str>> {
+        if node.is_text() {
+            return node.text().map(str::trim_ascii).filter(|text| !text.is_empty()).map(Cow::from);
+        }
+        let parts: Vec<_> = node.children().filter_map(linear).map(Cow::into_owned).collect();
+        let is_seen =
+            node.is_element() && !is_unprinted(node) && !mathml::UNSEEN.contains(&name(node));
+        is_seen.then(|| mathml::join(name(node), &parts).into())
+    }
+    let text = linear(math).unwrap_or_default();
+    if text.trim().is_empty() { math.attribute("alttext").unwrap_or_default() } else { text.trim() }
+        .to_owned()
 }
 
 /// PubMed Central wraps each formula in a whole LaTeX document.
@@ -81,7 +245,7 @@ fn without_preamble(tex: &str) -> &str {
 fn gap_around(element: &str) -> Gap {
     if LINES.contains(&element) {
         Gap::Line
-    } else if SET_APART.contains(&element) {
+    } else if is_among(element, SET_APART) {
         Gap::Space
     } else {
         Gap::None
@@ -90,9 +254,4 @@ fn gap_around(element: &str) -> Gap {
 
 fn has_text(element: Node) -> bool {
     pieces(element).any(|piece| !piece.trim().is_empty())
-}
-
-/// Every stretch of text between the tags of an element, unchanged.
-pub(super) fn pieces<'a>(element: Node<'a, 'a>) -> impl Iterator<Item = &'a str> {
-    element.descendants().filter(Node::is_text).filter_map(|node| node.text())
 }

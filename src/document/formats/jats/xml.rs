@@ -1,42 +1,22 @@
 //! Parses untrusted XML, and finds an article's parts in it.
 
-use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use anyhow::{anyhow, bail};
-use html5ever::data::NAMED_ENTITIES;
 use itertools::Itertools;
-use regex::{Captures, Regex};
+use regex::Regex;
 use roxmltree::{Document, Error, Node, ParsingOptions, TextPos};
 
+use super::entities::PREDEFINED;
 use crate::Result;
 use crate::document::formats::tags;
 use crate::support::limits::NESTING;
 
-const PREDEFINED_ENTITIES: [&str; 5] = ["amp", "lt", "gt", "quot", "apos"];
+/// Struck text, entries for an index, ruby readings, and other data for machines.
+const NOT_PRINTED: &str = "strike index-term alt-title contrib-id institution-id license_ref rp rt";
 
 static NAMED_ENTITY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("&([^#;&< \t\r\n]+);").expect("a valid pattern"));
-
-/// JATS names the same characters as HTML does, in files that its DTD includes. This writes them
-/// as numbers, unless the file declares entities of its own, which could give a name another meaning.
-pub(super) fn number_named_characters(text: &str) -> Cow<'_, str> {
-    static NAME_OR_CDATA: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?s)&[[:alnum:]]+;|<!\[CDATA\[.*?(?:\]\]>|\z)").expect("a valid pattern")
-    });
-    if text.contains("<!ENTITY") {
-        return text.into();
-    }
-    NAME_OR_CDATA.replace_all(text, |found: &Captures| {
-        let name = &found[0][1..];
-        match NAMED_ENTITIES.get(name) {
-            _ if PREDEFINED_ENTITIES.contains(&name.trim_end_matches(';')) => found[0].to_owned(),
-            Some((only, 0)) => format!("&#{only};"),
-            Some((first, second)) => format!("&#{first};&#{second};"),
-            None => found[0].to_owned(),
-        }
-    })
-}
 
 /// Allows a DOCTYPE, but reads no DTD and expands none of its entities.
 pub(super) fn parse(text: &str) -> Result<Document<'_>> {
@@ -57,7 +37,7 @@ pub(super) fn parse(text: &str) -> Result<Document<'_>> {
 fn refuse_declared_entities(text: &str) -> Result<()> {
     if text.contains("<!ENTITY") {
         let mut uses = NAMED_ENTITY.captures_iter(text);
-        if let Some(used) = uses.find(|used| !PREDEFINED_ENTITIES.contains(&&used[1])) {
+        if let Some(used) = uses.find(|used| !PREDEFINED.contains(&&used[1])) {
             return Err(custom_entity(&used[1], position_after(&text[..used.get_match().start()])));
         }
     }
@@ -113,8 +93,9 @@ pub(super) fn abstracts<'a>(article: Node<'a, 'a>) -> impl Iterator<Item = Node<
     metadata(article).into_iter().flat_map(|metadata| children(metadata, "abstract"))
 }
 
-fn metadata<'a>(article: Node<'a, 'a>) -> Option<Node<'a, 'a>> {
-    child(child(article, "front")?, "article-meta")
+/// A sub-article may have it as `front-stub`.
+pub(super) fn metadata<'a>(article: Node<'a, 'a>) -> Option<Node<'a, 'a>> {
+    child(article, "front-stub").or_else(|| child(child(article, "front")?, "article-meta"))
 }
 
 /// Without its namespace prefix; empty for anything but an element.
@@ -126,6 +107,25 @@ pub(super) fn child<'a>(parent: Node<'a, 'a>, wanted: &'a str) -> Option<Node<'a
     children(parent, wanted).next()
 }
 
-fn children<'a>(parent: Node<'a, 'a>, wanted: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {
+pub(super) fn children<'a>(
+    parent: Node<'a, 'a>,
+    wanted: &'a str,
+) -> impl Iterator<Item = Node<'a, 'a>> {
     parent.children().filter(move |&node| name(node) == wanted)
+}
+
+/// Every stretch of text between the tags of an element, unchanged.
+pub(super) fn pieces<'a>(element: Node<'a, 'a>) -> impl Iterator<Item = &'a str> {
+    element.descendants().filter(Node::is_text).filter_map(|node| node.text())
+}
+
+pub(super) fn is_among(element: &str, names: &str) -> bool {
+    names.split(' ').any(|name| name == element)
+}
+
+pub(super) fn is_unprinted(node: Node) -> bool {
+    is_among(name(node), NOT_PRINTED)
+        || name(node) == "menclose"
+            && node.attribute("notation").is_some_and(|line| line.contains("strike"))
+        || node.attribute("style").is_some_and(|style| style.contains("line-through"))
 }

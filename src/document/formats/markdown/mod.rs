@@ -1,6 +1,15 @@
 //! Markdown. It may hold any HTML, so it is rendered and then read as HTML.
+//!
+//! Site generators add syntax of their own. Three passes over the text rewrite it as CommonMark:
+//! `directives` for whole lines, `raw_html` for angle brackets, and `templates` for braces.
 
+mod attributes;
+mod components;
+mod directives;
+mod prose;
 mod raw_html;
+mod tag;
+mod templates;
 #[cfg(test)]
 mod tests;
 
@@ -8,16 +17,21 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, TextMergeStream};
-use regex::Regex;
+use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Format, front_matter, html, plain};
 use crate::Result;
 use crate::document::Document;
-use crate::support::limits;
+use crate::support::{files, limits, progress};
 
-/// CommonMark with tables, footnotes, raw HTML, and front matter in YAML or TOML.
+/// Noncharacters that stand for `<` and `:` where the parser must not take them for markup. A
+/// backslash would not do, since it shows in raw HTML and in formulas.
+const LITERAL_ANGLE: &str = "\u{fdd0}";
+const LITERAL_COLON: &str = "\u{fdd1}";
+
+/// CommonMark with tables, footnotes, raw HTML, front matter, and the boxes and tabs of site generators.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Markdown {}
 
@@ -27,11 +41,38 @@ impl Format for Markdown {
     }
 
     fn parse(&self, text: &str, id: &str) -> Result<Document> {
-        let text = plain::lines(text)?;
-        check_markup(&text)?;
-        let (title, body) = front_matter::split(&text)?;
-        html::parse_content(&render(&space_after_marks(body)), id, title.as_deref())
+        parse(text, id, false)
     }
+}
+
+/// Markdown with JSX components, whose labels and content are read. No JavaScript is run.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct Mdx {}
+
+impl Format for Mdx {
+    fn endings(&self) -> &[&str] {
+        &[".mdx"]
+    }
+
+    fn parse(&self, text: &str, id: &str) -> Result<Document> {
+        parse(text, id, true)
+    }
+}
+
+fn parse(text: &str, id: &str, is_mdx: bool) -> Result<Document> {
+    let text = plain::lines(text)?;
+    check_markup(&text)?;
+    let (title, body) = front_matter::split(&text)?;
+    let source = directives::rewrite(&space_after_marks(body), is_mdx);
+    let (markdown, unclosed_comment) = raw_html::rewrite(&source.text, source.is_mdx);
+    if let Some(offset) = unclosed_comment {
+        let line = files::line_at(&text, text.len() - body.len()) + source.line_of(offset);
+        progress::note(format!(
+            "warning: {id}: line {line}: `<!--` is never closed, so what follows is read as text"
+        ));
+    }
+    let markdown = templates::rewrite(&markdown, source.is_mdx);
+    html::parse_content(&render(&protect_colons(&markdown)), id, title.as_deref())
 }
 
 /// Any line end or sign may become a node of the parser's tree, as does each cell that a table's
@@ -59,15 +100,43 @@ fn space_after_marks(markdown: &str) -> Cow<'_, str> {
     MARK.replace_all(markdown, "$1 ")
 }
 
+/// A definition has a space after its colon, but the parser would also take `:wq` for one.
+fn protect_colons(markdown: &str) -> Cow<'_, str> {
+    static COLON: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^([ \t>]*):(\S.*)?$").expect("a valid pattern"));
+    COLON.replace_all(markdown, |line: &Captures| match line.get(2).map(|rest| rest.as_str()) {
+        Some(rest)
+            if rest.starts_with('-') && rest.bytes().all(|byte| b"|-: \t".contains(&byte)) =>
+        {
+            line[0].to_owned()
+        }
+        rest => format!("{}{LITERAL_COLON}{}", &line[1], rest.unwrap_or_default()),
+    })
+}
+
 fn render(markdown: &str) -> String {
     let options = Options::ENABLE_TABLES
         | Options::ENABLE_FOOTNOTES
         | Options::ENABLE_STRIKETHROUGH
         | Options::ENABLE_DEFINITION_LIST
         | Options::ENABLE_MATH;
-    let mut events: Vec<_> = TextMergeStream::new(Parser::new_ext(markdown, options)).collect();
-    raw_html::keep_unclosed_tags_as_text(&mut events);
-    remove_heading_ids(&mut events);
+    let events = Parser::new_ext(markdown, options).into_offset_iter().map(|(event, range)| {
+        // Between two words, single tildes mark a subscript or a range, as in `H~2~O` and `1~2, 3~4`.
+        let is_within_word = || {
+            !markdown[range.start..].starts_with("~~")
+                && markdown[..range.start].ends_with(char::is_alphanumeric)
+        };
+        match event {
+            Event::Start(Tag::Strikethrough) | Event::End(TagEnd::Strikethrough)
+                if is_within_word() =>
+            {
+                Event::Text("~".into())
+            }
+            other => other,
+        }
+    });
+    let mut events: Vec<_> = TextMergeStream::new(events).collect();
+    attributes::remove(&mut events);
     let events = events.into_iter().filter_map(|event| match event {
         Event::InlineMath(tex) => Some(Event::Text(format!("${tex}$").into())),
         Event::DisplayMath(tex) => Some(Event::Text(format!("$${tex}$$").into())),
@@ -79,17 +148,5 @@ fn render(markdown: &str) -> String {
     });
     let mut html = String::new();
     pulldown_cmark::html::push_html(&mut html, events);
-    html
-}
-
-/// Removes `{#id}`. The parser's own option would also take the end of `GET /users/{id}`.
-fn remove_heading_ids(events: &mut [Event]) {
-    static ID: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\{:? *#[^{}]+\}$").expect("a valid pattern"));
-    for index in 1..events.len() {
-        if let [Event::Text(text), Event::End(TagEnd::Heading(_))] = &mut events[index - 1..=index]
-        {
-            *text = ID.replace(text, "").into_owned().into();
-        }
-    }
+    html.replace(LITERAL_ANGLE, "&lt;").replace(LITERAL_COLON, ":")
 }
