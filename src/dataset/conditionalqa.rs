@@ -43,6 +43,10 @@ struct Question {
 }
 
 impl Dataset for ConditionalQa {
+    fn is_benchmark(&self) -> bool {
+        true
+    }
+
     fn provides(&self) -> &[&str] {
         &["answers", "evidence"]
     }

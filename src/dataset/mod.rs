@@ -40,6 +40,11 @@ pub trait Dataset {
     /// What its references hold: `answers`, `label`, `evidence`, or the name of a detail.
     fn provides(&self) -> &[&str];
 
+    /// Whether published scores fix which node types a model reads. Other data is read whole.
+    fn is_benchmark(&self) -> bool {
+        false
+    }
+
     /// Reads every split that `files` holds, with `formats` for documents in any of them.
     fn load(&self, files: &DataFiles, formats: &Catalog<dyn Format>) -> Result<Data>;
 

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{InputBuilder, ModelInput};
+use super::{InputBuilder, ModelInput, segment_rows};
 use crate::document::Document;
 use crate::support::wording::count;
 
@@ -52,6 +52,7 @@ impl Inspection<'_> {
             "nodes": nodes.collect_vec(),
             "sections": sections.collect_vec(),
             "segments": input.segments.iter().map(|segment| segment.tokens).collect_vec(),
+            "segment_spans": segment_rows(&input.segments).collect_vec(),
             "cut": input.cut,
             "unknown_characters": input.unknown.unknown_characters,
         })

@@ -25,10 +25,11 @@ pub struct InputSettings {
     pub(crate) node_types: Vec<String>,
     /// Further types that reach the model and count as one of `node_types`, as in `list = "p"`.
     pub(crate) aliases: IndexMap<String, String>,
-    /// Types that count as "p" unless `node_types` or `aliases` has them: by default "li", "tr", "code"
-    /// and "quote". "*" is every type, and makes any heading, and the document's title, count as "title".
-    #[serde(skip_serializing_if = "is_default")]
-    pub(crate) as_paragraphs: AsParagraphs,
+    /// Types that count as "p" unless `node_types` or `aliases` has them. "*" is every type, and
+    /// makes any heading, and the document's title, count as "title". The default is "*" for your own
+    /// data, and "li", "tr", "code" and "quote" for the papers' data sets and for probing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    as_paragraphs: Option<Vec<String>>,
     /// The node types that may be evidence. An alias may be if the type that it counts as may.
     pub(crate) evidence: Vec<String>,
 }
@@ -45,16 +46,9 @@ pub(crate) enum Scope {
     Node,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct AsParagraphs(Vec<String>);
-
 const EVERY_TYPE: &str = "*";
-
-impl Default for AsParagraphs {
-    fn default() -> Self {
-        Self([kind::LIST_ITEM, kind::TABLE_ROW, kind::CODE, kind::QUOTE].map(String::from).into())
-    }
-}
+/// What counts as a paragraph where `as_paragraphs` is not set, also in a stored model.
+const TEXT_BLOCKS: [&str; 4] = [kind::LIST_ITEM, kind::TABLE_ROW, kind::CODE, kind::QUOTE];
 
 impl Default for InputSettings {
     fn default() -> Self {
@@ -65,7 +59,7 @@ impl Default for InputSettings {
                 .map(String::from)
                 .into(),
             aliases: IndexMap::new(),
-            as_paragraphs: AsParagraphs::default(),
+            as_paragraphs: None,
             evidence: vec![kind::PARAGRAPH.to_owned()],
         }
     }
@@ -91,14 +85,21 @@ impl InputSettings {
 
     /// Whether nodes of this type, if it is none of `node_types`, are read as paragraphs or headings.
     pub(crate) fn has_stand_in(&self, kind: &str) -> bool {
-        self.as_paragraphs.0.iter().any(|name| name == kind || name == EVERY_TYPE)
+        match &self.as_paragraphs {
+            Some(kinds) => kinds.iter().any(|name| name == kind || name == EVERY_TYPE),
+            None => TEXT_BLOCKS.contains(&kind),
+        }
     }
 
-    /// For documents that the model was not trained on. A recipe's own choice stays.
+    /// Lets in every node type, unless `as_paragraphs` is set.
     pub(crate) fn read_every_type(&mut self) {
-        if is_default(&self.as_paragraphs) {
-            self.as_paragraphs = AsParagraphs(vec![EVERY_TYPE.to_owned()]);
-        }
+        self.as_paragraphs.get_or_insert_with(|| vec![EVERY_TYPE.to_owned()]);
+    }
+
+    /// Unsets `as_paragraphs` where that reads the same, so that equal inputs are stored alike.
+    pub(crate) fn normalized(mut self) -> Self {
+        self.as_paragraphs.take_if(|kinds| *kinds == TEXT_BLOCKS);
+        self
     }
 
     /// How many of the document's nodes do not reach the model, by type.

@@ -1,6 +1,7 @@
 //! A whole model: inputs, backbone, infusion tables, graph modules and heads.
 
 mod blueprint;
+mod endpoints;
 mod export;
 mod folder;
 mod origin;
@@ -89,13 +90,7 @@ impl Model {
 
     /// Each node's first and last token state after every layer, `[layers, nodes, 2 * hidden]`.
     pub(crate) fn node_endpoints(&self, input: &ModelInput) -> Tensor {
-        let ends = indices(
-            input.nodes.iter().flat_map(|span| [span.tokens.start, span.tokens.end - 1]),
-            self.device,
-        );
-        let layers = self.inferred_states(input, true);
-        let at_ends: Vec<_> = layers.iter().map(|states| states.index_select(0, &ends)).collect();
-        Tensor::stack(&at_ends, 0).view([layers.len() as i64, input.nodes.len() as i64, -1])
+        self.endpoints(&self.inferred_states(input, true), input)
     }
 
     /// Each head's output.
@@ -204,12 +199,19 @@ impl Model {
     }
 
     fn layer_states(&self, input: &ModelInput, every_layer: bool, pass: &Pass) -> Vec<Tensor> {
+        self.layer_states_with(&self.tables, input, every_layer, pass)
+    }
+
+    fn layer_states_with(
+        &self,
+        tables: &[Tensor],
+        input: &ModelInput,
+        every_layer: bool,
+        pass: &Pass,
+    ) -> Vec<Tensor> {
         let on_device = |ids: &[u32]| indices(ids.iter().copied(), self.device);
-        let vectors = self
-            .tables
-            .iter()
-            .zip(&input.signals)
-            .map(|(table, rows)| embed(table, &on_device(rows)));
+        let vectors =
+            tables.iter().zip(&input.signals).map(|(table, rows)| embed(table, &on_device(rows)));
         let structure = vectors.reduce(|sum, vectors| sum + vectors);
         let input = EncoderInput {
             ids: on_device(&input.ids),

@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::pairs::LabelledPairs;
 use super::{Candidate, Probe, ordered_pairs};
 use crate::document::Document;
 
@@ -13,5 +14,21 @@ impl Probe for Ancestor {
         ordered_pairs(document)
             .map(|(a, b)| Candidate::new([a, b], document.ancestors(b).any(|above| above == a)))
             .collect()
+    }
+
+    fn shortlist(&self, document: &Document, seed: u64) -> Vec<Candidate> {
+        let mut pairs = LabelledPairs::new(document);
+        for first in 0..pairs.nodes() {
+            let (node, mut end) = (first..first + 1, 0);
+            for generation in pairs.generations(node.clone()) {
+                pairs.add(false, &node, &(end..generation.start));
+                if generation != node {
+                    pairs.add(true, &node, &generation);
+                }
+                end = generation.end;
+            }
+            pairs.add(false, &node, &(end..pairs.nodes()));
+        }
+        pairs.sample(seed)
     }
 }

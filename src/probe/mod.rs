@@ -2,6 +2,7 @@
 
 mod ancestor;
 mod node_type;
+mod pairs;
 mod parent_predecessor;
 mod position;
 mod sibling;
@@ -21,11 +22,21 @@ use crate::component::{Catalog, Role, Shared, role};
 use crate::document::{Document, NodeId};
 use crate::{Result, Seed};
 
+/// Up to this size, a document's examples are picked from a list of all candidates.
+const MOST_NODES_LISTED: usize = 400;
+
 /// Labels nodes, or pairs of nodes, by their place in the tree.
 pub trait Probe: Send + Sync {
     /// Everything that could be asked about a document, which holds only the nodes that the model
     /// reads. All candidates must have the same number of nodes.
     fn candidates(&self, document: &Document) -> Vec<Candidate>;
+
+    /// What the examples of a document with over 400 nodes are picked from. A probe with too many
+    /// candidates to list gives a uniform sample, drawn with the seed: for each label, twice as many
+    /// candidates as the document has nodes, or all if there are fewer.
+    fn shortlist(&self, document: &Document, _seed: u64) -> Vec<Candidate> {
+        self.candidates(document)
+    }
 
     /// Whether the order of a candidate's nodes means nothing, and so is drawn at random.
     fn is_unordered(&self) -> bool {
@@ -93,8 +104,13 @@ pub(crate) fn balanced(
     seed: Seed,
 ) -> Vec<Candidate> {
     let mut by_label: BTreeMap<String, Vec<Candidate>> = BTreeMap::new();
-    let candidates = probe.candidates(document).into_iter();
-    for candidate in candidates.filter(|candidate| candidate.nodes.iter().all(&is_read)) {
+    let candidates = if document.reading_order().len() <= MOST_NODES_LISTED {
+        probe.candidates(document)
+    } else {
+        probe.shortlist(document, seed.derive("shortlist").0)
+    };
+    for candidate in candidates.into_iter().filter(|candidate| candidate.nodes.iter().all(&is_read))
+    {
         by_label.entry(candidate.label.clone()).or_default().push(candidate);
     }
     let Some(rarest) = by_label.values().map(Vec::len).min() else { return Vec::new() };

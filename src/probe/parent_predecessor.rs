@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::pairs::LabelledPairs;
 use super::{Candidate, Probe, ordered_pairs};
 use crate::document::Document;
 
@@ -13,5 +14,18 @@ impl Probe for ParentPredecessor {
         ordered_pairs(document)
             .filter_map(|(a, b)| Some(Candidate::new([a, b], document.parent(b)? == a)))
             .collect()
+    }
+
+    fn shortlist(&self, document: &Document, seed: u64) -> Vec<Candidate> {
+        let mut pairs = LabelledPairs::new(document);
+        for first in 0..pairs.nodes() {
+            let node = first..first + 1;
+            let children = pairs.children(&node);
+            pairs.add(true, &node, &children);
+            for others in [1..first, node.end..children.start, children.end..pairs.nodes()] {
+                pairs.add(false, &node, &others);
+            }
+        }
+        pairs.sample(seed)
     }
 }

@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::pairs::LabelledPairs;
 use super::{Candidate, Probe, pairs};
 use crate::document::{Document, NodeId};
 
@@ -11,6 +12,24 @@ pub(super) struct Structural {}
 impl Probe for Structural {
     fn candidates(&self, document: &Document) -> Vec<Candidate> {
         pairs(document).map(|(a, b)| Candidate::new([a, b], distance(document, a, b))).collect()
+    }
+
+    fn shortlist(&self, document: &Document, seed: u64) -> Vec<Candidate> {
+        let mut pairs = LabelledPairs::new(document);
+        // Each pair is added at its lowest common ancestor, `top`.
+        for top in (0..pairs.nodes()).map(|top| top..top + 1) {
+            let children = pairs.children(&top);
+            for child in children.clone() {
+                let under_later_siblings = pairs.generations(child + 1..children.end);
+                for (up, firsts) in (1..).zip(pairs.generations(child..child + 1)) {
+                    pairs.add(up, &top, &firsts);
+                    for (down, seconds) in (1..).zip(&under_later_siblings) {
+                        pairs.add(up + down, &firsts, seconds);
+                    }
+                }
+            }
+        }
+        pairs.sample(seed)
     }
 
     fn is_unordered(&self) -> bool {

@@ -1,3 +1,5 @@
+use std::cell::Cell;
+
 use proptest::prelude::*;
 
 use super::*;
@@ -73,6 +75,16 @@ proptest! {
             let all = by_definition(&name, &document, &paths).into_iter().sorted().collect_vec();
             prop_assert_eq!(&probe.candidates(&document).into_iter().sorted().collect_vec(), &all, "{}", name);
 
+            let mut listed = probe.shortlist(&document, seed);
+            if probe.is_unordered() {
+                listed.iter_mut().for_each(|candidate| candidate.nodes.sort());
+            }
+            prop_assert!(listed.iter().all(|candidate| all.contains(candidate)) && listed.iter().sorted().dedup().count() == listed.len(), "{}", name);
+            for (label, count) in all.iter().map(|candidate| &candidate.label).counts() {
+                let drawn = listed.iter().filter(|candidate| candidate.label == *label).count();
+                prop_assert_eq!(drawn, count.min(2 * paths.len()), "{}", name);
+            }
+
             let mut kept = balanced(&*probe, &document, |_| true, Seed(seed));
             prop_assert_eq!(&kept, &balanced(&*probe, &document, |_| true, Seed(seed)));
             if probe.is_unordered() {
@@ -97,4 +109,39 @@ fn unordered_pairs_come_both_ways_round() {
             &kept.iter().filter(|candidate| candidate.nodes[0] == document.root()).count()
         )
     );
+}
+
+/// Sections of a heading and nine paragraphs.
+fn sections(count: usize) -> Document {
+    tree(&[&[(1, true)][..], &[(0, false); 9]].concat().repeat(count)).0
+}
+
+#[test]
+fn ten_times_the_nodes_take_ten_times_the_candidates() {
+    for (name, probe) in all_probes() {
+        let [small, large] = [50, 500].map(|count| {
+            let (document, nodes_seen) = (sections(count), Cell::new(0));
+            let is_read = |node: &NodeId| {
+                nodes_seen.set(nodes_seen.get() + 1);
+                *node != document.root()
+            };
+            let kept = balanced(&*probe, &document, is_read, Seed(0));
+            if ["sibling", "ancestor", "parent_predecessor"].contains(&name.as_str()) {
+                assert_eq!(kept.len(), 10 * count, "{name}");
+            }
+            nodes_seen.get()
+        });
+        assert!(large < 11 * small, "{name}: {small} and {large}");
+    }
+}
+
+#[test]
+fn a_shortlist_favours_no_pair() {
+    // Of the 1,275 pairs of 51 nodes, 5 * 36 paragraphs and 10 headings are siblings, and 102 are drawn.
+    let document = sections(5);
+    let drawn = (0..400).flat_map(|seed| sibling::Sibling {}.shortlist(&document, seed));
+    let counts = drawn.filter(|pair| pair.label == "true").map(|pair| pair.nodes).counts();
+    assert_eq!(counts.len(), 190);
+    // Binomial(400, 102/190) has a mean of 215 and a standard deviation of 10.
+    assert!(counts.values().all(|count| (175..255).contains(count)));
 }

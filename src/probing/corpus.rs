@@ -14,7 +14,7 @@ use super::sheet::{ProbeExample, Sheet};
 use super::states::{StateCache, StateFile};
 use crate::dataset::{Example, Split, documents_of};
 use crate::document::Document;
-use crate::input::{Inputs, UnknownText};
+use crate::input::{Inputs, ModelInput, UnknownText};
 use crate::model::{Blueprint, Model};
 use crate::probe::Probe;
 use crate::support::error::bad_input;
@@ -31,8 +31,7 @@ pub(crate) struct Corpus {
 struct Part {
     /// Of all documents, also those that are left out.
     inputs: Inputs,
-    /// Each with its place in `inputs`.
-    sheets: Vec<(usize, Sheet)>,
+    sheets: Vec<Sheet>,
     left_out: LeftOut,
     unknown: UnknownText,
 }
@@ -74,7 +73,7 @@ impl Part {
         }
         let sheet = |index: usize| {
             let (document, input) = (documents[index].clone(), inputs.get(index));
-            Ok((index, Sheet::new(document, &input, settings, probes, cache.file_of(&input)?)?))
+            Sheet::new(document, index, &input, settings, probes, cache.file_of(&input)?)
         };
         let sheets = kept.into_par_iter().map(sheet).collect::<Result<_>>()?;
         Ok(Self { inputs, sheets, left_out, unknown })
@@ -96,7 +95,11 @@ impl Corpus {
     }
 
     pub fn sheets(&self, split: Split) -> impl Iterator<Item = &Sheet> {
-        self.splits.get(&split).into_iter().flat_map(|part| &part.sheets).map(|(_, sheet)| sheet)
+        self.splits.get(&split).into_iter().flat_map(|part| &part.sheets)
+    }
+
+    pub(super) fn input(&self, split: Split, sheet: &Sheet) -> ModelInput {
+        self.splits[&split].inputs.get(sheet.index)
     }
 
     pub(super) fn examples(
@@ -159,12 +162,19 @@ impl Corpus {
         (words, tokens)
     }
 
+    /// The work of an epoch in which each of `probes` runs the encoder itself, in words and in tokens.
+    pub fn epoch_size(&self, probes: usize) -> (String, usize) {
+        let tokens = probes * self.sheets(Split::Train).map(|sheet| sheet.tokens).sum::<usize>();
+        let size = count(tokens, "token");
+        (format!("probe: the `emb` tables train too, so an epoch encodes {size}"), tokens)
+    }
+
     /// Fills the cache, whose lock the caller must hold, and returns a line for the log.
     pub fn encode(&self, model: &Model) -> Result<Value> {
         let progress = Progress::counting("encode", 0, self.encoding_size().1);
         let (started, mut documents, mut tokens) = (Instant::now(), 0, 0);
-        for (sheet, inputs, index) in self.unencoded() {
-            StateFile(&sheet.states).write(model, &inputs.get(index))?;
+        for (sheet, inputs) in self.unencoded() {
+            StateFile(&sheet.states).write(model, &inputs.get(sheet.index))?;
             (documents, tokens) = (documents + 1, tokens + sheet.tokens);
             let speed = tokens as f64 / started.elapsed().as_secs_f64();
             progress.update(tokens as u64, &format!("{speed:.0} tokens/s"));
@@ -175,11 +185,11 @@ impl Corpus {
         )
     }
 
-    /// Each with its split's inputs, and its place in them.
-    fn unencoded(&self) -> impl Iterator<Item = (&Sheet, &Inputs, usize)> {
+    /// Each with its split's inputs.
+    fn unencoded(&self) -> impl Iterator<Item = (&Sheet, &Inputs)> {
         self.splits.values().flat_map(|part| {
-            let missing = part.sheets.iter().filter(|(_, sheet)| !sheet.states.exists());
-            missing.map(|(index, sheet)| (sheet, &part.inputs, *index))
+            let missing = part.sheets.iter().filter(|sheet| !sheet.states.exists());
+            missing.map(|sheet| (sheet, &part.inputs))
         })
     }
 }

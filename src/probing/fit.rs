@@ -10,9 +10,9 @@ use tch::{Device, Tensor};
 
 use super::classifier::Classifier;
 use super::corpus::Corpus;
+use super::encoder::ProbedEncoder;
 use super::sheet::Sheet;
-use super::states::StateFile;
-use crate::component::Override;
+use crate::component::{Override, is_default};
 use crate::dataset::Split;
 use crate::nn::{Loader, Parameters, Weights};
 use crate::support::progress::Progress;
@@ -39,6 +39,10 @@ pub(crate) struct FitSettings {
     batch: Option<usize>,
     /// Picks the examples, which are the same for every seed of the run.
     pub seed: u64,
+    /// Each probe also trains its own copy of the `emb` tables, as in the code of the structure
+    /// paper. Every step then runs the encoder forwards and backwards.
+    #[serde(skip_serializing_if = "is_default")]
+    pub train_tables: bool,
     /// Keys of `[optimizer]` that differ for probes.
     #[serde(skip_serializing_if = "Override::is_empty")]
     pub optimizer: Override<OptimizerSettings>,
@@ -46,7 +50,14 @@ pub(crate) struct FitSettings {
 
 impl Default for FitSettings {
     fn default() -> Self {
-        Self { epochs: 20, patience: 10, batch: None, seed: 0, optimizer: Override::default() }
+        Self {
+            epochs: 20,
+            patience: 10,
+            batch: None,
+            seed: 0,
+            train_tables: false,
+            optimizer: Override::default(),
+        }
     }
 }
 
@@ -62,17 +73,26 @@ pub(crate) struct Fitted {
     /// Its place among each sheet's examples.
     pub(super) index: usize,
     pub(super) classifier: Classifier,
+    /// Its own `emb` tables, if it trains them.
+    tables: Vec<Tensor>,
     pub parameters: Parameters,
     pub(super) best_epoch: usize,
 }
 
 impl Fitted {
-    /// What each of `probes` says of its examples on `sheet`.
-    pub fn verdicts(probes: &[Self], sheet: &Sheet, device: Device) -> Result<Vec<Vec<Verdict>>> {
-        let states = StateFile(&sheet.states).read(device)?;
+    /// What each of `probes` says of its examples on `sheet`, which is in `split`.
+    pub fn verdicts(
+        probes: &[Self],
+        encoder: &ProbedEncoder,
+        corpus: &Corpus,
+        split: Split,
+        sheet: &Sheet,
+    ) -> Result<Vec<Vec<Verdict>>> {
+        let states = encoder.read(corpus, split, sheet)?;
         let of_probe = |probe: &Self| {
             let examples = &sheet.examples[probe.index];
-            let answered = examples.iter().zip(probe.classifier.predict(&states, examples)?);
+            let predicted = probe.classifier.predict(&states.get(&probe.tables), examples)?;
+            let answered = examples.iter().zip(predicted);
             let verdicts = answered.map(|(example, predicted)| Verdict {
                 nodes: sheet.ids_of(example),
                 label: example.label.clone(),
@@ -129,6 +149,7 @@ fn labels_of(corpus: &Corpus, probe: usize) -> Vec<String> {
 /// Returns the probes at their best epochs, and a log line per probe and epoch.
 pub(crate) fn fit(
     names: &[&str],
+    encoder: &ProbedEncoder,
     corpus: &Corpus,
     settings: &FitSettings,
     optimizer: &OptimizerSettings,
@@ -137,16 +158,19 @@ pub(crate) fn fit(
 ) -> Result<(Vec<Fitted>, Vec<Value>)> {
     let [mut train, dev] =
         [Split::Train, Split::Dev].map(|split| corpus.sheets(split).collect_vec());
-    let shape =
-        StateFile(&train.first().context("no training documents")?.states).read(device)?.size();
+    let first = train.first().context("no training documents")?;
+    let states = encoder.read(corpus, Split::Train, first)?;
     let mut learners = Vec::new();
     for (index, &name) in names.iter().enumerate() {
-        let inputs = corpus.nodes_per_example(index, name)? as i64 * shape[2];
         let loader = Loader::new(Weights::default(), device, Some(seed));
+        let tables = encoder.copy_tables(&loader.root().at(name))?;
+        let shape = states.get(&tables).size();
+        let inputs = corpus.nodes_per_example(index, name)? as i64 * shape[2];
         let classifier =
             Classifier::new(&loader.root().at(name), shape[0], inputs, labels_of(corpus, index))?;
         let (parameters, _) = loader.finish();
-        let probe = Fitted { name: name.to_owned(), index, classifier, parameters, best_epoch: 0 };
+        let probe =
+            Fitted { name: name.to_owned(), index, classifier, tables, parameters, best_epoch: 0 };
         learners.push(Learner::new(probe, settings.optimizer.apply(optimizer)?));
     }
 
@@ -161,7 +185,7 @@ pub(crate) fn fit(
         }
         train.shuffle(&mut seed.derive(epoch).rng());
         for batch in train.chunks(settings.batch(train.len())) {
-            mean_losses(&active, batch, device, true)?;
+            mean_losses(&active, encoder, corpus, Split::Train, batch)?;
             for learner in active
                 .iter_mut()
                 .filter(|learner| learner.probe.examples_in(batch.iter().copied()) > 0)
@@ -170,7 +194,7 @@ pub(crate) fn fit(
                 learner.steps += 1;
             }
         }
-        let dev_losses = tch::no_grad(|| mean_losses(&active, &dev, device, false))?;
+        let dev_losses = tch::no_grad(|| mean_losses(&active, encoder, corpus, Split::Dev, &dev))?;
         for (learner, loss) in active.into_iter().zip(dev_losses) {
             log.push(json!({ "stage": "probe", "probe": learner.probe.name, "epoch": epoch, "dev": { "loss": loss } }));
             learner.keep_if_best(epoch, loss);
@@ -181,11 +205,13 @@ pub(crate) fn fit(
 }
 
 /// Each probe's mean loss over its examples in `sheets`, with one document in memory at a time.
+/// On the training split, it also adds the gradients.
 fn mean_losses(
     learners: &[&mut Learner],
+    encoder: &ProbedEncoder,
+    corpus: &Corpus,
+    split: Split,
     sheets: &[&Sheet],
-    device: Device,
-    backward: bool,
 ) -> Result<Vec<f64>> {
     let totals = learners
         .iter()
@@ -193,14 +219,16 @@ fn mean_losses(
         .collect_vec();
     let mut means = vec![0.0; learners.len()];
     for sheet in sheets {
-        let states = StateFile(&sheet.states).read(device)?;
+        let states = encoder.read(corpus, split, sheet)?;
         for (learner, &total, mean) in itertools::izip!(learners, &totals, &mut means) {
             let examples = &sheet.examples[learner.probe.index];
             if !examples.is_empty() {
-                let share = learner.probe.classifier.loss_sum(&states, examples) / total as f64;
-                if backward {
-                    share.backward();
-                }
+                let Fitted { classifier, tables, .. } = &learner.probe;
+                let loss = |states: &Tensor| classifier.loss_sum(states, examples) / total as f64;
+                let share = match split {
+                    Split::Train => states.learn(tables, loss),
+                    _ => loss(&states.get(tables)),
+                };
                 *mean += share.double_value(&[]);
                 ensure!(
                     mean.is_finite(),

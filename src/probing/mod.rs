@@ -2,12 +2,14 @@
 
 mod classifier;
 mod corpus;
+mod encoder;
 mod fit;
 mod report;
 mod sheet;
 mod states;
 
 pub(crate) use corpus::Corpus;
+pub(crate) use encoder::ProbedEncoder;
 pub(crate) use fit::{FitSettings, Fitted, fit};
 pub use report::{LabelCounts, ProbeReport};
 pub(crate) use states::StateCache;

@@ -12,6 +12,8 @@ use crate::{Result, Seed};
 /// One document's examples for every probe.
 pub(crate) struct Sheet {
     pub document: Arc<Document>,
+    /// The document's place among those of its split, also those that are left out.
+    pub(super) index: usize,
     /// The file of its states.
     pub(super) states: PathBuf,
     /// The length of its input.
@@ -32,6 +34,7 @@ impl Sheet {
     /// `probes` come with the seeds that pick their examples.
     pub(super) fn new(
         document: Arc<Document>,
+        index: usize,
         input: &ModelInput,
         settings: &InputSettings,
         probes: &[(Box<dyn Probe>, Seed)],
@@ -56,7 +59,7 @@ impl Sheet {
             kept.into_iter().map(place).collect()
         });
         let examples = examples.collect();
-        Ok(Self { document, states, tokens: input.ids.len(), nodes, examples })
+        Ok(Self { document, index, states, tokens: input.ids.len(), nodes, examples })
     }
 
     /// The ids of the nodes that an example is about.
@@ -92,7 +95,14 @@ mod tests {
         let blueprint = tiny_blueprint("led-control-atomic", "bart", sets);
         let sheet = |document| {
             let input = blueprint.inputs.build(&document, None).unwrap();
-            Sheet::new(Arc::new(document), &input, &blueprint.spec.input, &probes, PathBuf::new())
+            Sheet::new(
+                Arc::new(document),
+                0,
+                &input,
+                &blueprint.spec.input,
+                &probes,
+                PathBuf::new(),
+            )
         };
         documents.into_iter().map(sheet).try_collect().unwrap()
     }

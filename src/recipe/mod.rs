@@ -176,13 +176,13 @@ impl Recipe {
     }
 
     pub(crate) fn model_spec(&self, task: Option<&str>, registry: &Registry) -> Result<ModelSpec> {
-        let settings = &self.settings;
+        let (settings, task) = (&self.settings, task.map(|name| self.task(name)).transpose()?);
         let mut spec = ModelSpec {
             encoder: settings
                 .encoder
                 .clone()
                 .ok_or_else(|| bad_input!("the recipe has no `[encoder]`"))?,
-            input: settings.input.clone(),
+            input: settings.input_for(task, registry)?,
             infusion: settings.infusion.clone(),
             precision: settings.runtime.precision,
             graph: IndexMap::new(),
@@ -191,8 +191,6 @@ impl Recipe {
             companion_folders: IndexMap::new(),
         };
         if let Some(task) = task {
-            let task = self.task(task)?;
-            spec.input = task.shared.input.apply(&settings.input)?;
             for (name, output) in registry.tasks.build(task)?.outputs() {
                 spec.heads.extend(
                     task.shared
@@ -220,7 +218,7 @@ fn check(
 ) -> Result<(Settings, Vec<Problem>)> {
     let mut outcome =
         validate::validate(tree, &schema_of::<Settings>(), is_whole, sources, registry);
-    let settings = serde_json::from_value(outcome.value.take())
+    let settings: Settings = serde_json::from_value(outcome.value.take())
         .context("the recipe's schema and its reader disagree")?;
     if is_whole {
         for conflict in conflicts::find(&settings, registry)? {
@@ -233,7 +231,7 @@ fn check(
             }
         }
     }
-    Ok((settings, outcome.problems))
+    Ok((settings.normalized(), outcome.problems))
 }
 
 /// Leaves out unset keys, and shortens listed components without settings to their names.

@@ -44,6 +44,38 @@ pub(crate) struct Settings {
     pub tasks: IndexMap<String, Choice<TaskSettings>>,
 }
 
+impl Settings {
+    /// Turns `fit.train_tables` off where there are no tables, so that it tells no runs apart.
+    pub(super) fn normalized(mut self) -> Self {
+        for fit in self.tasks.values_mut().filter_map(|task| task.shared.fit.as_mut()) {
+            fit.train_tables &= !self.infusion.emb.is_empty();
+        }
+        self
+    }
+
+    /// The input settings of `task`, or else those outside any task. Unless they say otherwise, a
+    /// user's own data is read whole. Benchmarks and probes keep to the types of their papers.
+    pub fn input_for(
+        &self,
+        task: Option<&Choice<TaskSettings>>,
+        registry: &Registry,
+    ) -> Result<InputSettings> {
+        let (mut input, tasks) = match task {
+            Some(task) => (task.shared.input.apply(&self.input)?, vec![task]),
+            None => (self.input.clone(), self.tasks.values().collect()),
+        };
+        let mut is_own_data = true;
+        for Choice { shared: task, .. } in tasks {
+            is_own_data &=
+                task.probes.is_empty() && !registry.datasets.build(&task.data)?.is_benchmark();
+        }
+        if is_own_data {
+            input.read_every_type();
+        }
+        Ok(input.normalized())
+    }
+}
+
 fn default_seeds() -> Vec<u64> {
     vec![42]
 }
@@ -73,6 +105,11 @@ pub(crate) struct TaskSettings {
 }
 
 impl TaskSettings {
+    /// Whether its probes train `emb` tables, and so cannot share the encoder's states.
+    pub fn trains_tables(&self) -> bool {
+        self.fit.as_ref().is_some_and(|fit| fit.train_tables)
+    }
+
     /// The states that its heads read.
     pub fn reads(&self, registry: &Registry) -> Result<Vec<String>> {
         let heads = self.heads.values().map(|choice| Ok(registry.heads.build(choice)?.reads()));

@@ -6,7 +6,6 @@ use super::folder::{RunFolder, Scores};
 use super::job::{Job, Method};
 use crate::baseline::Trial;
 use crate::dataset::Split;
-use crate::input::InputSettings;
 use crate::prediction::{Prediction, Targets};
 use crate::task::Record;
 use crate::{Registry, Result, Seed};
@@ -14,7 +13,6 @@ use crate::{Registry, Result, Seed};
 pub(super) struct Baselines<'a> {
     job: &'a Job<'a>,
     registry: &'a Registry,
-    input: InputSettings,
     /// One per annotation of the training split.
     training: Vec<Targets>,
 }
@@ -24,16 +22,11 @@ impl<'a> Baselines<'a> {
         let references = job.examples(Split::Train).iter().flat_map(|example| &example.references);
         let training =
             references.map(|reference| job.task.targets(reference)).collect::<Result<_>>()?;
-        Ok(Self {
-            job,
-            registry,
-            input: job.settings.shared.input.apply(&job.recipe.settings.input)?,
-            training,
-        })
+        Ok(Self { job, registry, training })
     }
 
     pub fn identity(&self) -> Value {
-        json!({ "baselines": self.job.settings.shared.baselines, "input": self.input })
+        json!({ "baselines": self.job.settings.shared.baselines, "input": self.job.node_types.identity })
     }
 
     fn predict(&self, split: Split, seed: Seed) -> Result<Vec<Record>> {
@@ -47,7 +40,7 @@ impl<'a> Baselines<'a> {
                 kind,
                 training: &training,
                 examples,
-                input: &self.input,
+                input: &self.job.node_types.input,
                 seed: seed.derive(split).derive(name).0,
             };
             for (prediction, output) in

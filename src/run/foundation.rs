@@ -17,7 +17,7 @@ use super::pretraining::Denoising;
 use crate::backbone::WEIGHTS_FILE;
 use crate::component::Override;
 use crate::dataset::Split;
-use crate::model::{Blueprint, Model, Purpose, is_task_parameter};
+use crate::model::{Blueprint, Model, ModelSpec, Purpose, is_task_parameter};
 use crate::nn::{Weights, device, weights};
 use crate::support::progress::note;
 use crate::support::wording::{count, quoted};
@@ -46,6 +46,13 @@ impl<'a> Foundation<'a> {
         device: Device,
         registry: &'a Registry,
     ) -> Result<Self> {
+        // Earlier runs may have settled the node types since the blueprint was opened.
+        let input = job.node_types.input.clone();
+        let blueprint = if json!(input) == json!(blueprint.spec.input) {
+            blueprint
+        } else {
+            Blueprint::open(ModelSpec { input, ..blueprint.spec.clone() }, None, registry)?
+        };
         let checkpoint_hash = blueprint.checkpoint.weights_hash()?;
         Ok(Self { job, registry, device, blueprint, checkpoint_hash, denoising: OnceCell::new() })
     }
@@ -81,7 +88,7 @@ impl<'a> Foundation<'a> {
             .as_ref()
             .map(|stage| self.stage_identity(stage, &stage.schedule.optimizer))
             .transpose()?;
-        let mut identity = json!({ "encoder": encoder, "input": spec.input, "infusion": spec.infusion, "precision": spec.precision, "pretrain": pretrain });
+        let mut identity = json!({ "encoder": encoder, "input": self.job.node_types.identity, "infusion": spec.infusion, "precision": spec.precision, "pretrain": pretrain });
         if spec.answer_markers {
             identity["answer_markers"] = true.into();
         }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::folder::{BySplit, RunFolder, Scores};
 use super::manifest::Manifest;
+use super::node_types::NodeTypes;
 use crate::component::Choice;
 use crate::dataset::{self, Data, Example, Split};
 use crate::model::{self, TrainingExamples};
@@ -31,6 +32,7 @@ pub(super) struct Job<'a> {
     pub data_hashes: BTreeMap<Split, String>,
     /// What the checkpoint was trained on, if it is the model of an earlier run.
     inherited: TrainingExamples,
+    pub node_types: NodeTypes,
 }
 
 /// A way to get a job's predictions.
@@ -64,6 +66,7 @@ impl<'a> Job<'a> {
             recipe,
             settings,
             task: registry.tasks.build(settings)?,
+            node_types: NodeTypes::new(recipe, name, &data, registry)?,
             data,
             data_hashes,
             inherited,
@@ -90,6 +93,18 @@ impl<'a> Job<'a> {
             }
         }
         Ok(job)
+    }
+
+    /// Reads the node types that the runs in `task_folder` began with.
+    pub fn follow_earlier_runs(&mut self, task_folder: &Path) {
+        if self.node_types.follow_earlier_runs(task_folder, &json!(self.data_hashes)) {
+            let unread = self.node_types.describe_unread(&self.data).unwrap_or_default();
+            progress::note(format!(
+                "{}: as in the runs in {}, {unread}",
+                self.name,
+                task_folder.display()
+            ));
+        }
     }
 
     pub fn title(&self) -> String {
@@ -120,6 +135,7 @@ impl<'a> Job<'a> {
         [Split::ALL.map(size).join("; ")]
             .into_iter()
             .chain(self.data.notes.iter().cloned())
+            .chain(self.node_types.describe_unread(&self.data))
             .collect()
     }
 
@@ -145,6 +161,7 @@ impl<'a> Job<'a> {
         details["recipe"] = self.recipe.name.as_str().into();
         details["protocol"] = self.task.protocol().into();
         details["data"] = json!({ "path": self.settings.shared.data.shared.path, "examples": sizes, "counts": self.data.counts });
+        details["unread_nodes"] = json!(self.node_types.unread(&self.data));
         Manifest::new(self.name, seed, identity, details)
     }
 

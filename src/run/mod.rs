@@ -8,6 +8,7 @@ pub(crate) mod folder;
 mod foundation;
 mod job;
 mod manifest;
+mod node_types;
 mod plan;
 mod prerequisite;
 mod pretraining;
@@ -90,8 +91,11 @@ impl RunOptions {
     }
 
     pub(crate) fn folder(&self, recipe: &Recipe, task: &str, seed: u64) -> RunFolder {
-        let out = self.out.clone().unwrap_or_else(|| PathBuf::from("runs").join(&recipe.name));
-        RunFolder::new(out.join(task).join(format!("seed-{seed}")))
+        RunFolder::new(self.task_folder(recipe, task).join(format!("seed-{seed}")))
+    }
+
+    fn task_folder(&self, recipe: &Recipe, task: &str) -> PathBuf {
+        self.out.clone().unwrap_or_else(|| PathBuf::from("runs").join(&recipe.name)).join(task)
     }
 }
 

@@ -72,7 +72,11 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
             writeln!(text, "  train     {schedule}, for {}", task.heads.keys().join(" and "))?;
         }
         if !task.probes.is_empty() {
-            writeln!(text, "  encode    each document once, for all probes and seeds")?;
+            if task.trains_tables() {
+                writeln!(text, "  encode    in every step, as each probe trains the `emb` tables")?;
+            } else {
+                writeln!(text, "  encode    each document once, for all probes and seeds")?;
+            }
             writeln!(
                 text,
                 "  probe     {}",

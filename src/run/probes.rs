@@ -13,7 +13,7 @@ use super::job::Method;
 use crate::dataset::Split;
 use crate::input::UnknownText;
 use crate::nn::weights;
-use crate::probing::{self, Corpus, FitSettings, Fitted, ProbeReport, StateCache};
+use crate::probing::{self, Corpus, FitSettings, Fitted, ProbeReport, ProbedEncoder, StateCache};
 use crate::support::error::require;
 use crate::support::progress::note;
 use crate::support::wording::count;
@@ -77,22 +77,31 @@ impl<'a> Probes<'a> {
         self.corpus.encode(model)
     }
 
-    /// Fills the cache and saves the encoder. Returns the log so far.
-    fn encode_and_save(&self, folder: &RunFolder) -> Result<String> {
-        let (model, log) = self.foundation.start("encode", ENCODER_SEED)?;
-        let line = self.encode(&model)?;
+    /// Saves the encoder, and fills the cache if the states are fixed. Also returns the log so far.
+    fn prepare_encoder(&self, folder: &RunFolder) -> Result<(ProbedEncoder, String)> {
+        let (model, mut log) = self.foundation.start("encode", ENCODER_SEED)?;
+        if !self.settings.train_tables {
+            log += &format!("{}\n", self.encode(&model)?);
+        }
         if !folder.model().exists() {
             self.foundation.save(&model, folder)?;
         }
-        Ok(format!("{log}{line}\n"))
+        let encoder = if self.settings.train_tables {
+            let runtime = &self.foundation.job.recipe.settings.runtime;
+            ProbedEncoder::live(model, runtime.activation_checkpointing)
+        } else {
+            ProbedEncoder::Cached(self.foundation.device)
+        };
+        Ok((encoder, log))
     }
 
     /// Adds its lines to the `log`.
-    fn fit(&self, seed: u64, log: &mut String) -> Result<Vec<Fitted>> {
+    fn fit(&self, encoder: &ProbedEncoder, seed: u64, log: &mut String) -> Result<Vec<Fitted>> {
         let (job, started) = (self.foundation.job, Instant::now());
         let names = job.settings.shared.probes.iter().map(|choice| choice.name.as_str());
         let (probes, mut lines) = probing::fit(
             &names.collect_vec(),
+            encoder,
             &self.corpus,
             &self.settings,
             &job.recipe.settings.optimizer,
@@ -106,9 +115,17 @@ impl<'a> Probes<'a> {
         Ok(probes)
     }
 
-    fn verdicts(&self, probes: &[Fitted], split: Split) -> Result<Verdicts> {
-        let device = self.foundation.device;
-        self.corpus.sheets(split).map(|sheet| Fitted::verdicts(probes, sheet, device)).collect()
+    fn verdicts(
+        &self,
+        encoder: &ProbedEncoder,
+        probes: &[Fitted],
+        split: Split,
+    ) -> Result<Verdicts> {
+        let corpus = &self.corpus;
+        corpus
+            .sheets(split)
+            .map(|sheet| Fitted::verdicts(probes, encoder, corpus, split, sheet))
+            .collect()
     }
 
     fn records(&self, probes: &[Fitted], split: Split, verdicts: &Verdicts) -> Vec<Record> {
@@ -135,19 +152,20 @@ impl Method for Probes<'_> {
     }
 
     fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores> {
-        self.foundation.announce(
-            seed,
-            self.corpus.describe(),
-            Some(self.corpus.encoding_size()),
-        )?;
+        let size = if self.settings.train_tables {
+            self.corpus.epoch_size(self.foundation.job.settings.shared.probes.len())
+        } else {
+            self.corpus.encoding_size()
+        };
+        self.foundation.announce(seed, self.corpus.describe(), Some(size))?;
         self.corpus.unknown().into_values().sum::<UnknownText>().warn(self.foundation.job.name);
-        let mut log = self.encode_and_save(folder)?;
-        let probes = self.fit(seed, &mut log)?;
+        let (encoder, mut log) = self.prepare_encoder(folder)?;
+        let probes = self.fit(&encoder, seed, &mut log)?;
         files::write_text(&folder.log(), &log)?;
         let tensors = probes.iter().flat_map(|probe| probe.parameters.all()).collect_vec();
         weights::save(&folder.probe_weights(), &tensors, None)?;
 
-        let on_test = self.verdicts(&probes, Split::Test)?;
+        let on_test = self.verdicts(&encoder, &probes, Split::Test)?;
         let report = |(index, probe): (usize, &Fitted)| {
             let own = on_test.iter().map(|verdicts| &verdicts[index][..]);
             let report = ProbeReport::new(probe, &self.corpus, own, Seed(seed).derive("bootstrap"));
@@ -159,7 +177,7 @@ impl Method for Probes<'_> {
         self.foundation.job.evaluate(seed, folder, |split| {
             Ok(match split {
                 Split::Test => self.records(&probes, split, &on_test),
-                _ => self.records(&probes, split, &self.verdicts(&probes, split)?),
+                _ => self.records(&probes, split, &self.verdicts(&encoder, &probes, split)?),
             })
         })
     }

@@ -85,6 +85,9 @@ pub(super) fn with_setups<T>(
         let folder = |seed| options.folder(recipe, task, seed);
         let folders = options.seeds(recipe).into_iter().map(folder).collect_vec();
         released::keep_examples(&mut job, &folders, options.force, registry)?;
+        if !options.force {
+            job.follow_earlier_runs(&options.task_folder(recipe, task));
+        }
         jobs.push(job);
     }
     let mut setups = Vec::new();

@@ -128,7 +128,7 @@ pub(crate) fn stages(recipe: &Recipe, task: &str, registry: &Registry) -> Result
         identity.push(json!([pretrain, optimizer]));
         stages.push(own(Stage::Pretrain, pretrain.schedule.to_string(), &identity)?);
     }
-    if !settings.probes.is_empty() {
+    if !settings.probes.is_empty() && !settings.trains_tables() {
         stages.push(own(Stage::Encode, "each document once".to_owned(), &identity)?);
     }
     Ok(stages)

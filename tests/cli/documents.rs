@@ -194,3 +194,22 @@ fn encode_writes_what_inspect_shows() {
     assert_eq!(json!(Vec::<Vec<i64>>::try_from(&tensors["node_spans"]).unwrap()), json!(spans));
     assert_eq!(tensors["hidden"].size(), [tensors["input_ids"].size()[0], 16]);
 }
+
+#[test]
+fn the_manual_names_every_key_of_the_json_and_segments_lie_end_to_end() {
+    let input = inspect("led-control-atomic", "");
+    let manual = include_str!("../../docs/commands.md").split("## The keys of").nth(1).unwrap();
+    let manual = manual.split("\n## ").next().unwrap();
+    for table in [&input, &input["nodes"][0], &input["sections"][0], &input["cut"]] {
+        for key in table.as_object().unwrap().keys() {
+            assert_says(manual, &format!("`{key}`"));
+        }
+    }
+    let mut end = 0;
+    for (index, length) in input["segments"].as_array().unwrap().iter().enumerate() {
+        let start = end;
+        end += length.as_u64().unwrap();
+        assert_eq!(input["segment_spans"][index], json!({"start": start, "end": end}));
+    }
+    assert_eq!(end as usize, input["input_ids"].as_array().unwrap().len());
+}

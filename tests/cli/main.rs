@@ -18,6 +18,7 @@ mod limits;
 mod memory;
 mod mistakes;
 mod model_check;
+mod node_types;
 mod own_data;
 mod plugins;
 mod probing;

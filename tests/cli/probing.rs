@@ -206,3 +206,32 @@ fn a_probe_that_cannot_learn_stops_the_run() {
     let message = sandbox.fails(1, &probing("led-control-vanilla", &flags));
     assert_says(&message, "lower `fit.optimizer.lr`");
 }
+
+#[test]
+fn the_published_profile_trains_each_probes_own_tables_through_the_frozen_encoder() {
+    let sandbox = Sandbox::new();
+    let tensors = |file: &str| -> HashMap<_, _> {
+        Tensor::read_safetensors(sandbox.path(&format!("{RUN}/{file}")))
+            .unwrap()
+            .into_iter()
+            .collect()
+    };
+    let run = |flags: &str| {
+        let task = "{pretrain=false,probes=['node_type','sibling'],data.limit=2,fit.epochs=1}";
+        sandbox.succeeds(&probing("led-emb-type", &format!("--set tasks.probing={task} {flags}")));
+        (tensors("probes.safetensors"), tensors("model/model.safetensors"))
+    };
+    let (frozen, encoder) = run("");
+    assert!(frozen.keys().all(|name| !name.contains("infusion")));
+
+    let (trained, same_encoder) = run("--profile published");
+    assert!(encoder.iter().all(|(name, tensor)| tensor.equal(&same_encoder[name])));
+    let [first, second] =
+        ["node_type", "sibling"].map(|probe| &trained[&format!("{probe}.infusion.type.weight")]);
+    // Each of Adam's two steps moves a weight by at most about the learning rate, 0.001.
+    let moved = (first - &encoder["infusion.type.weight"]).abs().max().double_value(&[]);
+    assert!((0.001..0.0025).contains(&moved) && !first.equal(second), "{moved}");
+
+    let (recomputed, _) = run("--profile published --set runtime.activation_checkpointing=true");
+    assert!(recomputed["node_type.infusion.type.weight"].allclose(first, 0.0, 1e-4, false));
+}

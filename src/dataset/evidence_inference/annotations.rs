@@ -1,5 +1,6 @@
 //! Joins the official tables of prompts and annotations.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
@@ -83,6 +84,17 @@ pub(super) fn read(
         }
     }
     Ok(usable)
+}
+
+/// The evidence as each row quotes it, by [`Span::place`]. Empty without the column `Annotations`.
+pub(super) fn quotations(annotations_file: &Path) -> Result<HashMap<String, String>> {
+    let columns = ["UserID", "PromptID", "Annotations"];
+    let rows = table::read_with_optional(annotations_file, columns, &columns[2..])?;
+    let quotation = |Row { place, cells }: Row<3>| {
+        let [.., quotation] = cells.ok()?;
+        (!quotation.text.is_empty()).then_some((place, quotation.text))
+    };
+    Ok(rows.into_iter().filter_map(quotation).collect())
 }
 
 fn add_prompt(

@@ -32,6 +32,8 @@ pub(crate) struct EvidenceInference {
     tree: Tree,
     /// Leaves out broken articles and rows, naming and counting them, instead of stopping.
     skip_broken: bool,
+    #[serde(skip)]
+    is_for_scoring: bool,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,11 +49,19 @@ enum Tree {
 impl EvidenceInference {
     /// The readers for scoring: the default tree, then the authors'. Both name and skip what is broken.
     pub fn with_each_tree() -> [Self; 2] {
-        [Tree::Sections, Tree::Authors].map(|tree| Self { tree, skip_broken: true })
+        [Tree::Sections, Tree::Authors].map(|tree| Self {
+            tree,
+            skip_broken: true,
+            is_for_scoring: true,
+        })
     }
 }
 
 impl Dataset for EvidenceInference {
+    fn is_benchmark(&self) -> bool {
+        true
+    }
+
     fn provides(&self) -> &[&str] {
         &["label", "evidence"]
     }
@@ -67,7 +77,9 @@ impl Dataset for EvidenceInference {
                 Tree::Sections => Layout::SectionsOfParagraphs,
                 Tree::Authors => Layout::Authors,
             };
-            official::read(files, annotations, layout, &mut report)?;
+            // With `skip_broken`, a run leaves out the rows that point into an empty text file.
+            let uses_quotations = !self.skip_broken || self.is_for_scoring;
+            official::read(files, annotations, layout, uses_quotations, &mut report)?;
         } else {
             converted::read(files, &mut report)?;
             if self.tree == Tree::Sections {

@@ -36,6 +36,7 @@ pub(super) fn read(
     files: &DataFiles,
     annotations_file: &Path,
     layout: Layout,
+    uses_quotations: bool,
     report: &mut Report,
 ) -> Result<()> {
     let folder = Folder { files, annotations_file };
@@ -61,10 +62,12 @@ pub(super) fn read(
         "{files}: no articles in `xml_files`; the data set's repository has them in `annotations`"
     );
 
+    let quotations =
+        if uses_quotations { annotations::quotations(annotations_file)? } else { HashMap::new() };
     let (progress, done) = (Progress::counting("articles", 0, wanted.len()), AtomicU64::new(0));
     let read_article = |&(number, _, prompts): &(u64, Split, &Vec<AnnotatedPrompt>)| {
         progress.update(done.fetch_add(1, Relaxed), "");
-        Article::read(&folder, number, layout, prompts)
+        Article::read(&folder, number, layout, prompts, &quotations)
     };
     let articles: Vec<_> = wanted.par_iter().map(read_article).collect();
     for ((_, split, prompts), article) in wanted.into_iter().zip(articles) {
@@ -147,6 +150,8 @@ struct Article {
     length: usize,
     /// The nodes that match each span. Doctors often mark the same one.
     matches: HashMap<Range<usize>, Vec<NodeId>>,
+    /// The text file is empty, as one of the official release is, so its rows' quotations stand in.
+    is_matched_by_quotation: bool,
 }
 
 impl Article {
@@ -155,6 +160,7 @@ impl Article {
         number: u64,
         layout: Layout,
         prompts: &[AnnotatedPrompt],
+        quotations: &HashMap<String, String>,
     ) -> Result<Self> {
         let read_text = |path: &Path| read_text_within(path, limits::DOCUMENT_BYTES);
         let path = folder.require(&xml_file(number))?;
@@ -169,20 +175,34 @@ impl Article {
             .iter()
             .flat_map(|prompt| prompt.annotations.values())
             .flat_map(|annotation| &annotation.spans);
-        let matches = spans.map(|span| span.characters.clone()).unique().map(|range| {
-            // Official offsets can be a few characters off, so an end may lie past the text's.
-            let evidence: String = characters.iter().skip(range.start).take(range.len()).collect();
+        let is_matched_by_quotation = text.trim().is_empty() && !quotations.is_empty();
+        let matches = spans.unique_by(|span| &span.characters).map(|span| {
+            let range = span.characters.clone();
+            let evidence = if is_matched_by_quotation && !range.is_empty() {
+                quotations.get(&span.place).cloned().unwrap_or_default()
+            } else {
+                // Official offsets can be a few characters off, so an end may lie past the text's.
+                characters.iter().skip(range.start).take(range.len()).collect::<String>()
+            };
             (range, matcher.nodes_holding(&evidence))
         });
         Ok(Self {
             matches: matches.collect(),
             length: characters.len(),
+            is_matched_by_quotation,
             document: Arc::new(document),
         })
     }
 
     fn add_examples(&self, split: Split, prompts: &[AnnotatedPrompt], report: &mut Report) {
         report.data.count("articles", 1);
+        if self.is_matched_by_quotation {
+            report.data.count("articles_with_empty_text_file", 1);
+            let id = self.document.id();
+            report.data.notes.push(format!(
+                "{id}.txt is empty, so its evidence is taken from the column `Annotations`"
+            ));
+        }
         for AnnotatedPrompt { id, prompt, annotations, .. } in prompts {
             let findings = annotations
                 .values()
@@ -200,7 +220,7 @@ impl Article {
     fn finding(&self, annotation: &Annotation, report: &mut Report) -> Option<Finding> {
         let mut matches = Vec::new();
         for Span { place, characters } in &annotation.spans {
-            if characters.start <= self.length {
+            if characters.start <= self.length || self.is_matched_by_quotation {
                 matches.push(self.matches[characters].clone());
             } else {
                 let (id, length) = (self.document.id(), count(self.length, "character"));

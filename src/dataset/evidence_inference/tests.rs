@@ -51,7 +51,7 @@ impl Fixture {
 
 fn load(folder: &Path, tree: Tree, skip_broken: bool) -> Result<Data> {
     let files = DataFiles::gather(&[Location(folder.display().to_string())])?;
-    EvidenceInference { tree, skip_broken }.load(&files, &Default::default())
+    EvidenceInference { tree, skip_broken, is_for_scoring: false }.load(&files, &Default::default())
 }
 
 /// Each reference's label and the text of its evidence.
@@ -143,6 +143,17 @@ fn files_read_the_same_however_they_were_saved() {
 fn the_official_place_wins_over_files_of_the_same_name() {
     let fixture = Fixture::with_rows(PAIN_FELL).with("other/PMC7.txt", "").with("../PMC7.nxml", "");
     assert_is_the_plain_example(&fixture.load(false).unwrap());
+}
+
+#[test]
+fn an_empty_text_file_gives_way_to_the_quotations_of_its_rows() {
+    for empty in ["", "\n"] {
+        let fixture = Fixture::with_rows(PAIN_FELL).with("txt_files/PMC7.txt", empty);
+        let data = fixture.load(false).unwrap();
+        assert_is_the_plain_example(&data);
+        assert!(data.notes[0].starts_with("PMC7.txt is empty"), "{:?}", data.notes);
+        assert_eq!(fixture.load(true).unwrap().counts["broken_rows_skipped"], 1);
+    }
 }
 
 #[test]

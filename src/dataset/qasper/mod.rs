@@ -32,6 +32,10 @@ use questions::{EVIDENCE_COUNT, UNMATCHED_COUNT};
 pub(crate) struct Qasper {}
 
 impl Dataset for Qasper {
+    fn is_benchmark(&self) -> bool {
+        true
+    }
+
     fn provides(&self) -> &[&str] {
         &["answers", "evidence", GOLD_DETAIL]
     }

@@ -27,6 +27,10 @@ use sentences::Sentences;
 pub(super) struct Rst {}
 
 impl Dataset for Rst {
+    fn is_benchmark(&self) -> bool {
+        true
+    }
+
     fn provides(&self) -> &[&str] {
         &[TREE]
     }

@@ -40,7 +40,7 @@ pub(super) fn find(settings: &Settings, registry: &Registry) -> Result<Vec<Confl
     for (pathway, signals) in [("emb", &settings.infusion.emb), ("tok", &settings.infusion.tok)] {
         finder.repeats(&path(&[], &["infusion", pathway]), signals);
     }
-    finder.input(&settings.input, &|key| path(&[], &["input", key]));
+    finder.input(&settings.input_for(None, registry)?, &|key| path(&[], &["input", key]));
     for (name, task) in &settings.tasks {
         finder.task(name, task)?;
     }
@@ -124,7 +124,7 @@ impl Finder<'_> {
             );
         }
 
-        let input = settings.input.apply(&self.settings.input)?;
+        let input = self.settings.input_for(Some(choice), self.registry)?;
         let written_at =
             |key: &str| path(if settings.input.contains(key) { &at } else { &[] }, &["input", key]);
         self.input(&input, &written_at);
