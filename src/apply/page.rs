@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::unread;
 use crate::Result;
 use crate::dataset::conditionalqa::element_of;
-use crate::document::{Document, NodeId};
+use crate::document::{Document, NodeId, kind};
 use crate::support::files;
 use crate::task::Record;
 
@@ -110,7 +110,8 @@ fn view(index: usize, section: &Section) -> Value {
             "kind": node.kind(),
             "text": node.text(),
             "level": node.is_heading().then(|| document.depth(id).min(6)),
-            "marks": marks.get(&id),
+            "indent": document.ancestors(id).filter(|&above| document.node(above).kind() == kind::LIST_ITEM).count(),
+"marks": marks.get(&id),
             "is_weak": marks.get(&id).is_some_and(|all| all.iter().all(|it| it["is_weak"] == true)),
             "holds_marks": marked_sections.contains(&id),
             "is_unread": unread_nodes.contains(&id),

@@ -98,7 +98,10 @@ impl Sheet {
         if hides_by_state || declarations.iter().any(shows) {
             self.shown.extend(keys.iter().cloned());
         }
-        let is_slow = SLOW_TO_MATCH.iter().any(|part| selector.contains(part));
+        // Each `:is(a b)` within another multiplies the ancestors to try.
+        let nests =
+            selector.split_once('(').is_some_and(|(_, rest)| rest.contains(char::is_whitespace));
+        let is_slow = nests || SLOW_TO_MATCH.iter().any(|part| selector.contains(part));
         // Selectors that wait for the reader, such as `:hover`, do not parse.
         if is_short
             && !is_slow

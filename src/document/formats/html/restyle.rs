@@ -6,7 +6,9 @@ use super::edit::{Edit, rewrite};
 use super::property::{Display, Font, WhiteSpace};
 use super::style::{Style, Styles};
 use super::text::LINE_BREAK;
-use super::tree::{HEADINGS, heading_rank, is_block, is_small, length, name, parent, selector};
+use super::tree::{
+    HEADINGS, has_words, heading_rank, is_block, is_small, length, name, parent, selector,
+};
 
 /// The code boxes of GitHub, SyntaxHighlighter, CodeMirror, Monaco and Ace, and HTML's old ones.
 const CODE_BOXES: &str = "table.js-file-line-container, table.highlight, table.hljs-ln, \
@@ -65,6 +67,7 @@ fn tag(element: ElementRef, styles: &Styles) -> Option<&'static str> {
         (_, Some(Display::Block)) if is_phrase => Some("div"),
         _ if is_phrase && style.script.is_some() => style.script,
         (_, Some(Display::Inline)) if own == "div" => Some("span"),
+        (_, Some(Display::InlineBox)) if own == "div" && !has_words(element) => Some("span"),
         _ => None,
     }
 }

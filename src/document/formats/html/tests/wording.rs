@@ -140,6 +140,7 @@ fn words_are_parted_and_joined_as_on_the_page() {
             "1. 2 eggs , x.",
         ),
         ("<span style='font-size:3em;padding-right:9px'>T</span>he end", "The end"),
+        ("a<div style='display:inline-block'></div>.", "a."),
         ("<p style='white-space:pre-wrap'>a\nb\n\nc", "a\nb ¦ c"),
         (
             "<p>at <st1:address>1 High St</st1:address><o:p></o:p> in <q>town</q>",
