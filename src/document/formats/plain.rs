@@ -69,9 +69,11 @@ impl Layout {
             line.trim_end().ends_with(is_wide) && !ends_sentence(line) && !has_room(line, "", width)
         };
         let wraps = run.windows(2).filter(|two| goes_on(two[0], two[1]) || is_cut(two[0])).count();
+        // Wrapped text has many such line ends. With very long lines, it takes half to be sure.
+        let lines_per_wrap = if width <= WIDEST_WRAP { 4 } else { 2 };
         if width <= WIDEST_WRAP && 3 * run.len() <= 2 * lines_in_file {
             Self::OneParagraph
-        } else if 4 * wraps >= run.len() - 1 {
+        } else if wraps * lines_per_wrap >= run.len() - 1 {
             Self::Wrapped(width)
         } else {
             Self::Unwrapped
@@ -166,6 +168,7 @@ mod tests {
             "Rules||Opening hours|We open at nine.|“Dogs wait outside.”|2024 brings changes.",
             "The shop opens at nine on weekdays and/at ten on Saturdays, as it always did./Members sign the book when they come/and go.|Offcuts go into the green bin by the/door.",
             "  The shop opens at nine on weekdays and/at ten on Saturdays, as it always has.|  Members sign the book when they come/and go.",
+            &format!("Dear all,/we open.|{0}|{0}|{0}", "We open at nine. ".repeat(8).trim()),
             "One sentence./Another sentence.||A third./A fourth.",
             "Bring:|- a saw|- a plane that has/  been sharpened|2. glue||It runs from 9/- 5.",
             "本产品自购买之日起保修_两年，电池的保修期为六_个月。|请保留发票。",

@@ -341,9 +341,16 @@ fn an_f1000_article_has_the_headings_and_paragraphs_of_its_published_graph() {
         document.reading_order().iter().map(describe).collect_vec()
     };
     let ours = read(&Jats {}, "documents/f1000research-6-229-v1.xml");
-    // The published graph lacks front and back matter, and has a box as one node.
+    // The published graph lacks front and back matter and the addresses of empty links, and it has
+    // a box as a label and one node.
     let mut ours = ours.iter();
-    for node in read(&Itg {}, "f1000rd/6-229.json").iter().filter(|node| node.1 != "boxed-text") {
-        assert!(ours.any(|own| own == node), "{node:?}");
+    for node in read(&Itg {}, "f1000rd/6-229.json")
+        .iter()
+        .filter(|node| node.1 != "boxed-text" && !node.2.starts_with("Box"))
+    {
+        assert!(
+            ours.any(|own| (own.0, &own.1) == (node.0, &node.1) && own.2.starts_with(&node.2)),
+            "{node:?}"
+        );
     }
 }
