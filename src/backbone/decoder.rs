@@ -81,21 +81,21 @@ impl<E: DecoderEnds, L: DecoderLayer> Decoder for DecoderStack<E, L> {
 
     fn start<'a>(&'a self, memory: &'a Tensor, pass: &'a Pass) -> Box<dyn Decoding + 'a> {
         let caches = self.layers.iter().map(|_| LayerCache::for_steps()).collect();
-        Box::new(Stepper { stack: self, memory, pass, caches, past: 0 })
+        Box::new(Stepper { stack: self, memory, pass: pass.for_decoding(), caches, past: 0 })
     }
 }
 
 struct Stepper<'a, E, L> {
     stack: &'a DecoderStack<E, L>,
     memory: &'a Tensor,
-    pass: &'a Pass,
+    pass: Pass,
     caches: Vec<LayerCache>,
     past: i64,
 }
 
 impl<E: DecoderEnds, L: DecoderLayer> Decoding for Stepper<'_, E, L> {
     fn step(&mut self, ids: &Tensor, parents: &Tensor) -> Tensor {
-        let (stack, pass) = (self.stack, self.pass);
+        let (stack, pass) = (self.stack, &self.pass);
         let bias = stack.ends.bias(&decoder_offsets(self.past, 1, ids.device()));
         let mut states = stack.ends.embed(&ids.unsqueeze(1), self.past, pass);
         for (layer, cache) in stack.layers.iter().zip(&mut self.caches) {

@@ -29,8 +29,8 @@ impl Linear {
 
     /// `[..., inputs]` to `[..., outputs]`.
     pub fn forward(&self, input: &Tensor, pass: &Pass) -> Tensor {
-        let bias = self.bias.as_ref().map(|bias| pass.cast(bias));
-        product::linear(&pass.cast(input), &pass.cast(&self.weight), bias.as_ref())
+        let bias = self.bias.as_ref().map(|bias| pass.cast_weight(bias));
+        product::linear(&pass.cast(input), &pass.cast_weight(&self.weight), bias.as_ref())
     }
 }
 

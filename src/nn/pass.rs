@@ -1,6 +1,8 @@
 //! One forward pass: its precision, its dropout, and its activation checkpoints.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::ffi::c_void;
 use std::rc::Rc;
 
 use schemars::JsonSchema;
@@ -35,12 +37,14 @@ pub struct Pass {
     draws: Cell<u64>,
     /// Set while training with activation checkpointing.
     tape: Option<Tape>,
+    /// Set while decoding: each weight that was cast, by its address.
+    weights: Option<RefCell<HashMap<*mut c_void, Tensor>>>,
 }
 
 impl Pass {
     pub(crate) fn evaluation(precision: Precision) -> Self {
         let kind = if precision == Precision::Bf16 { Kind::BFloat16 } else { Kind::Float };
-        Self { kind, seed: None, draws: Cell::new(0), tape: None }
+        Self { kind, seed: None, draws: Cell::new(0), tape: None, weights: None }
     }
 
     pub(crate) fn training(precision: Precision, seed: Seed, checkpointing: bool) -> Self {
@@ -56,6 +60,12 @@ impl Pass {
         Self { seed: None, ..self }
     }
 
+    /// A pass in the same precision for decoding token by token. It casts each weight only once.
+    pub(crate) fn for_decoding(&self) -> Self {
+        let weights = Some(RefCell::default());
+        Self { kind: self.kind, seed: None, draws: Cell::new(0), tape: None, weights }
+    }
+
     /// Whether dropout is on.
     pub fn is_training(&self) -> bool {
         self.seed.is_some()
@@ -68,6 +78,13 @@ impl Pass {
     /// Casts an operand of a matrix product to the recipe's precision.
     pub fn cast(&self, operand: &Tensor) -> Tensor {
         operand.to_kind(self.kind)
+    }
+
+    /// [`Self::cast`] for a parameter, which outlives the pass and does not change during it.
+    pub(super) fn cast_weight(&self, weight: &Tensor) -> Tensor {
+        let Some(weights) = &self.weights else { return self.cast(weight) };
+        let mut weights = weights.borrow_mut();
+        weights.entry(weight.data_ptr()).or_insert_with(|| self.cast(weight)).shallow_clone()
     }
 
     /// A seed that this pass has not given before, or `None` outside training.
@@ -120,7 +137,7 @@ impl Pass {
     ) -> Tensor {
         let (kind, seed) = (self.kind, self.draw());
         let run = move |input: &Tensor| {
-            layer(&Pass { kind, seed, draws: Cell::new(0), tape: None }, input)
+            layer(&Pass { kind, seed, draws: Cell::new(0), tape: None, weights: None }, input)
         };
         if self.tape.is_none() {
             return run(input);
