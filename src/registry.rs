@@ -3,15 +3,15 @@
 use indexmap::IndexMap;
 
 use crate::Result;
-use crate::backbone::{self, Encoder};
-use crate::baseline::{self, Baseline};
 use crate::component::{Catalog, Description, Provided};
-use crate::dataset::{self, Dataset};
+use crate::data::dataset::{self, Dataset};
+use crate::data::input::{Signal, signal};
 use crate::document::{Format, formats};
-use crate::graph::{self, DiscourseParser, GraphModule};
-use crate::head::{self, Head};
-use crate::input::{Signal, signal};
-use crate::probe::{self, Probe};
+use crate::modules::backbone::{self, Encoder};
+use crate::modules::graph::{self, DiscourseParser, GraphModule};
+use crate::modules::head::{self, Head};
+use crate::task::baseline::{self, Baseline};
+use crate::task::probe::{self, Probe};
 use crate::task::{self, Task};
 
 /// One catalog per role. A plugin adds to [`Registry::builtin`] and hands it to

@@ -4,7 +4,7 @@ use indicatif::HumanBytes;
 use tch::{Device, Kind, Tensor};
 
 use super::print;
-use crate::backbone::hub_cache;
+use crate::modules::backbone::hub_cache;
 use crate::nn::{device, libtorch};
 use crate::support::{cache, wording};
 use crate::{DeviceChoice, Result};

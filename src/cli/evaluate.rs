@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use super::print_json;
-use crate::apply::Evaluation;
+use crate::inference::Evaluation;
 use crate::{Registry, Result};
 
 #[derive(clap::Args)]

@@ -1,6 +1,6 @@
 use super::reading::{Opened, Reading};
 use super::{print, print_json_line};
-use crate::input::Inspection;
+use crate::data::input::Inspection;
 use crate::{Registry, Result};
 
 #[derive(clap::Args)]

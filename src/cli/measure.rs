@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use crate::benchmark::Case;
+use crate::experiment::benchmark::Case;
 use crate::support::files;
 use crate::{Registry, Result};
 

@@ -47,8 +47,8 @@ enum Command {
     /// Do the many runs of a sweep file, on this machine or through Slurm
     Sweep(sweep::Sweep),
     /// Do one job of a sweep; `sweep` starts these itself
-    #[command(hide = true, name = crate::sweep::JOB_COMMAND)]
-    SweepJob(crate::sweep::JobOptions),
+    #[command(hide = true, name = crate::experiment::sweep::JOB_COMMAND)]
+    SweepJob(crate::experiment::sweep::JobOptions),
     /// Time one case of the benchmarks; `make bench` starts these itself
     #[command(hide = true)]
     Measure(measure::Measure),
@@ -119,7 +119,7 @@ fn execute(command: Command, registry: &Registry) -> Result<()> {
         Command::Score(command) => command.execute(registry),
         Command::Report(command) => command.execute(registry),
         Command::Schema { sweep: false } => print_json(&schema::generate(registry)),
-        Command::Schema { sweep: true } => print_json(&crate::sweep::schema(registry)),
+        Command::Schema { sweep: true } => print_json(&crate::experiment::sweep::schema(registry)),
         Command::Components => components::execute(registry),
         Command::Cache(command) => command.execute(),
         Command::Doctor => doctor::execute(),

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::{print, print_json_line, stdout};
-use crate::apply::{self, Page, Questions};
+use crate::inference::{self, Page, Questions};
 use crate::support::files::{self, OutputFile};
 use crate::support::progress::{Progress, note};
 use crate::{DeviceChoice, Predictor, Registry, Result};

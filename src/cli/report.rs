@@ -1,8 +1,9 @@
 use std::path::PathBuf;
 
 use super::print;
+use crate::experiment::report;
 use crate::support::progress::note;
-use crate::{Registry, Result, report};
+use crate::{Registry, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Report {

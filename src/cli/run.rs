@@ -21,9 +21,9 @@ impl Run {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let recipe = Recipe::load(&self.recipe, &self.overrides, registry)?;
         if self.dry_run {
-            return print(&crate::run::plan(&recipe, &self.options, registry)?);
+            return print(&crate::experiment::run::plan(&recipe, &self.options, registry)?);
         }
-        crate::run(
+        crate::experiment::run(
             &recipe,
             &self.options,
             registry,

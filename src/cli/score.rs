@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use super::print_json;
-use crate::dataset::Split;
+use crate::data::dataset::Split;
 use crate::task::ScoreRequest;
 use crate::{Registry, Result};
 

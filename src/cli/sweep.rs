@@ -3,11 +3,12 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 
 use super::print;
+use crate::experiment::report;
+use crate::experiment::sweep::{self, Plan, State, local, slurm};
 use crate::support::interrupt;
 use crate::support::progress::note;
 use crate::support::wording::count;
-use crate::sweep::{self, Plan, State, local, slurm};
-use crate::{Overrides, Registry, Result, report};
+use crate::{Overrides, Registry, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Sweep {

@@ -1,6 +1,7 @@
 //! Documents as intertextual graphs (ITG): typed nodes, parent edges and a reading order.
 
 mod builder;
+pub(crate) mod discourse;
 pub(crate) mod formats;
 mod outline;
 mod tree;

@@ -9,16 +9,18 @@ use tch::Device;
 use super::origin::Origin;
 use super::spec::{HeadSpec, INFUSION_PREFIX, ModelSpec};
 use super::{GRAPH_PREFIX, HEADS_PREFIX, Model, Module};
-use crate::backbone::{Architecture, Checkpoint, CheckpointName, Facts, is_decoder_tensor};
-use crate::companion::Companion;
-use crate::graph::Supplies;
-use crate::head::GENERATOR;
-use crate::input::{InputBuilder, Vocabulary};
+use crate::data::input::{InputBuilder, Vocabulary};
+use crate::modules::auxiliary::Companion;
+use crate::modules::backbone::{
+    Architecture, Checkpoint, CheckpointName, Facts, is_decoder_tensor,
+};
+use crate::modules::graph::Supplies;
+use crate::modules::head::GENERATOR;
 use crate::nn::{Init, Loader, RowSources, Scope};
-use crate::prediction::{OutputKind, Targets};
 use crate::support::error::{Blame, require};
 use crate::support::progress::note;
 use crate::support::wording::quoted;
+use crate::task::prediction::{OutputKind, Targets};
 use crate::{Registry, Result, Seed};
 
 /// What a model is built for.
@@ -93,7 +95,9 @@ impl Blueprint {
         device: Device,
         registry: &Registry,
     ) -> Result<Model> {
-        crate::nn::device::warn_if_emulated(device, self.spec.precision);
+        if self.spec.precision == crate::nn::Precision::Bf16 {
+            crate::nn::device::warn_if_bf16_is_emulated(device);
+        }
         let mut heads = Vec::new();
         let (seed, sentinels) = match purpose {
             Purpose::Task(seed) => (Some(seed), 0),

@@ -4,7 +4,7 @@ use tch::Tensor;
 
 use super::Model;
 use crate::Seed;
-use crate::input::ModelInput;
+use crate::data::input::ModelInput;
 use crate::nn::{Pass, indices};
 
 impl Model {

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use tch::{Device, Tensor};
 
 use super::{Model, ModelSpec, Purpose, SavedModel, is_task_parameter, training_examples};
-use crate::backbone::{CONFIG_FILE, WEIGHTS_FILE};
-use crate::encoded::TOKENS;
-use crate::head::GENERATOR;
-use crate::input::{Scope, TOKENIZER_FILE};
+use crate::data::input::{Scope, TOKENIZER_FILE};
+use crate::modules::backbone::{CONFIG_FILE, WEIGHTS_FILE};
+use crate::modules::encoded::TOKENS;
+use crate::modules::head::GENERATOR;
 use crate::nn::weights;
 use crate::support::error::{bad_input, require};
 use crate::support::files;

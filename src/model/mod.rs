@@ -1,12 +1,14 @@
 //! A whole model: inputs, backbone, infusion tables, graph modules and heads.
 
 mod blueprint;
+pub(crate) mod check;
 mod endpoints;
 mod export;
 mod folder;
 mod origin;
 mod paths;
 mod spec;
+pub(crate) mod states;
 #[cfg(test)]
 mod tests;
 mod training_examples;
@@ -24,15 +26,15 @@ pub(crate) use paths::RECIPE_FILE;
 pub(crate) use spec::{HeadSpec, ModelSpec};
 pub(crate) use training_examples::TrainingExamples;
 
-use crate::backbone::generation::Search;
-use crate::backbone::{Backbone, EncoderInput};
+use crate::data::input::{InputBuilder, ModelInput};
 use crate::document::Document;
-use crate::encoded::{Encoded, Level};
-use crate::graph::GraphNetwork;
-use crate::head::{HeadContext, HeadNetwork};
-use crate::input::{InputBuilder, ModelInput};
+use crate::modules::backbone::generation::Search;
+use crate::modules::backbone::{Backbone, EncoderInput};
+use crate::modules::encoded::{Encoded, Level};
+use crate::modules::graph::GraphNetwork;
+use crate::modules::head::{HeadContext, HeadNetwork};
 use crate::nn::{Parameters, Pass, embed, indices};
-use crate::prediction::{Prediction, Targets};
+use crate::task::prediction::{Prediction, Targets};
 use crate::{Result, Seed};
 
 /// Start the names of heads' and graph modules' parameters.

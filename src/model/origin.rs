@@ -8,14 +8,14 @@ use serde::Deserialize;
 
 use super::HEADS_PREFIX;
 use super::spec::{FORMAT, HeadSpec, INFUSION_PREFIX, ModelSpec};
-use crate::backbone::{SPEC_FILE, WEIGHTS_FILE};
-use crate::head::CLASSIFIER;
-use crate::input::InputBuilder;
+use crate::data::input::InputBuilder;
+use crate::modules::backbone::{SPEC_FILE, WEIGHTS_FILE};
+use crate::modules::head::CLASSIFIER;
 use crate::nn::{RowSources, Weights};
-use crate::prediction::OutputKind;
 use crate::support::error::{Blame, require};
 use crate::support::wording::quoted;
 use crate::support::{hash, stored};
+use crate::task::prediction::OutputKind;
 use crate::{Registry, Result};
 
 /// The part of a model's `docstruct.json` that describes its weights and tokenizer.

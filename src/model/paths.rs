@@ -7,7 +7,7 @@ use itertools::Itertools;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::dataset::Location;
+use crate::data::dataset::Location;
 use crate::support::{files, secrets};
 
 /// The resolved recipe of a run, which lies beside the run's `model/` and has the whole paths.

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::backbone::EncoderSettings;
-use crate::companion::CompanionSource;
 use crate::component::{Choice, is_default};
-use crate::graph::Modules;
-use crate::head::HeadSettings;
-use crate::input::{Infusion, InputBuilder, InputSettings, Vocabulary};
+use crate::data::input::{Infusion, InputBuilder, InputSettings, Vocabulary};
+use crate::modules::auxiliary::CompanionSource;
+use crate::modules::backbone::EncoderSettings;
+use crate::modules::graph::Modules;
+use crate::modules::head::HeadSettings;
 use crate::nn::Precision;
-use crate::prediction::OutputKind;
+use crate::task::prediction::OutputKind;
 use crate::{Registry, Result};
 
 /// The version of `docstruct.json`.

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::backbone::TRAINING_EXAMPLES_FILE;
-use crate::dataset::{self, Example};
+use crate::data::dataset::{self, Example};
+use crate::modules::backbone::TRAINING_EXAMPLES_FILE;
 use crate::support::{files, hash, stored};
 
 const FORMAT: u32 = 1;

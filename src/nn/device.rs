@@ -6,7 +6,7 @@ use std::sync::Once;
 use anyhow::{anyhow, ensure};
 use tch::Device;
 
-use super::{Precision, cuda, libtorch};
+use super::{cuda, libtorch};
 use crate::Result;
 use crate::support::error::bad_input;
 use crate::support::progress::note;
@@ -109,10 +109,10 @@ pub(crate) fn describe(device: Device) -> String {
     }
 }
 
-/// Says once if `device` has to emulate `precision`, which makes it the slower choice.
-pub(crate) fn warn_if_emulated(device: Device, precision: Precision) {
+/// Says once if `device` has to emulate bf16, which is then slower than fp32.
+pub(crate) fn warn_if_bf16_is_emulated(device: Device) {
     static ONCE: Once = Once::new();
-    if precision == Precision::Bf16 && device.is_cuda() && !cuda::has_bf16(device) {
+    if device.is_cuda() && !cuda::has_bf16(device) {
         ONCE.call_once(|| note(format!(
             "warning: {} has no bf16 arithmetic, so attention is in fp32 and the rest is emulated; \
              set `runtime.precision = \"fp32\"`",

@@ -11,15 +11,15 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::sheet::{ProbeExample, Sheet};
-use super::states::{StateCache, StateFile};
-use crate::dataset::{Example, Split, documents_of};
+use crate::data::dataset::{Example, Split, documents_of};
+use crate::data::input::{Inputs, ModelInput, UnknownText};
 use crate::document::Document;
-use crate::input::{Inputs, ModelInput, UnknownText};
+use crate::model::states::{StateCache, StateFile};
 use crate::model::{Blueprint, Model};
-use crate::probe::Probe;
 use crate::support::error::bad_input;
 use crate::support::progress::Progress;
 use crate::support::wording::count;
+use crate::task::probe::Probe;
 use crate::{Result, Seed};
 
 /// Each document once and without a question, unless the encoder cannot read all of it.

@@ -4,9 +4,9 @@ use tch::{Device, Tensor};
 
 use super::corpus::Corpus;
 use super::sheet::Sheet;
-use super::states::StateFile;
-use crate::dataset::Split;
-use crate::input::ModelInput;
+use crate::data::dataset::Split;
+use crate::data::input::ModelInput;
+use crate::model::states::StateFile;
 use crate::nn::{Init, Scope};
 use crate::{Model, Result};
 

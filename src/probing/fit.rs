@@ -13,7 +13,7 @@ use super::corpus::Corpus;
 use super::encoder::ProbedEncoder;
 use super::sheet::Sheet;
 use crate::component::{Override, is_default};
-use crate::dataset::Split;
+use crate::data::dataset::Split;
 use crate::nn::{Loader, Parameters, Weights};
 use crate::support::progress::Progress;
 use crate::task::Verdict;

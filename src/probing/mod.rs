@@ -6,10 +6,8 @@ mod encoder;
 mod fit;
 mod report;
 mod sheet;
-mod states;
 
 pub(crate) use corpus::Corpus;
 pub(crate) use encoder::ProbedEncoder;
 pub(crate) use fit::{FitSettings, Fitted, fit};
 pub use report::{LabelCounts, ProbeReport};
-pub(crate) use states::StateCache;

@@ -8,7 +8,7 @@ use rand::seq::IndexedRandom;
 use serde::{Deserialize, Serialize};
 
 use super::{Corpus, Fitted};
-use crate::dataset::Split;
+use crate::data::dataset::Split;
 use crate::task::Verdict;
 use crate::{Result, Seed};
 

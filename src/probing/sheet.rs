@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::data::input::{InputSettings, ModelInput};
 use crate::document::{Document, NodeId};
-use crate::input::{InputSettings, ModelInput};
-use crate::probe::{Candidate, Probe, balanced};
+use crate::task::probe::{Candidate, Probe, balanced};
 use crate::{Result, Seed};
 
 /// One document's examples for every probe.

@@ -1,5 +1,6 @@
 //! Recipes: from TOML files and overrides to checked settings, or to every mistake at its line.
 
+pub(crate) mod check_model;
 mod conflicts;
 pub(crate) mod expectation;
 pub(crate) mod layers;
@@ -23,12 +24,12 @@ use serde_json::Value;
 pub(crate) use settings::{Pretraining, Settings, TaskSettings};
 
 use crate::component::{Choice, schema_of};
-use crate::graph;
 use crate::model::{Blueprint, HeadSpec, ModelSpec, Purpose};
-use crate::prediction::OutputKind;
+use crate::modules::graph;
 use crate::support::error::bad_input;
 use crate::support::wording::suggest;
 use crate::support::{bundled, secrets};
+use crate::task::prediction::OutputKind;
 use crate::{BadInput, DeviceChoice, Model, Registry, Result, Seed};
 use layers::Layers;
 use problem::Problem;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::Result;
-use crate::dataset::Location;
+use crate::data::dataset::Location;
 use crate::support::{bundled, files, limits, wording};
 
 /// A stretch of one source.

@@ -10,11 +10,11 @@ use super::problem::Problem;
 use super::sources::{Place, Shelf, Sources};
 use super::tree::{Content, Item, TYPE_KEY, Table};
 use crate::Registry;
-use crate::backbone::CHECKPOINT_FORMAT;
-use crate::companion::RECIPE_FORMAT;
 use crate::component::{Description, ROLE_KEYWORD, Shared};
-use crate::dataset::LOCATION_FORMAT;
-use crate::graph::GraphSettings;
+use crate::data::dataset::LOCATION_FORMAT;
+use crate::modules::auxiliary::RECIPE_FORMAT;
+use crate::modules::backbone::CHECKPOINT_FORMAT;
+use crate::modules::graph::GraphSettings;
 use crate::support::wording::{quoted, suggest};
 
 pub(crate) struct Outcome {

@@ -10,9 +10,9 @@ use super::evidence_selection::EvidenceSelection;
 use super::metrics::evidence_inference::classification_f1;
 use super::{Metrics, Outputs, Record, Tallies, Tally, Task, tally};
 use crate::Result;
-use crate::dataset::{Example, Reference};
-use crate::prediction::{OutputKind, Target, Targets};
+use crate::data::dataset::{Example, Reference};
 use crate::support::wording::quoted;
+use crate::task::prediction::{OutputKind, Target, Targets};
 
 /// Give a document, or a question about it, one of your labels, and select the evidence for it.
 #[derive(Serialize, Deserialize, JsonSchema)]

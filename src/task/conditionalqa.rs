@@ -12,12 +12,12 @@ use super::metrics::text::Words;
 use super::tidy::tidied;
 use super::{Breakdown, Group, Metrics, Outputs, Record, ScoreRequest, Task};
 use crate::Result;
-use crate::dataset::conditionalqa::{self as dataset, element_of, split_element};
-use crate::dataset::{Answer, Example, Reference};
+use crate::data::dataset::conditionalqa::{self as dataset, element_of, split_element};
+use crate::data::dataset::{Answer, Example, Reference};
 use crate::document::Document;
-use crate::prediction::{OutputKind, Prediction, Target, Targets};
 use crate::support::error::{Blame, require};
 use crate::support::files;
+use crate::task::prediction::{OutputKind, Prediction, Target, Targets};
 
 /// Give every answer to a question about a policy, each with the conditions that are left to meet.
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use itertools::Itertools;
 
 use super::metrics::text::{Tokenize, Words};
-use crate::dataset::Answer;
+use crate::data::dataset::Answer;
 use crate::document::{Document, Node};
 
 /// Replaces each condition by the node with the best word F1, as `quote` spells it. Conditions that

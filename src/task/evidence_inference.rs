@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use super::metrics::evidence_inference as metric;
 use super::{Evidence, Metrics, Outputs, Record, ScoreRequest, Tallies, Task, tally};
 use crate::Result;
-use crate::dataset::evidence_inference::{self as dataset, LABELS};
-use crate::dataset::{Example, Reference};
-use crate::prediction::{OutputKind, Target, Targets};
+use crate::data::dataset::evidence_inference::{self as dataset, LABELS};
+use crate::data::dataset::{Example, Reference};
 use crate::support::error::{bad_input, require};
 use crate::support::{files, wording};
+use crate::task::prediction::{OutputKind, Target, Targets};
 
 /// Say how a trial's intervention changed an outcome, and select the paragraphs that report it.
 #[derive(Serialize, Deserialize, JsonSchema)]

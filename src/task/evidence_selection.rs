@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::metrics::evidence_inference::evidence_f1;
 use super::{Metrics, Outputs, Record, Tallies, Task, tally};
 use crate::Result;
-use crate::dataset::{Example, Reference};
-use crate::prediction::{OutputKind, Target, Targets};
+use crate::data::dataset::{Example, Reference};
+use crate::task::prediction::{OutputKind, Target, Targets};
 
 /// Select the parts of a document that bear on a question.
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::ScoreRequest;
 use crate::Result;
 use crate::component::Catalog;
-use crate::dataset::{DataFiles, Dataset, Example, Location};
+use crate::data::dataset::{DataFiles, Dataset, Example, Location};
 use crate::support::error::{bad_input, require};
 use crate::support::{progress, wording};
 

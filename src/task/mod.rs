@@ -1,5 +1,6 @@
 //! Tasks: what to learn from an example, and how to score predictions. They know no encoder.
 
+pub(crate) mod baseline;
 mod classification;
 mod conditionalqa;
 mod conditions;
@@ -7,6 +8,8 @@ mod evidence_inference;
 mod evidence_selection;
 mod gold;
 mod metrics;
+pub(crate) mod prediction;
+pub(crate) mod probe;
 mod probing;
 mod qasper;
 mod question_answering;
@@ -29,9 +32,9 @@ pub use tally::{Tallies, Tally};
 
 use crate::Result;
 use crate::component::{Catalog, role};
-use crate::dataset::{Example, Reference, Split};
-use crate::prediction::{OutputKind, Prediction, Targets};
+use crate::data::dataset::{Example, Reference, Split};
 use crate::support::error::{Blame, bad_input, require};
+use crate::task::prediction::{OutputKind, Prediction, Targets};
 
 /// Scores by name, as fractions from 0 to 1.
 pub type Metrics = IndexMap<String, f64>;

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Metrics, Outputs, Record, Tallies, Tally, Task, tally};
 use crate::Result;
-use crate::dataset::{Example, Reference};
-use crate::prediction::Targets;
+use crate::data::dataset::{Example, Reference};
+use crate::task::prediction::Targets;
 
 /// Measure how much of a document's tree the frozen encoder's states give away, by `probes`.
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -9,10 +9,10 @@ use super::metrics::qasper::{self as metric, Guess, Scores};
 use super::tidy::tidied;
 use super::{Metrics, Outputs, Record, ScoreRequest, Task};
 use crate::Result;
-use crate::dataset::qasper::{self as dataset, GOLD_DETAIL};
-use crate::dataset::{Data, Example, Reference};
-use crate::prediction::{OutputKind, Prediction, Target, Targets};
+use crate::data::dataset::qasper::{self as dataset, GOLD_DETAIL};
+use crate::data::dataset::{Data, Example, Reference};
 use crate::support::files;
+use crate::task::prediction::{OutputKind, Prediction, Target, Targets};
 
 /// Answer a question about a paper, and select the paragraphs that support the answer.
 #[derive(Serialize, Deserialize, JsonSchema)]

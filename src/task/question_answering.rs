@@ -8,8 +8,8 @@ use super::metrics::conditionalqa::{self as metric, NAMES};
 use super::metrics::text::Words;
 use super::{Metrics, Outputs, Record, Tallies, Tally, Task, tally};
 use crate::Result;
-use crate::dataset::{Answer, Example, Reference};
-use crate::prediction::{NO_ANSWER, OutputKind, Prediction, Target, Targets};
+use crate::data::dataset::{Answer, Example, Reference};
+use crate::task::prediction::{NO_ANSWER, OutputKind, Prediction, Target, Targets};
 
 /// Answer a question about a document, and select the evidence for the answer.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]

@@ -9,12 +9,12 @@ use serde_json::{Map, Value};
 use super::metrics::text::{Tokenize, Words};
 use super::{Outputs, conditions};
 use crate::component::is_default;
-use crate::dataset::{Answer, Example};
+use crate::data::dataset::{Answer, Example};
+use crate::data::input::{Cut, UnknownText};
 use crate::document::Node;
-use crate::input::{Cut, UnknownText};
-use crate::prediction::{Output, OutputKind, Prediction};
 use crate::support::progress::note;
 use crate::support::wording::count;
+use crate::task::prediction::{Output, OutputKind, Prediction};
 
 /// What a model said about one example. Parts that it has no head for are absent.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::metrics::parseval;
 use super::{Metrics, Outputs, Record, Tallies, Task, tally};
 use crate::Result;
-use crate::dataset::{Example, Reference};
-use crate::discourse::{DiscourseTree, TREE};
-use crate::prediction::{OutputKind, Target, Targets};
+use crate::data::dataset::{Example, Reference};
+use crate::document::discourse::{DiscourseTree, TREE};
+use crate::task::prediction::{OutputKind, Target, Targets};
 
 /// Give a document its discourse tree, whose leaves are its nodes.
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -1,7 +1,7 @@
 //! The papers' code decodes with transformers' `clean_up_tokenization_spaces`. That also changes
 //! text that was right, such as `for .5 s`, so only the papers' own tasks use it.
 
-use crate::prediction::{Output, Prediction};
+use crate::task::prediction::{Output, Prediction};
 
 const SPACED: [&str; 10] = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"];
 
@@ -30,7 +30,7 @@ mod tests {
 
     use super::*;
     use crate::Registry;
-    use crate::dataset::{Answer, Example};
+    use crate::data::dataset::{Answer, Example};
     use crate::document::Document;
 
     #[test]

@@ -1,10 +1,10 @@
 //! The training loop, for any objective.
 
 pub(crate) mod events;
-mod journal;
-mod lessons;
 mod log;
 pub(crate) mod optimizer;
+mod prediction_log;
+mod samples;
 mod settings;
 mod state;
 mod step;
@@ -16,9 +16,9 @@ use std::time::Instant;
 use anyhow::{anyhow, ensure};
 use serde_json::json;
 
-pub(crate) use journal::Journal;
-pub(crate) use lessons::Lessons;
 pub(crate) use log::LOG_FILE;
+pub(crate) use prediction_log::Journal;
+pub(crate) use samples::Lessons;
 pub(crate) use settings::{Runtime, Schedule};
 pub(crate) use state::has_state;
 pub(crate) use step::Step;

@@ -5,7 +5,7 @@ use tch::Tensor;
 use super::Schedule;
 use super::optimizer::AdamW;
 use crate::Result;
-use crate::input::packs;
+use crate::data::input::packs;
 use crate::model::{Lesson, Model};
 use crate::nn::Pass;
 use crate::support::interrupt;

@@ -14,7 +14,7 @@ use crate::sandbox::project;
 use crate::source::{self, Module, imports};
 
 /// A graph module picks its parser from the registry that lists the module itself.
-const EXCEPTION: [&str; 2] = ["graph", "registry"];
+const EXCEPTION: [&str; 2] = ["modules", "registry"];
 
 /// The paths that a module imports or spells out.
 #[derive(Default)]
@@ -95,7 +95,7 @@ fn each_module_uses_only_those_before_it_and_tensors_start_at_nn() {
 }
 
 #[test]
-fn the_modules_of_a_folder_do_not_use_each_other_in_a_circle() {
+fn the_modules_of_a_folder_do_not_use_each_other_in_a_cycle() {
     let (modules, mut graph) = (source::modules(), DiGraph::<&[String], ()>::new());
     let nodes: HashMap<_, _> =
         modules.iter().map(|module| (&module.path[..], graph.add_node(&module.path))).collect();
@@ -117,7 +117,7 @@ fn the_modules_of_a_folder_do_not_use_each_other_in_a_circle() {
         }
     }
     assert!(graph.edge_count() > 100);
-    let circles = tarjan_scc(&graph).into_iter().filter(|members| members.len() > 1);
-    let names = circles.map(|members| members.iter().map(|&it| graph[it].join("::")).join(", "));
+    let cycles = tarjan_scc(&graph).into_iter().filter(|members| members.len() > 1);
+    let names = cycles.map(|members| members.iter().map(|&it| graph[it].join("::")).join(", "));
     assert_eq!(names.collect_vec(), [""; 0]);
 }

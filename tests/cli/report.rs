@@ -1,4 +1,4 @@
-//! `docstruct report` on real runs. `src/report/tests/` has the details.
+//! `docstruct report` on real runs. `src/experiment/report/tests/` has the details.
 
 use crate::sandbox::{Sandbox, assert_says, tiny};
 

@@ -176,7 +176,7 @@ fn infusion_adds_the_parameters_of_table_5_with_the_papers_deviation() {
 /// Judges by a script, and remembers the evidence head's weights at each evaluation.
 struct Scripted {
     input: ModelInput,
-    targets: crate::prediction::Targets,
+    targets: crate::task::prediction::Targets,
     document: Document,
     merits: [f64; 4],
     seen: std::cell::RefCell<Vec<Tensor>>,

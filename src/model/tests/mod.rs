@@ -17,11 +17,11 @@ use std::path::Path;
 use tch::Tensor;
 
 use super::{Blueprint, Lesson, Model, Purpose};
-use crate::backbone::generation::Search;
+use crate::data::input::{ModelInput, Segment};
 use crate::document::{Document, DocumentBuilder};
-use crate::input::{ModelInput, Segment};
+use crate::modules::backbone::generation::Search;
 use crate::nn::{Weights, indices};
-use crate::prediction::Target;
+use crate::task::prediction::Target;
 use crate::testing::{device, fixture, max_difference};
 use crate::{Overrides, Recipe, Registry, Result, Seed};
 

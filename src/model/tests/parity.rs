@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::*;
-use crate::input::NodeSpan;
+use crate::data::input::NodeSpan;
 use crate::support::files;
 use crate::train::optimizer::AdamW;
 

@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use super::*;
-use crate::dataset::Answer;
-use crate::encoded::Reads;
-use crate::prediction::Output;
+use crate::data::dataset::Answer;
+use crate::modules::encoded::Reads;
+use crate::task::prediction::Output;
 use crate::testing::{figure_1, tiny_blueprint};
 
 fn model(recipe: &str, checkpoint: &str, sets: &[&str]) -> Model {
@@ -51,7 +51,7 @@ fn memory(recipe: &str, document: &Document) -> Tensor {
     let settings = &model.blueprint.spec.heads["answer"].head.own;
     let reads: Reads = serde_json::from_value(settings["reads"].clone()).unwrap();
     let (input, pass) = (model.input(document, Some("Can I apply?")).unwrap(), model.evaluation());
-    let read = |context: &crate::head::HeadContext| {
+    let read = |context: &crate::modules::head::HeadContext| {
         context.encoded.memory(&reads, settings["question_once"] == true, &input, &pass)
     };
     model.with_context(document, &input, model.encode(&input), &pass, read).unwrap()

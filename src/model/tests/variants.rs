@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::input::Vocabulary;
+use crate::data::input::Vocabulary;
 use crate::support::files;
 use crate::testing::tiny_blueprint;
 use crate::{BadInput, DeviceChoice};

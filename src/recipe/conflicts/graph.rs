@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::{Finder, can_name_folder, path};
 use crate::Result;
-use crate::encoded::ENCODER_STATES;
-use crate::graph;
+use crate::modules::encoded::ENCODER_STATES;
+use crate::modules::graph;
 use crate::support::wording::{quoted, suggest};
 
 impl Finder<'_> {

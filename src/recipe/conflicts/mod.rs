@@ -4,10 +4,10 @@ mod graph;
 
 use super::{Settings, TaskSettings};
 use crate::component::{Catalog, Choice, Role, Shared};
-use crate::input::{InputSettings, Scope};
-use crate::prediction::OutputKind;
+use crate::data::input::{InputSettings, Scope};
 use crate::support::wording::{quoted, suggest};
 use crate::task::Outputs;
+use crate::task::prediction::OutputKind;
 use crate::{Registry, Result};
 
 type KeyPath = Vec<String>;

@@ -6,7 +6,7 @@ use pathfinding::kuhn_munkres::kuhn_munkres;
 use pathfinding::matrix::Matrix;
 
 use super::text::{self, Tokenize, Words};
-use crate::dataset::Answer;
+use crate::data::dataset::Answer;
 
 /// The solver takes integers. This keeps twelve digits, and its sums far from overflow.
 const PRECISION: f64 = 1e12;

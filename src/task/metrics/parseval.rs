@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use crate::discourse::DiscourseTree;
+use crate::document::discourse::DiscourseTree;
 use crate::task::Tally;
 
 /// The micro F1 of spans, of spans with their nuclearity, and of spans with their relation, over
@@ -28,9 +28,9 @@ pub(crate) fn tally(pairs: &[[DiscourseTree; 2]]) -> [Tally; 3] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::discourse::Nuclearity::{NN, NS};
-    use crate::discourse::Relation::{Cause, Joint};
-    use crate::discourse::{Join, Relation};
+    use crate::document::discourse::Nuclearity::{NN, NS};
+    use crate::document::discourse::Relation::{Cause, Joint};
+    use crate::document::discourse::{Join, Relation};
 
     #[test]
     fn spans_are_pooled_over_documents_and_labels_count_only_on_right_spans() {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::text::{f1, word_f1};
-use crate::dataset::qasper::{AnswerKind, FIGURE_MARK, Gold};
+use crate::data::dataset::qasper::{AnswerKind, FIGURE_MARK, Gold};
 
 pub(crate) struct Guess {
     pub answer: String,

@@ -1,0 +1,184 @@
+//! Our side of `benches/speed/compare.py`: times one piece of work, and leaves its inputs and outputs for
+//! transformers to repeat and to agree with.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Context, anyhow};
+use itertools::Itertools;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tch::{Cuda, Device, Tensor};
+
+use crate::data::input::{InputBuilder, ModelInput};
+use crate::document::Document;
+use crate::model::{Blueprint, Lesson, Model, Purpose, is_task_parameter};
+use crate::modules::backbone::generation::Search;
+use crate::nn::{Init, weights};
+use crate::task::prediction::Target;
+use crate::train::optimizer::AdamW;
+use crate::train::{Schedule, Step};
+use crate::{DeviceChoice, Overrides, Recipe, Registry, Result, Seed};
+
+/// One candidate in so many is evidence.
+const EVIDENCE_EVERY: usize = 10;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Case {
+    recipe: PathBuf,
+    sets: Vec<String>,
+    task: String,
+    device: String,
+    work: Work,
+    examples: Vec<Example>,
+    /// Timed runs, after one that warms up and gives the outputs.
+    repeats: usize,
+    /// Where the tensors go that transformers needs.
+    tensors: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Work {
+    Encode,
+    /// A step over all examples.
+    Train,
+    /// Beam search over so many random encoder states.
+    Generate {
+        states: i64,
+        search: Search,
+    },
+}
+
+#[derive(Deserialize)]
+struct Example {
+    document: PathBuf,
+    question: String,
+    answer: String,
+}
+
+/// What a piece of work gives: figures, and tensors by name.
+type Outcome = (Value, Vec<(String, Tensor)>);
+
+impl Case {
+    pub fn measure(&self, registry: &Registry) -> Result<Value> {
+        let device =
+            self.device.parse::<DeviceChoice>().map_err(|error| anyhow!(error))?.resolve()?;
+        let overrides = Overrides { sets: self.sets.clone(), ..Overrides::default() };
+        let recipe = Recipe::load(&self.recipe, &overrides, registry)?;
+        let blueprint =
+            Blueprint::open(recipe.model_spec(Some(&self.task), registry)?, None, registry)?;
+        let model = blueprint.build(Purpose::Task(Seed(0)), device, registry)?;
+
+        let started = Instant::now();
+        let read = |example: &Example| registry.formats.read(&example.document);
+        let documents: Vec<_> = self.examples.iter().map(read).try_collect()?;
+        let prepared = documents.iter().zip(&self.examples);
+        let (lessons, inputs): (Vec<_>, Vec<_>) = prepared
+            .map(|(document, example)| example.lesson(document, &blueprint.inputs))
+            .process_results(|pairs| pairs.unzip())?;
+        let preparation = started.elapsed().as_secs_f64();
+
+        let (mut figures, tensors) = match self.work {
+            Work::Encode => {
+                self.encode(&model, &lessons.first().context("no example")?.input, device)?
+            }
+            Work::Generate { states, search } => {
+                let states = Init::Normal(1.0).draw(&[states, blueprint.facts.hidden], Seed(0));
+                self.generate(&model, states.to_device(device), search)?
+            }
+            Work::Train => self.train(&model, &recipe, &lessons, device)?,
+        };
+        weights::save(&self.tensors, &tensors, None)?;
+        figures["inputs"] = inputs.into();
+        figures["preparation_seconds"] = preparation.into();
+        Ok(figures)
+    }
+
+    fn encode(&self, model: &Model, input: &ModelInput, device: Device) -> Result<Outcome> {
+        let hidden = model.encode(input).to_device(Device::Cpu);
+        let seconds = self.time(device, |_| Ok(model.encode(input)))?;
+        Ok((json!({ "seconds": seconds }), vec![("hidden".to_owned(), hidden)]))
+    }
+
+    fn generate(&self, model: &Model, states: Tensor, search: Search) -> Result<Outcome> {
+        let ids = model.search(&states, search)?;
+        let seconds = self.time(states.device(), |_| model.search(&states, search))?;
+        Ok((json!({ "seconds": seconds, "ids": ids }), vec![("states".to_owned(), states)]))
+    }
+
+    fn train(
+        &self,
+        model: &Model,
+        recipe: &Recipe,
+        lessons: &[Lesson],
+        device: Device,
+    ) -> Result<Outcome> {
+        let heads =
+            model.parameters().all().into_iter().filter(|(name, _)| is_task_parameter(name));
+        let heads = heads.map(|(name, tensor)| (name, tensor.detach().copy())).collect();
+        let schedule: &Schedule =
+            recipe.task(&self.task)?.shared.train.as_ref().context("the task does not train")?;
+        let settings = schedule.optimizer.apply(&recipe.settings.optimizer)?;
+        let mut optimizer = AdamW::new(settings, model.parameters().trainable());
+        let pass = |seed| model.training(seed, recipe.settings.runtime.activation_checkpointing);
+        let first = Step::take(model, &mut optimizer, schedule, 0, lessons, |_| {
+            pass(Seed(0)).without_dropout()
+        })?;
+        let seconds = self.time(device, |done| {
+            Step::take(model, &mut optimizer, schedule, done, lessons, |first| {
+                pass(Seed(done as u64).derive(first))
+            })
+        })?;
+        Ok((
+            json!({ "seconds": seconds, "loss": first.loss, "gradient_norm": first.gradient_norm }),
+            heads,
+        ))
+    }
+
+    /// The seconds of each run of `work`, which is told how many runs came before it.
+    fn time<T>(
+        &self,
+        device: Device,
+        mut work: impl FnMut(usize) -> Result<T>,
+    ) -> Result<Vec<f64>> {
+        let once = |done| {
+            let started = Instant::now();
+            work(done)?;
+            if let Device::Cuda(index) = device {
+                Cuda::synchronize(index as i64);
+            }
+            Ok(started.elapsed().as_secs_f64())
+        };
+        (1..=self.repeats).map(once).collect()
+    }
+}
+
+impl Example {
+    /// The lesson, and the same as plain numbers.
+    fn lesson<'a>(
+        &self,
+        document: &'a Document,
+        builder: &InputBuilder,
+    ) -> Result<(Lesson<'a>, Value)> {
+        let (input, vocabulary) =
+            (builder.build(document, Some(&self.question))?, builder.vocabulary());
+        let special = vocabulary.special();
+        let text = vocabulary.encode(&self.answer)?;
+        let labels = special.start.into_iter().chain(text).chain([special.end]).collect_vec();
+        let evidence =
+            input.candidates().step_by(EVIDENCE_EVERY).map(|span| span.node).collect_vec();
+        let numbers = json!({
+            "ids": input.ids,
+            "segments": input.segments.iter().map(|segment| segment.tokens).collect_vec(),
+            "globals": input.segments[0].globals,
+            "labels": labels,
+            "anchors": input.candidates().map(|span| span.tokens.start).collect_vec(),
+            "evidence": input.candidates().map(|span| evidence.contains(&span.node)).collect_vec(),
+        });
+        let targets = [("answer", Target::Tokens(labels)), ("evidence", Target::Nodes(evidence))];
+        let targets = targets.map(|(name, target)| (name.to_owned(), target)).into();
+        Ok((Lesson { document, input, targets }, numbers))
+    }
+}

@@ -1,0 +1,104 @@
+//! Why two groups' scores may not compare.
+
+use std::fmt;
+
+use indicatif::HumanCount;
+use itertools::Itertools;
+
+use super::group::Group;
+use crate::data::dataset::Split;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Caveat {
+    Unknown,
+    ScoredData(Split),
+    Scoring,
+    /// Probing leaves out the documents that are too long for a model.
+    Documents(Split),
+    TrainingData,
+    Length {
+        own: u64,
+        other: u64,
+    },
+}
+
+impl Caveat {
+    /// How `group` differs from `other`, for scores on `split`.
+    pub fn between(group: &Group, other: &Group, split: Split) -> Vec<Self> {
+        let (run, other) = (group.first(), other.first());
+        let (Some(settings), Some(other_settings)) = (&run.settings, &other.settings) else {
+            // The rows of one file are taken to compare, since someone put them together.
+            return if run.path == other.path { vec![] } else { vec![Self::Unknown] };
+        };
+        let differences = settings.differences(other_settings);
+        let differs = |prefix: &str| differences.iter().any(|key| key.starts_with(prefix));
+        let documents = [run, other].map(|run| Some(&run.details.tallies.get(&split)?.documents));
+        let mut caveats = Vec::new();
+        if differs(&format!("data.{split}")) {
+            caveats.push(Self::ScoredData(split));
+        } else if matches!(documents, [Some(own), Some(other)] if own != other) {
+            caveats.push(Self::Documents(split));
+        }
+        // Dev picks the checkpoint.
+        if differs("data.train") || (split != Split::Dev && differs("data.dev")) {
+            caveats.push(Self::TrainingData);
+        }
+        if differs("task.") {
+            caveats.push(Self::Scoring);
+        }
+        if let (Some(own), Some(other)) = (settings.max_tokens(), other_settings.max_tokens())
+            && own != other
+        {
+            caveats.push(Self::Length { own, other });
+        }
+        caveats
+    }
+
+    /// Whether the two scores may measure different things, so that neither is the better one.
+    pub fn forbids_ranking(&self) -> bool {
+        matches!(self, Self::Unknown | Self::ScoredData(_) | Self::Scoring)
+    }
+}
+
+impl fmt::Display for Caveat {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Unknown => write!(formatter, "not known to share its data and input length"),
+            Self::ScoredData(split) => write!(formatter, "other {split} data"),
+            Self::Scoring => write!(formatter, "scored in another way"),
+            Self::Documents(split) => write!(formatter, "other {split} documents"),
+            Self::TrainingData => write!(formatter, "other training or dev data"),
+            Self::Length { own, other } => {
+                write!(formatter, "up to {} tokens, not {}", HumanCount(own), HumanCount(other))
+            }
+        }
+    }
+}
+
+/// Whether the scores of two groups on `split` measure the same thing.
+pub(super) fn can_rank(one: &Group, other: &Group, split: Split) -> bool {
+    !Caveat::between(one, other, split).iter().any(Caveat::forbids_ranking)
+}
+
+/// The first of the groups that agree with most others.
+pub(super) fn most_usual<'a>(groups: &[&'a Group], split: Split) -> Option<&'a Group> {
+    groups.iter().copied().min_by_key(|usual| {
+        groups.iter().filter(|group| !Caveat::between(group, usual, split).is_empty()).count()
+    })
+}
+
+/// `Against led-vanilla: other test data`, if there are `caveats`.
+pub(super) fn against(other: &Group, caveats: &[Caveat]) -> Option<String> {
+    (!caveats.is_empty())
+        .then(|| format!("Against {}: {}.", other.label(), caveats.iter().join("; ")))
+}
+
+/// A sentence on each of a task's `groups` that differs from the usual one.
+pub(super) fn among(groups: &[&Group], split: Split) -> Vec<String> {
+    let Some(usual) = most_usual(groups, split) else { return Vec::new() };
+    let sentence = |group: &&Group| {
+        let remark = against(usual, &Caveat::between(group, usual, split))?;
+        Some(format!("{} on {}. {remark}", group.label(), group.task()))
+    };
+    groups.iter().filter_map(sentence).collect()
+}

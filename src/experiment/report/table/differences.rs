@@ -1,0 +1,81 @@
+//! A table for each family of comparisons.
+
+use itertools::Itertools;
+
+use super::{Cell, Column, Row, Table};
+use crate::experiment::report::comparison::{Comparison, Family};
+use crate::experiment::report::paper;
+use crate::experiment::report::significance::{Method, Test};
+use crate::support::wording::count;
+
+pub(in crate::experiment::report) fn differences(families: &[Family]) -> Vec<Table> {
+    families.iter().filter_map(table).collect()
+}
+
+/// `None` if nothing could be tested.
+fn table(family: &Family) -> Option<Table> {
+    let Family { baseline, split, comparisons } = family;
+    family.tests().next()?;
+    let is_general = |remark: &&String| comparisons.iter().all(|it| it.remarks.contains(remark));
+    let general = comparisons[0].remarks.iter().filter(is_general).collect_vec();
+    let method = |test: &Test| match test.method {
+        Method::Paired => "The paired test counts the noise of both documents and seeds.",
+        Method::Welch => "Welch's test sees only the seeds' scores.",
+    };
+    let legend = format!(
+        "Differences × 100. A star marks p < 0.05 after Holm's correction over this table's {}; the intervals are not corrected.",
+        count(family.tests().count(), "test"),
+    );
+    let remarks = general.iter().map(|remark| format!("Every row: {remark}."));
+    let caption =
+        itertools::chain!([legend], family.tests().map(method).unique().map(String::from), remarks)
+            .join(" ");
+    let numbers = ["Difference", "95% interval", "p", "Holm p"].map(|it| Column::numbers("", it));
+    let mut table = Table::new(
+        format!("differences-{}-{}", baseline.task(), baseline.label()),
+        format!("{}, {split} split: against {}", paper::spelled(baseline.task()), baseline.label()),
+        caption,
+        itertools::chain!(["Metric", "Recipe"].map(Column::text), numbers, [Column::text("Test")])
+            .collect(),
+    );
+    for metric in comparisons.iter().map(|comparison| comparison.metric).unique() {
+        let own = comparisons.iter().filter(|comparison| comparison.metric == metric);
+        let rows = own.map(|comparison| row(comparison, &general, &mut table)).collect();
+        table.blocks.push(rows);
+    }
+    Some(table)
+}
+
+/// The caption has the `general` remarks.
+fn row(comparison: &Comparison, general: &[&String], table: &mut Table) -> Row {
+    let Comparison { group, metric, difference, test, remarks } = comparison;
+    let remarks = remarks.iter().filter(|remark| !general.contains(remark));
+    let difference = Cell {
+        is_significant: comparison.is_significant(),
+        marks: remarks.map(|remark| table.mark(sentence(remark))).collect(),
+        ..Cell::text(signed(*difference))
+    };
+    let verdict = test.as_ref().map(|test| {
+        let [low, high] = test.estimate.interval().map(signed);
+        let [p, corrected] = [test.estimate.p(), test.corrected_p].map(p_value);
+        [format!("{low} to {high}"), p, corrected, test.method.name().to_owned()]
+    });
+    let labels = [Cell::text(paper::spelled(metric)), Cell::text(group.label()), difference];
+    labels.into_iter().chain(verdict.unwrap_or_default().map(Cell::text)).collect()
+}
+
+fn sentence(remark: &str) -> String {
+    let mut characters = remark.chars();
+    format!("{}{}.", characters.next().unwrap_or(' ').to_uppercase(), characters.as_str())
+}
+
+fn signed(fraction: f64) -> String {
+    match format!("{:+.2}", 100.0 * fraction) {
+        zero if &zero[1..] == "0.00" => "0.00".to_owned(),
+        text => text,
+    }
+}
+
+fn p_value(p: f64) -> String {
+    if p < 0.001 { "< 0.001".to_owned() } else { format!("{p:.3}") }
+}

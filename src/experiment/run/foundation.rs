@@ -1,0 +1,263 @@
+//! The model that a task starts from: the checkpoint, after pre-training if the task has that.
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::anyhow;
+use indicatif::HumanCount;
+use itertools::Itertools;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tch::Device;
+
+use super::folder::RunFolder;
+use super::job::{IMPLEMENTATION, Job};
+use super::pretraining::Denoising;
+use crate::component::Override;
+use crate::data::dataset::Split;
+use crate::model::{Blueprint, Model, ModelSpec, Purpose, is_task_parameter};
+use crate::modules::backbone::WEIGHTS_FILE;
+use crate::nn::{Weights, device, weights};
+use crate::support::progress::note;
+use crate::support::wording::{count, quoted};
+use crate::support::{cache, files, hash, interrupt};
+use crate::train::optimizer::OptimizerSettings;
+use crate::train::{LOG_FILE, Objective, Schedule, Training};
+use crate::{Registry, Result, Seed};
+
+/// A CPU trains a base-size model on a few hundred tokens a second, so this many take an hour.
+const LONG_ON_A_CPU: usize = 1_000_000;
+
+pub(super) struct Foundation<'a> {
+    pub job: &'a Job<'a>,
+    pub registry: &'a Registry,
+    pub device: Device,
+    pub blueprint: Rc<Blueprint>,
+    checkpoint_hash: String,
+    denoising: OnceCell<Denoising<'a>>,
+}
+
+impl<'a> Foundation<'a> {
+    /// Downloads the weights.
+    pub fn new(
+        job: &'a Job,
+        blueprint: Rc<Blueprint>,
+        device: Device,
+        registry: &'a Registry,
+    ) -> Result<Self> {
+        // Earlier runs may have settled the node types since the blueprint was opened.
+        let input = job.node_types.input.clone();
+        let blueprint = if json!(input) == json!(blueprint.spec.input) {
+            blueprint
+        } else {
+            Blueprint::open(ModelSpec { input, ..blueprint.spec.clone() }, None, registry)?
+        };
+        let checkpoint_hash = blueprint.checkpoint.weights_hash()?;
+        Ok(Self { job, registry, device, blueprint, checkpoint_hash, denoising: OnceCell::new() })
+    }
+
+    /// The task's pre-training, if it has one. The first call tokenises the documents.
+    pub fn denoising(&self) -> Result<Option<&Denoising<'a>>> {
+        let job: &'a Job = self.job;
+        if let (Some(settings), None) = (&job.settings.shared.pretrain, self.denoising.get()) {
+            let denoising = Denoising::new(job, settings, &self.blueprint)?;
+            return Ok(Some(self.denoising.get_or_init(|| denoising)));
+        }
+        Ok(self.denoising.get())
+    }
+
+    /// What decides the backbone's outputs, apart from the data. Contents stand in for paths, so
+    /// files may move.
+    pub fn identity(&self) -> Result<Value> {
+        let (blueprint, spec) = (&self.blueprint, &self.blueprint.spec);
+        let mut encoder = json!(spec.encoder);
+        encoder["checkpoint"] = json!({
+            "weights": self.checkpoint_hash,
+            "config": hash::of_value(&blueprint.checkpoint.config::<Value>()?)?,
+            "tokenizer": hash::of_bytes(blueprint.inputs.vocabulary().source()),
+        });
+        if blueprint.inputs.vocabulary().reads_added_tokens() {
+            encoder["checkpoint"]["reads_added_tokens"] = true.into();
+        }
+        let pretrain = self
+            .job
+            .settings
+            .shared
+            .pretrain
+            .as_ref()
+            .map(|stage| self.stage_identity(stage, &stage.schedule.optimizer))
+            .transpose()?;
+        let mut identity = json!({ "encoder": encoder, "input": self.job.node_types.identity, "infusion": spec.infusion, "precision": spec.precision, "pretrain": pretrain });
+        if spec.answer_markers {
+            identity["answer_markers"] = true.into();
+        }
+        Ok(identity)
+    }
+
+    /// What a run's manifest says of the backbone besides its identity.
+    pub fn details(&self) -> Value {
+        let blueprint = &self.blueprint;
+        json!({
+            "device": device::describe(self.device),
+            "checkpoint": { "name": blueprint.checkpoint.name(), "commit": blueprint.checkpoint.commit(), "conversion": blueprint.facts.conversion },
+            "infusion_parameters": blueprint.infusion_parameters(),
+        })
+    }
+
+    /// A stage's settings with the optimizer that it really uses.
+    pub fn stage_identity(
+        &self,
+        settings: &impl Serialize,
+        optimizer: &Override<OptimizerSettings>,
+    ) -> Result<Value> {
+        let mut identity = json!(settings);
+        identity["optimizer"] = json!(optimizer.apply(&self.job.recipe.settings.optimizer)?);
+        Ok(identity)
+    }
+
+    /// A hash of all that decides the backbone's weights, given the seed of its new tensors.
+    pub fn key(&self) -> Result<String> {
+        let pretrain = self.job.settings.shared.pretrain.as_ref();
+        let data = pretrain
+            .map(|_| [Split::Train, Split::Dev].map(|split| self.job.data_hashes.get(&split)));
+        hash::of_value(&(IMPLEMENTATION, self.identity()?, data))
+    }
+
+    /// Says what is about to be done. `inputs` describes the data, and `own` is the size of the
+    /// task's own stage, in words and in tokens.
+    pub fn announce(
+        &self,
+        seed: u64,
+        inputs: impl Iterator<Item = String>,
+        own: Option<(String, usize)>,
+    ) -> Result<()> {
+        let (job, blueprint) = (self.job, &self.blueprint);
+        let conversion = blueprint
+            .facts
+            .conversion
+            .as_ref()
+            .map(|conversion| format!(" ({conversion})"))
+            .unwrap_or_default();
+        note(format!(
+            "{}, seed {seed}: {}{conversion} on {}",
+            job.name,
+            blueprint.checkpoint.name(),
+            device::describe(self.device)
+        ));
+        let pretraining = self.denoising()?.map(|denoising| {
+            denoising.settings.schedule.size(
+                "pretrain",
+                denoising.lessons().count,
+                denoising.mean_tokens(),
+            )
+        });
+        let (stages, tokens): (Vec<_>, Vec<_>) = pretraining.into_iter().chain(own).unzip();
+        inputs.chain(stages).for_each(|line| note(format!("  {line}")));
+        if !job.has_gold(Split::Dev) && !tokens.is_empty() {
+            note("  without a dev split, the last step is kept");
+        }
+        let is_long = tokens.into_iter().fold(0, usize::saturating_add) > LONG_ON_A_CPU;
+        if !self.device.is_cuda()
+            && is_long
+            && job.recipe.other_profiles.iter().any(|name| name == "quick")
+        {
+            note(
+                "  hint: this is a long run for a CPU; `--profile quick` shows every stage in minutes",
+            );
+        }
+        Ok(())
+    }
+
+    /// Pre-trains if that is still to do. Returns the model for `stage`, whose new tensors come from
+    /// `seed`, and the log so far.
+    pub fn start(&self, stage: &str, seed: Seed) -> Result<(Model, String)> {
+        let pretrained = self.pretrained()?;
+        let model = self.blueprint.build(Purpose::Task(seed), self.device, self.registry)?;
+        let mut log = json!({ "stage": "load", "conversion": self.blueprint.facts.conversion, "new_tensors": model.new_tensors() }).to_string() + "\n";
+        if let Some(folder) = &pretrained {
+            let damaged = |error| anyhow!("{error:#}; {}", cache::remedy(folder));
+            log += &files::read_text(&folder.join(LOG_FILE)).map_err(damaged)?;
+            let weights = Weights::open(&folder.join(WEIGHTS_FILE)).map_err(damaged)?;
+            model.parameters().restore(&weights, |name| !is_task_parameter(name))?;
+        }
+        self.note_size(stage, &model, |name| pretrained.is_none() || is_task_parameter(name));
+        Ok((model, log))
+    }
+
+    pub fn save(&self, model: &Model, folder: &RunFolder) -> Result<()> {
+        model.save_trained(
+            &folder.model(),
+            self.job.recipe.to_json()?["tasks"][self.job.name].take(),
+            &self.job.training_examples()?,
+            self.registry,
+        )
+    }
+
+    /// Pre-trains if the task has that and it is still to do.
+    pub fn pretrained(&self) -> Result<Option<PathBuf>> {
+        self.denoising()?.map(|denoising| self.pretrain(denoising)).transpose()
+    }
+
+    /// Returns the stage's folder in the cache, which holds its weights and log.
+    fn pretrain(&self, denoising: &Denoising) -> Result<PathBuf> {
+        let folder = cache::stage_folder("pretrain", &self.key()?)?;
+        let (result, state) = (folder.join(WEIGHTS_FILE), folder.join("state"));
+        let make = |record_hash: &dyn Fn() -> Result<()>| {
+            let settings = denoising.settings;
+            let (seed, sentinels) = (
+                Seed(settings.seed).derive("pretrain"),
+                settings.noise.sentinels(self.blueprint.inputs.max_tokens()),
+            );
+            let model = self.blueprint.build(
+                Purpose::Pretraining { seed, sentinels },
+                self.device,
+                self.registry,
+            )?;
+            self.note_size("pretrain", &model, |_| true);
+            let training = self.training("pretrain", &model, denoising, &settings.schedule, seed);
+            let keep = || {
+                weights::save(&result, &model.parameters().all(), None)?;
+                record_hash()
+            };
+            training.run(&state, &folder.join(LOG_FILE), "", keep)
+        };
+        if !cache::provide(&folder, &result, Some(&self.job.title()), make)? {
+            note(format!("pretrain: reusing {}", folder.display()));
+            // A kill may have come between writing the weights and deleting this.
+            files::remove(&state)?;
+        }
+        interrupt::check()?;
+        Ok(folder)
+    }
+
+    fn note_size(&self, stage: &str, model: &Model, is_untrained: impl Fn(&str) -> bool) {
+        let new = model.new_tensors().iter().filter(|name| is_untrained(name)).collect_vec();
+        note(format!(
+            "{stage}: {}, {} of them from infusion; new tensors: {}",
+            count(model.parameters().count(), "parameter"),
+            HumanCount(self.blueprint.infusion_parameters() as u64),
+            if new.is_empty() { "none".to_owned() } else { quoted(new) },
+        ));
+    }
+
+    pub fn training<'t>(
+        &'t self,
+        stage: &'t str,
+        model: &'t Model,
+        objective: &'t dyn Objective,
+        schedule: &'t Schedule,
+        seed: Seed,
+    ) -> Training<'t> {
+        let settings = &self.job.recipe.settings;
+        Training {
+            stage,
+            model,
+            objective,
+            schedule,
+            optimizer: &settings.optimizer,
+            runtime: &settings.runtime,
+            seed,
+        }
+    }
+}

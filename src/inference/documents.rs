@@ -1,0 +1,115 @@
+//! The documents that `predict` is given: files, and folders of them.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::page::Page;
+use crate::Result;
+use crate::component::Catalog;
+use crate::data::dataset::jsonl::{Library, Line};
+use crate::data::dataset::{DataFiles, Location};
+use crate::document::{Document, Format};
+use crate::support::error::{Blame, require};
+use crate::support::files;
+use crate::support::progress::note;
+use crate::support::wording::count;
+
+pub(super) struct Documents<'a> {
+    formats: &'a Catalog<dyn Format>,
+    library: Library<'a>,
+    /// Each path on the command line, with the files in it if it is a folder.
+    named: Vec<(&'a Path, Option<Vec<PathBuf>>)>,
+    /// All of those files, by their names.
+    by_name: HashMap<OsString, Vec<PathBuf>>,
+}
+
+impl<'a> Documents<'a> {
+    /// Lists the folders among `paths`, and reads nothing yet.
+    pub fn new(paths: &'a [PathBuf], formats: &'a Catalog<dyn Format>) -> Result<Self> {
+        let list = |path: &'a PathBuf| -> Result<_> {
+            if !path.metadata().blame(path.display())?.is_dir() {
+                return Ok((path.as_path(), None));
+            }
+            let files = DataFiles::gather(&[Location(path.display().to_string())])?;
+            let files = files.all_for(|file| formats.can_read(file));
+            Ok((path.as_path(), Some(files.into_iter().map(Path::to_owned).collect_vec())))
+        };
+        let named: Vec<_> = paths.iter().map(list).try_collect()?;
+        let all = named
+            .iter()
+            .flat_map(|(path, files)| files.clone().unwrap_or_else(|| vec![path.to_path_buf()]));
+        let by_name = all.into_group_map_by(|path| path.file_name().unwrap_or_default().to_owned());
+        Ok(Self { formats, library: Library::new(formats), named, by_name })
+    }
+
+    /// Reads each document once. A file that was named must be a document; in a folder, one that is
+    /// none is passed over.
+    pub fn all(&mut self) -> Result<Vec<Arc<Document>>> {
+        let (mut documents, mut reported) = (Vec::new(), HashSet::new());
+        for (path, files) in &self.named {
+            let mut open = |path: &Path| self.library.open(path, &path.to_string_lossy());
+            let Some(files) = files else {
+                documents.push(open(path)?);
+                continue;
+            };
+            let (known, others): (Vec<_>, Vec<_>) =
+                files.iter().partition(|file| self.formats.can_read(file));
+            let before = documents.len();
+            for file in known.into_iter().filter(|file| !Page::is_at(file)) {
+                match open(file) {
+                    Ok(document) => documents.push(document),
+                    Err(error) if reported.insert(file.canonicalize().unwrap_or(file.clone())) => {
+                        note(format!("passing over {error:#}"))
+                    }
+                    Err(_) => {}
+                }
+            }
+            let folder = path.display();
+            require!(documents.len() > before, "{folder} has no documents in a known format");
+            if let Some(first) = others.first().map(|file| file.display()) {
+                let number = count(others.len(), "file");
+                note(format!("left out {number} in no known format, such as {first}"));
+            }
+        }
+        Ok(documents.into_iter().unique_by(Arc::as_ptr).collect())
+    }
+
+    /// The files that were named themselves, and not through their folder.
+    pub fn named_files(&mut self) -> Result<Vec<Arc<Document>>> {
+        let files = self.named.iter().filter(|(_, files)| files.is_none());
+        files.map(|(path, _)| self.library.open(path, &path.to_string_lossy())).collect()
+    }
+
+    /// The document of a JSON line in `file`, if it has one.
+    pub fn document_of(&mut self, line: &Line, file: &Path) -> Result<Option<Arc<Document>>> {
+        match (&line.document, &line.text) {
+            (Some(written), None) if !written.contains('\n') => self.find(file, written).map(Some),
+            _ => self.library.document_of(line, file),
+        }
+    }
+
+    /// The document that the questions in `file` call `written`. The path is relative to that file
+    /// or to a named folder; failing those, it is the end of the path of a named document.
+    pub fn find(&mut self, file: &Path, written: &str) -> Result<Arc<Document>> {
+        let (beside, name) = (files::beside(file, written), written.replace('\\', "/"));
+        let folders = self.named.iter().filter(|(_, files)| files.is_some());
+        let mut found = folders.map(|(folder, _)| folder.join(&name)).collect_vec();
+        found.insert(0, beside.clone());
+        found.retain(|path| path.exists());
+        if found.is_empty() {
+            let namesakes = Path::new(&name).file_name().and_then(|last| self.by_name.get(last));
+            found.extend(namesakes.into_iter().flatten().filter(|it| it.ends_with(&name)).cloned());
+        }
+        let found = found.into_iter().unique_by(|path| path.canonicalize().ok()).collect_vec();
+        require!(
+            found.len() <= 1,
+            "`{written}` may be {}; write more of its path",
+            found.iter().map(|path| path.display()).join(" or ")
+        );
+        self.library.open(found.first().unwrap_or(&beside), &name)
+    }
+}

@@ -1,0 +1,80 @@
+//! What must hold of any model: gradients arrive, inputs stay apart, and saving loses nothing.
+
+use anyhow::{Context, ensure};
+use tch::Tensor;
+
+use super::{Lesson, Model, is_task_parameter};
+use crate::{DeviceChoice, ModelInput, Registry, Result, Seed};
+
+/// Sums in another order differ by less than this.
+const TOLERANCE: f64 = 1e-4;
+/// A decoder's last layer, which a head that only reads the decoder's states leaves unused.
+const OUTPUT_LAYER: [&str; 2] = ["lm_head.weight", "final_logits_bias"];
+
+/// Fails with the first property that `model` lacks on two different samples.
+pub(crate) fn check(
+    model: &Model,
+    lesson: &Lesson,
+    other: &Lesson,
+    registry: &Registry,
+) -> Result<()> {
+    inputs_stay_apart(model, lesson, other)?;
+    gradients_arrive(model, lesson)?;
+    reloading_keeps_outputs(model, lesson, registry)
+}
+
+fn is_close(one: &Tensor, other: &Tensor) -> bool {
+    one.size() == other.size() && one.allclose(other, TOLERANCE, TOLERANCE, false)
+}
+
+fn inputs_stay_apart(model: &Model, lesson: &Lesson, other: &Lesson) -> Result<()> {
+    let before = model.loss(lesson)?;
+    model.loss(other)?;
+    ensure!(model.loss(lesson)? == before, "an example's loss changes after another example");
+
+    let (first, second) = (&other.input, &lesson.input);
+    let both = ModelInput::packed([first, second]);
+    let alone = Tensor::cat(&[model.encode(first), model.encode(second)], 0);
+    ensure!(is_close(&model.encode(&both), &alone), "a segment's states change beside another");
+    Ok(())
+}
+
+fn gradients_arrive(model: &Model, lesson: &Lesson) -> Result<()> {
+    let [plain, recomputed] = [false, true].map(|checkpointing| -> Result<Vec<_>> {
+        let pass = model.training(Seed(0), checkpointing);
+        let loss = model.learn_together(std::slice::from_ref(lesson), 1.0, pass)?;
+        ensure!(loss.is_some(), "no head gives a loss");
+        let require = |(name, gradient): (String, Option<Tensor>)| {
+            let gradient = gradient.with_context(|| format!("no gradient reaches `{name}`"))?;
+            Ok((name, gradient))
+        };
+        let all = model.parameters().take_gradients();
+        all.filter(|(name, _)| !OUTPUT_LAYER.contains(&name.as_str())).map(require).collect()
+    });
+    for ((name, gradient), (_, again)) in plain?.iter().zip(&recomputed?) {
+        let size = gradient.abs().max().double_value(&[]);
+        // A backbone may have parameters without effect on this input, and a softmax cancels a bias.
+        let may_be_zero = !is_task_parameter(name) || name.ends_with("bias");
+        ensure!(size > 0.0 || (size == 0.0 && may_be_zero), "the gradient of `{name}` is {size}");
+        ensure!(
+            is_close(again, gradient),
+            "activation checkpointing changes the gradient of `{name}`"
+        );
+    }
+    Ok(())
+}
+
+fn reloading_keeps_outputs(model: &Model, lesson: &Lesson, registry: &Registry) -> Result<()> {
+    let scratch = tempfile::TempDir::new()?;
+    let folder = scratch.path().join("model");
+    model.save(&folder, serde_json::Value::Null, registry)?;
+    let reloaded = Model::open(&folder, DeviceChoice::Cpu, registry)?;
+    let outputs = |model: &Model| -> Result<_> {
+        Ok((model.loss(lesson)?, model.predict(lesson.document, &lesson.input)?))
+    };
+    ensure!(
+        outputs(&reloaded)? == outputs(model)?,
+        "the saved model gives other outputs; make every tensor through the `Scope`"
+    );
+    Ok(())
+}

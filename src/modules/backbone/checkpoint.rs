@@ -1,0 +1,267 @@
+//! A pretrained model's files, in a folder or on the Hugging Face hub.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::hub::{self, OFFLINE_REMEDY, Repository};
+use super::{config, embedding};
+use crate::Result;
+use crate::data::input::{SETTINGS_FILES, TokenizerFormat, TokenizerJson, TokenizerSettings};
+use crate::nn::Weights;
+use crate::support::error::{Blame, bad_input, require};
+use crate::support::{files, hash, wording};
+
+/// Marks, in a schema, a string that is a folder beside the recipe file or else a hub name.
+pub(crate) const CHECKPOINT_FORMAT: &str = "checkpoint";
+pub(crate) const CONFIG_FILE: &str = "config.json";
+pub(crate) const WEIGHTS_FILE: &str = "model.safetensors";
+/// What a model that docstruct trained has beside the files of a checkpoint.
+pub(crate) const SPEC_FILE: &str = "docstruct.json";
+pub(crate) const TRAINING_EXAMPLES_FILE: &str = "training-examples.json";
+const ADAPTER_FILE: &str = "adapter_config.json";
+/// In transformers' order of preference. An index lists shards.
+const WEIGHTS_FILES: [&str; 4] = [
+    WEIGHTS_FILE,
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+];
+
+/// A name on the Hugging Face hub, or a folder.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("format" = CHECKPOINT_FORMAT))]
+pub struct CheckpointName(pub String);
+
+impl CheckpointName {
+    /// Loading a recipe makes folders absolute, which tells them from hub names.
+    pub(crate) fn folder(&self) -> Option<&Path> {
+        Some(Path::new(&self.0)).filter(|path| path.is_absolute())
+    }
+}
+
+impl fmt::Display for CheckpointName {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// An opened checkpoint. Hub files are downloaded when first needed.
+pub struct Checkpoint {
+    name: CheckpointName,
+    folder: PathBuf,
+    repository: Option<Repository>,
+    config: Value,
+}
+
+impl Checkpoint {
+    /// `other_route` is added to the error if the hub will not give the checkpoint.
+    pub(crate) fn open(name: &CheckpointName, other_route: Option<&str>) -> Result<Self> {
+        let (folder, repository) = match name.folder() {
+            Some(folder) => {
+                require!(folder.is_dir(), "{name}: no such checkpoint folder");
+                let model = folder.join("model");
+                require!(
+                    folder.join(CONFIG_FILE).exists() || !model.join(CONFIG_FILE).exists(),
+                    "{name} has no `{CONFIG_FILE}`; did you mean {}?",
+                    model.display()
+                );
+                (folder.to_owned(), None)
+            }
+            None => {
+                let repository = Repository::new(&name.0, other_route)?;
+                (repository.snapshot(&[CONFIG_FILE, ADAPTER_FILE])?, Some(repository))
+            }
+        };
+        let mut checkpoint = Self { name: name.clone(), folder, repository, config: Value::Null };
+        checkpoint.refuse_adapter()?;
+        checkpoint.config =
+            checkpoint.intact(files::read_json(&checkpoint.folder.join(CONFIG_FILE)))?;
+        Ok(checkpoint)
+    }
+
+    /// The hub name or folder.
+    pub fn name(&self) -> &CheckpointName {
+        &self.name
+    }
+
+    /// Where its files are, which for a hub name is in the hub's cache.
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The commit that a hub name stands for.
+    pub(crate) fn commit(&self) -> Option<&str> {
+        self.repository.as_ref().and(self.folder.file_name()?.to_str())
+    }
+
+    /// The `model_type` of its configuration, which must be one of `accepted`.
+    pub fn model_type(&self, accepted: &[&str]) -> Result<&str> {
+        let found = self.config["model_type"].as_str().unwrap_or_default();
+        require!(
+            accepted.contains(&found),
+            "{} holds a model of type `{found}` (`model_type` in `{CONFIG_FILE}`), but this `encoder.type` takes {}",
+            self.name,
+            wording::quoted(accepted)
+        );
+        Ok(found)
+    }
+
+    /// Its `config.json`.
+    pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
+        self.parse_config(self.config.clone())
+    }
+
+    /// Its `config.json` as transformers reads it; see [`config::normalized`].
+    pub(super) fn settings(&self, aliases: &[(&str, &str)]) -> Result<Map<String, Value>> {
+        config::normalized(&self.config, aliases).blame(self.folder.join(CONFIG_FILE).display())
+    }
+
+    /// An error names the key at fault.
+    pub(super) fn parse_config<T: DeserializeOwned>(&self, config: impl Into<Value>) -> Result<T> {
+        serde_path_to_error::deserialize(config.into())
+            .blame(self.folder.join(CONFIG_FILE).display())
+    }
+
+    /// `rows` is the size of the model's token embeddings.
+    pub(crate) fn tokenizer(&self, rows: usize) -> Result<TokenizerJson> {
+        if TokenizerFormat::in_folder(&self.folder).is_none() {
+            self.download_tokenizer()?;
+        }
+        let settings = self.intact(TokenizerSettings::read(&self.folder))?;
+        let format = TokenizerFormat::supported(&self.folder, &settings)?;
+        self.intact(TokenizerJson::read(&self.folder, format, &settings, rows))
+    }
+
+    /// The optional files come first. A cache that has the vocabulary then has those that exist,
+    /// and the hub need not be asked about the others again.
+    fn download_tokenizer(&self) -> Result<()> {
+        for name in SETTINGS_FILES.into_iter().chain([SPEC_FILE, ADAPTER_FILE]) {
+            self.file(name)?;
+        }
+        if self.folder.join(SPEC_FILE).exists() {
+            self.file(TRAINING_EXAMPLES_FILE)?;
+        }
+        for format in TokenizerFormat::ALL {
+            format.files().iter().try_for_each(|name| self.file(name).map(drop))?;
+            if TokenizerFormat::in_folder(&self.folder).is_some() {
+                return Ok(());
+            }
+        }
+        self.require_online("tokenizer")
+    }
+
+    /// Downloads what is missing. Fails for a file that is cut off.
+    pub(crate) fn weights(&self) -> Result<Weights> {
+        let (main, files) = self.weights_files()?;
+        self.intact(Weights::open_shards(&main, &files))
+    }
+
+    /// The SHA-256 of its weights file, or of those of its shards. Untied token tables add a
+    /// mark, so that nothing is reused that 0.1.0 computed from `shared` in their place.
+    pub(crate) fn weights_hash(&self) -> Result<String> {
+        let is_untied = self.intact(embedding::has_untied_inputs(&self.weights()?))?;
+        let hashes: Vec<_> =
+            self.weights_files()?.1.iter().map(|path| hash::of_file(path)).try_collect()?;
+        let hash = match &hashes[..] {
+            [only] => only.clone(),
+            _ => hash::of_value(&hashes)?,
+        };
+        Ok(if is_untied { format!("{hash}+untied") } else { hash })
+    }
+
+    /// The weights file or the index of shards, and the files that hold the tensors.
+    fn weights_files(&self) -> Result<(PathBuf, Vec<PathBuf>)> {
+        #[derive(Deserialize)]
+        struct Index {
+            weight_map: BTreeMap<String, String>,
+        }
+        self.refuse_adapter()?;
+        let names = match self.config["transformers_weights"].as_str() {
+            Some(name) => vec![name],
+            None => WEIGHTS_FILES.to_vec(),
+        };
+        // Any that is at hand will do, before the hub is asked for one that is preferred.
+        let names = names.iter().sorted_by_key(|name| !self.folder.join(name).exists());
+        let Some(main) = names.clone().find_map(|name| self.file(name).transpose()).transpose()?
+        else {
+            self.require_online("weights")?;
+            let names = wording::quoted(names);
+            return Err(bad_input!("{} has no weights: none of {names}", self.name));
+        };
+        if !files::has_ending(&main, &[".index.json"]) {
+            return Ok((main.clone(), vec![main]));
+        }
+        let index: Index = self.intact(files::read_json(&main))?;
+        let shard = |name: String| match self.file(&name)? {
+            Some(path) => Ok(path),
+            None => {
+                self.require_online(&format!("`{name}`"))?;
+                self.intact(Err(bad_input!("{}: the shard `{name}` is missing", main.display())))
+            }
+        };
+        let names: BTreeSet<_> = index.weight_map.into_values().collect();
+        let shards = names.into_iter().map(shard).collect::<Result<_>>()?;
+        Ok((main, shards))
+    }
+
+    /// transformers would apply an adapter, even to whole weights beside it.
+    fn refuse_adapter(&self) -> Result<()> {
+        let path = self.folder.join(ADAPTER_FILE);
+        if !path.exists() {
+            return Ok(());
+        }
+        let adapter: Value = self.intact(files::read_json(&path))?;
+        Err(bad_input!(
+            "{} is a PEFT adapter ({}) for `{}`, not a whole model, as its `{ADAPTER_FILE}` shows\n\
+             Merge the two in Python with `peft.AutoPeftModelForSeq2SeqLM.from_pretrained(ADAPTER).merge_and_unload().save_pretrained(FOLDER)`, \
+             save the tokenizer there too, and give FOLDER as `encoder.checkpoint`.",
+            self.name,
+            adapter["peft_type"].as_str().unwrap_or("such as LoRA"),
+            adapter["base_model_name_or_path"].as_str().unwrap_or("another checkpoint"),
+        ))
+    }
+
+    /// Blames offline mode for the lack of `what`, if it may be the cause.
+    fn require_online(&self, what: &str) -> Result<()> {
+        require!(
+            self.repository.is_none() || !hub::is_offline(),
+            "the hub's cache has no {what} of {}, and {OFFLINE_REMEDY}",
+            self.name
+        );
+        Ok(())
+    }
+
+    /// Adds the remedy to an error in reading one of its files.
+    pub(crate) fn intact<T>(&self, read: Result<T>) -> Result<T> {
+        // A snapshot is `<repository>/snapshots/<commit>`, and has only links to the files.
+        let cached = self.repository.as_ref().and(self.folder.ancestors().nth(2));
+        read.map_err(|error| match cached {
+            Some(folder) => {
+                bad_input!("{error:#}; delete {} to download it again", folder.display())
+            }
+            None => bad_input!("{error:#}; get a whole copy of the folder"),
+        })
+    }
+
+    fn file(&self, name: &str) -> Result<Option<PathBuf>> {
+        let is_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        require!(
+            Path::new(name).components().all(is_inside),
+            "{} names the file `{name}`, which is outside it",
+            self.name
+        );
+        let path = self.folder.join(name);
+        match &self.repository {
+            _ if path.exists() => Ok(Some(path)),
+            Some(repository) => repository.file(&self.folder, name),
+            None => Ok(None),
+        }
+    }
+}

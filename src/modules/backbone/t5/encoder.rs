@@ -1,0 +1,145 @@
+//! T5's encoder, with full, local or transient-global attention.
+
+use std::rc::Rc;
+
+use tch::{Kind, Tensor};
+
+use super::config::Config;
+use super::layers::{AttentionBlock, FeedForward, Norm, RelativeBias};
+use crate::Result;
+use crate::data::input::segment_rows;
+use crate::modules::backbone::{EncoderInput, EncoderNetwork};
+use crate::nn::pattern::{Block, Pattern, Rows};
+use crate::nn::{Pass, Scope, embed, indices};
+
+pub(super) struct T5Encoder {
+    tokens: Tensor,
+    /// `None` is full attention.
+    radius: Option<i64>,
+    bias: RelativeBias,
+    /// The tokens per summary, and the bias by distance in summaries.
+    summaries: Option<(i64, RelativeBias)>,
+    layers: Vec<Rc<Layer>>,
+    final_norm: Norm,
+    dropout: f64,
+}
+
+impl T5Encoder {
+    pub fn load(scope: &Scope, config: &Config, shared: &Tensor) -> Result<Self> {
+        let first = scope.at("block.0.layer.0").at(config.encoder_attention_name());
+        let bias = |name| RelativeBias::load(&first.at(name), config, true);
+        let summary_bias = config
+            .has_global_blocks()
+            .then(|| bias("global_relative_attention_bias"))
+            .transpose()?;
+        let layer = |index| Layer::load(&scope.at("block").at(index), config).map(Rc::new);
+        Ok(Self {
+            tokens: shared.shallow_clone(),
+            radius: config.encoder_attention_type.map(|_| config.local_radius),
+            bias: bias("relative_attention_bias")?,
+            summaries: summary_bias.map(|bias| (config.global_block_size, bias)),
+            layers: (0..config.num_layers).map(layer).collect::<Result<_>>()?,
+            final_norm: Norm::load(&scope.at("final_layer_norm"), config)?,
+            dropout: config.dropout_rate,
+        })
+    }
+
+    fn plan(&self, input: &EncoderInput, pass: &Pass) -> Plan {
+        let (tokens, device) = (input.ids.size()[0], input.ids.device());
+        let radius = self.radius.unwrap_or(tokens);
+        // Summaries follow the tokens in the table of keys. The first is no segment's: it takes the
+        // tokens of those that are too short to have one.
+        let (mut blocks, mut summary_of, mut count) = (Vec::new(), Vec::new(), 1);
+        for rows in segment_rows(input.segments) {
+            let (first, length) = (count, rows.end - rows.start);
+            if let Some((size, _)) = self.summaries {
+                // Only whole blocks get a summary. Tokens left over join the last one.
+                count += length / size;
+                let of = |token: i64| {
+                    if count > first { (first + token / size).min(count - 1) } else { 0 }
+                };
+                summary_of.extend((0..length).map(of));
+            }
+            blocks.extend(Block::window(rows, radius, tokens + first..tokens + count));
+        }
+        let summary_of = indices(summary_of, device);
+        let bias = |rows: &Rows| {
+            let offsets = &rows.near - &rows.queries;
+            let near = self.bias.at(&offsets, Some(&offsets.abs().gt(radius)));
+            let Some((_, summary_bias)) =
+                self.summaries.as_ref().filter(|_| rows.shared.numel() > 0)
+            else {
+                return near;
+            };
+            let offsets = &rows.shared - (summary_of.take(&rows.queries) + tokens);
+            Tensor::cat(&[near, summary_bias.at(&offsets, None)], 3)
+        };
+        Plan {
+            pattern: Pattern::new(blocks, bias, device, pass),
+            summaries: (count > 1).then_some((count, summary_of)),
+        }
+    }
+}
+
+impl EncoderNetwork for T5Encoder {
+    fn encode(&self, input: &EncoderInput, pass: &Pass) -> Vec<Tensor> {
+        let plan = Rc::new(self.plan(input, pass));
+        let embedded = pass.dropout(&input.infuse(embed(&self.tokens, &input.ids)), self.dropout);
+        let layers = self.layers.iter().cloned().map(|layer| {
+            let plan = plan.clone();
+            move |pass: &Pass, states: &Tensor| layer.forward(states, &plan, pass)
+        });
+        let mut outputs = input.through(embedded, layers, pass);
+        if let Some(last) = outputs.last_mut() {
+            *last = pass.dropout(&self.final_norm.forward(last), self.dropout);
+        }
+        outputs
+    }
+}
+
+/// What the tokens attend to.
+struct Plan {
+    pattern: Pattern,
+    /// How many there are, and the one that each token is summed into.
+    summaries: Option<(i64, Tensor)>,
+}
+
+struct Layer {
+    block: AttentionBlock,
+    summary_norm: Option<Norm>,
+    feed_forward: FeedForward,
+}
+
+impl Layer {
+    fn load(scope: &Scope, config: &Config) -> Result<Self> {
+        let (first, name) = (scope.at("layer.0"), config.encoder_attention_name());
+        let summary_norm = || Norm::load(&first.at(name).at("global_input_layer_norm"), config);
+        Ok(Self {
+            block: AttentionBlock::load(&first, name, config)?,
+            summary_norm: config.has_global_blocks().then(summary_norm).transpose()?,
+            feed_forward: FeedForward::load(&scope.at("layer.1"), config)?,
+        })
+    }
+
+    /// `[tokens, hidden]` to the same.
+    fn forward(&self, states: &Tensor, plan: &Plan, pass: &Pass) -> Tensor {
+        pass.by_rows([states, &self.attend(states, plan, pass)], |[states, mixed]| {
+            self.feed_forward.forward(&self.block.finish(states, mixed, pass), pass)
+        })
+    }
+
+    fn attend(&self, states: &Tensor, plan: &Plan, pass: &Pass) -> Tensor {
+        let block = &self.block;
+        let mut sources = block.norm.forward(states);
+        if let (Some((count, summary_of)), Some(norm)) = (&plan.summaries, &self.summary_norm) {
+            let sums = sources
+                .new_zeros([*count, sources.size()[1]], (Kind::Float, sources.device()))
+                .index_add(0, summary_of, &sources);
+            sources = Tensor::cat(&[sources, norm.forward(&sums)], 0);
+        }
+        let sources = pass.cast(&sources);
+        let queries = block.query.forward(&sources.narrow(0, 0, states.size()[0]), pass);
+        let [keys, values] = [&block.key, &block.value].map(|map| map.forward(&sources, pass));
+        plan.pattern.attend(block.attention, [&queries, &keys, &values], pass)
+    }
+}

@@ -1,0 +1,119 @@
+//! Graph modules: layers between the encoder and the heads, each of which adds one named state.
+
+mod adjacency;
+mod biclique;
+mod discourse;
+mod gat;
+pub(crate) mod parser;
+mod sections;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tch::Tensor;
+
+pub use parser::{DiscourseParser, Parsing};
+
+use crate::component::{Catalog, Choice, Role, Shared, role};
+use crate::data::input::ModelInput;
+use crate::document::Document;
+use crate::modules::auxiliary::{Companion, CompanionSource};
+use crate::modules::backbone::Facts;
+use crate::modules::encoded::{ENCODER_STATES, Level};
+use crate::modules::head::HeadContext;
+use crate::nn::Scope;
+use crate::{Registry, Result};
+
+/// A kind of graph module, as `[graph.<name>]` chooses and configures it. Its state has that name.
+pub trait GraphModule {
+    /// The names of the states that it reads, which decides when it runs.
+    fn reads(&self) -> Vec<String>;
+
+    /// What its state has a row for.
+    fn level(&self) -> Level;
+
+    /// Another trained model that it needs. `run` provides that, and a saved model carries it.
+    fn companion(&self, _registry: &Registry) -> Result<Option<CompanionSource>> {
+        Ok(None)
+    }
+
+    /// A folder that it reads besides the data, whose contents then count as its settings.
+    fn folder(&self, _registry: &Registry) -> Result<Option<PathBuf>> {
+        Ok(None)
+    }
+
+    /// Creates its layers, with parameters under `scope`.
+    fn build(&self, scope: &Scope, supplies: Supplies) -> Result<Box<dyn GraphNetwork>>;
+}
+role!(GraphModule, "graph module");
+
+pub(crate) fn register(modules: &mut Catalog<dyn GraphModule>) -> Result<()> {
+    modules.add::<discourse::Discourse>("discourse")?;
+    modules.add::<sections::Sections>("sections")
+}
+
+/// Layers that add a state for heads and other modules to read. `type` defaults to the table's name.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct GraphSettings {}
+
+impl Shared for GraphSettings {
+    const ROLE: &'static str = <dyn GraphModule>::NAME;
+}
+
+/// What a graph module is built from.
+#[non_exhaustive]
+pub struct Supplies<'a> {
+    /// The encoder's sizes.
+    pub backbone: &'a Facts,
+    /// For a module whose settings choose further components.
+    pub registry: &'a Registry,
+    /// The model that [`GraphModule::companion`] asked for.
+    pub companion: Option<Companion>,
+}
+
+/// A graph module with its weights.
+pub trait GraphNetwork {
+    /// Does ahead of training what needs no weights and may fail, such as parsing.
+    fn prepare(&self, _document: &Document, _input: &ModelInput) -> Result<()> {
+        Ok(())
+    }
+
+    /// Its state for one example: fp32 `[rows, hidden]`, with rows as its [`Level`] says.
+    fn forward(&self, context: &HeadContext) -> Result<Tensor>;
+}
+
+pub(crate) type Modules = IndexMap<String, Choice<GraphSettings>>;
+
+/// The modules that lead to the states `wanted`, each after those that it reads. Those that wait
+/// for each other, or for a state that nothing gives, come second.
+pub(crate) fn in_order(
+    modules: &Modules,
+    mut wanted: Vec<String>,
+    registry: &Registry,
+) -> Result<(Modules, Vec<String>)> {
+    let mut waiting = IndexMap::new();
+    while let Some(name) = wanted.pop() {
+        if let Some(choice) = modules.get(&name).filter(|_| !waiting.contains_key(&name)) {
+            let reads = registry.graph_modules.build(choice)?.reads();
+            wanted.extend(reads.clone());
+            waiting.insert(name, reads);
+        }
+    }
+    let mut ordered = Modules::new();
+    loop {
+        let is_given = |state: &String| {
+            ENCODER_STATES.contains(&state.as_str()) || ordered.contains_key(state)
+        };
+        let is_ready =
+            |name: &&String| waiting.get(*name).is_some_and(|reads| reads.iter().all(is_given));
+        let Some(name) = modules.keys().find(is_ready) else {
+            return Ok((ordered, waiting.into_keys().collect()));
+        };
+        waiting.shift_remove(name);
+        ordered.insert(name.clone(), modules[name].clone());
+    }
+}

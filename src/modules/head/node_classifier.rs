@@ -1,0 +1,142 @@
+use anyhow::bail;
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tch::{Kind, Reduction, Tensor};
+
+use super::scorer::Scorer;
+use super::{Head, HeadContext, HeadNetwork};
+use crate::Result;
+use crate::component::is_default;
+use crate::modules::backbone::Facts;
+use crate::modules::encoded::Reads;
+use crate::nn::{Scope, indices, upload};
+use crate::task::prediction::{Output, OutputKind, Target};
+
+/// A node is evidence if that is likelier than not.
+const THRESHOLD: f64 = 0.5;
+
+/// Decides for each evidence candidate, from the state of its first token, whether to select it.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct NodeClassifier {
+    /// The loss weights of other nodes and of evidence, or "balanced". Unset, both count the same.
+    class_weights: Option<ClassWeights>,
+    /// Selects at least this many nodes, the likeliest, however low their scores.
+    #[serde(default, skip_serializing_if = "is_default")]
+    at_least: usize,
+    /// The states that it sees side by side, by default "tokens". Of a section's, a node gets its section's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    reads: Reads,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum ClassWeights {
+    Fixed([Weight; 2]),
+    Rule(Rule),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+struct Weight(#[schemars(extend("exclusiveMinimum" = 0))] f64);
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Rule {
+    /// In each example, a class weighs one more than the other class has nodes.
+    Balanced,
+}
+
+impl Head for NodeClassifier {
+    fn gives(&self, kind: &OutputKind) -> bool {
+        *kind == OutputKind::Nodes
+    }
+
+    fn reads(&self) -> Vec<String> {
+        self.reads.names().to_vec()
+    }
+
+    fn build(
+        &self,
+        scope: &Scope,
+        backbone: &Facts,
+        _: &OutputKind,
+    ) -> Result<Box<dyn HeadNetwork>> {
+        Ok(Box::new(Network {
+            scorer: Scorer::new(
+                scope,
+                self.reads.names().len() as i64 * backbone.hidden,
+                backbone.hidden,
+                2,
+            )?,
+            reads: self.reads.clone(),
+            class_weights: self.class_weights,
+            at_least: self.at_least,
+        }))
+    }
+}
+
+struct Network {
+    scorer: Scorer,
+    at_least: usize,
+    reads: Reads,
+    class_weights: Option<ClassWeights>,
+}
+
+impl Network {
+    /// `[candidates, 2]`: not evidence, evidence.
+    fn logits(&self, context: &HeadContext) -> Result<Tensor> {
+        let read = |name: &String| context.encoded.per_node(name, context.input);
+        let states =
+            Tensor::cat(&self.reads.names().iter().map(read).collect::<Result<Vec<_>>>()?, 1);
+        let candidates = context.input.nodes.iter().positions(|span| span.is_candidate);
+        Ok(self
+            .scorer
+            .forward(&states.index_select(0, &indices(candidates, states.device())), context.pass))
+    }
+}
+
+impl HeadNetwork for Network {
+    fn loss(&self, context: &HeadContext, target: &Target) -> Result<Option<Tensor>> {
+        let Target::Nodes(evidence) = target else {
+            bail!("a node classifier cannot learn {target:?}")
+        };
+        let labels: Vec<bool> =
+            context.input.candidates().map(|span| evidence.contains(&span.node)).collect();
+        if labels.is_empty() {
+            return Ok(None);
+        }
+        let logits = self.logits(context)?;
+        let weights = self.class_weights.map(|weights| match weights {
+            ClassWeights::Fixed(weights) => weights.map(|Weight(weight)| weight as f32),
+            ClassWeights::Rule(Rule::Balanced) => [true, false]
+                .map(|other| labels.iter().filter(|&&label| label == other).count() as f32 + 1.0),
+        });
+        let weights = weights.map(|weights| upload(&Tensor::from_slice(&weights), logits.device()));
+        Ok(Some(logits.cross_entropy_loss(
+            &indices(labels, logits.device()),
+            weights,
+            Reduction::Mean,
+            -100,
+            0.0,
+        )))
+    }
+
+    fn threshold(&self) -> Option<f64> {
+        Some(THRESHOLD)
+    }
+
+    fn predict(&self, context: &HeadContext) -> Result<Output> {
+        let probabilities = Vec::<f64>::try_from(
+            self.logits(context)?.softmax(1, Kind::Float).select(1, 1).contiguous(),
+        )?;
+        let scored = context.input.candidates().map(|span| span.node).zip(probabilities);
+        let ranked = scored.sorted_by(|one, other| other.1.total_cmp(&one.1)).collect_vec();
+        let likely = ranked.partition_point(|&(_, probability)| probability > THRESHOLD);
+        Ok(Output::Nodes(
+            ranked
+                .into_iter()
+                .take(context.top_evidence.unwrap_or(likely.max(self.at_least)))
+                .collect(),
+        ))
+    }
+}

@@ -1,0 +1,101 @@
+//! Baselines: predictions without a model, for a score to be read against.
+
+mod bm25;
+mod majority;
+mod random;
+mod right_branching;
+
+use std::cmp::Reverse;
+use std::hash::Hash;
+
+use anyhow::{Context, bail};
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::component::{Catalog, Role, Shared, role};
+use crate::data::dataset::Example;
+use crate::data::input::InputSettings;
+use crate::document::NodeId;
+use crate::support::error::require;
+use crate::task::prediction::{Output, OutputKind, Target};
+
+/// Predicts one output of a task with no weights.
+pub trait Baseline {
+    /// Whether it can predict this kind of output.
+    fn gives(&self, kind: &OutputKind) -> bool;
+
+    /// An output for each of the trial's examples.
+    fn predict(&self, trial: &Trial) -> Result<Vec<Output>>;
+}
+role!(Baseline, "baseline");
+
+pub(crate) fn register(baselines: &mut Catalog<dyn Baseline>) -> Result<()> {
+    baselines.add::<majority::Majority>("majority")?;
+    baselines.add::<random::Random>("random")?;
+    baselines.add::<bm25::Bm25>("bm25")?;
+    baselines.add::<right_branching::RightBranching>("right-branching")
+}
+
+/// What predicts one output of the task without a model.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct BaselineSettings {}
+
+impl Shared for BaselineSettings {
+    const ROLE: &'static str = <dyn Baseline>::NAME;
+}
+
+/// All that a baseline may look at.
+#[non_exhaustive]
+pub struct Trial<'a> {
+    /// The output that is wanted.
+    pub kind: &'a OutputKind,
+    /// That output's target in each annotation of the training split.
+    pub training: &'a [Target],
+    /// What to predict for.
+    pub examples: &'a [Example],
+    /// Says which nodes may be evidence.
+    pub input: &'a InputSettings,
+    /// Differs between runs, outputs and splits.
+    pub seed: u64,
+}
+
+impl Trial<'_> {
+    /// The nodes of an example's whole document that may be evidence.
+    pub fn candidates(&self, example: &Example) -> Vec<NodeId> {
+        let document = &example.document;
+        document
+            .reading_order()
+            .iter()
+            .copied()
+            .filter(|&id| self.input.is_candidate(document.node(id)))
+            .collect()
+    }
+
+    /// The output that is sure of `target`.
+    fn certain_of(&self, target: &Target) -> Result<Output> {
+        match (target, self.kind) {
+            (Target::Text(text), _) => Ok(Output::Text(text.clone())),
+            (Target::Answers(answers), _) => Ok(Output::Answers(answers.clone())),
+            (&Target::Class(class), OutputKind::Class(labels)) => Ok(Output::Class(
+                (0..labels.len()).map(|other| f64::from(other == class)).collect(),
+            )),
+            _ => bail!("a baseline cannot repeat {target:?}"),
+        }
+    }
+
+    fn require_training(&self) -> Result<()> {
+        require!(
+            !self.training.is_empty(),
+            "this baseline needs a training split; add it to `data.path`, or divide the others with `data.resplit = {{}}`"
+        );
+        Ok(())
+    }
+}
+
+/// The most frequent of `values`; of equals, the first.
+fn commonest<T: Eq + Hash>(values: impl Iterator<Item = T> + Clone) -> Result<T> {
+    let counts = values.clone().counts();
+    values.min_by_key(|value| Reverse(counts[value])).context("the training split has no labels")
+}

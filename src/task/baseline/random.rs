@@ -1,0 +1,49 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Baseline, Trial};
+use crate::data::dataset::Example;
+use crate::task::prediction::{Output, OutputKind, Target};
+use crate::{Result, Seed};
+
+/// A uniformly drawn label, answer from training, or evidence candidate.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(super) struct Random {}
+
+impl Baseline for Random {
+    fn gives(&self, kind: &OutputKind) -> bool {
+        matches!(
+            kind,
+            OutputKind::Text | OutputKind::Answers | OutputKind::Class(_) | OutputKind::Nodes
+        )
+    }
+
+    fn predict(&self, trial: &Trial) -> Result<Vec<Output>> {
+        let mut rng = Seed(trial.seed).rng();
+        let mut candidates = HashMap::new();
+        let guess = |example: &Example| match trial.kind {
+            OutputKind::Class(labels) => {
+                trial.certain_of(&Target::Class(rng.random_range(0..labels.len())))
+            }
+            OutputKind::Nodes => Ok(Output::Nodes(
+                candidates
+                    .entry(Arc::as_ptr(&example.document))
+                    .or_insert_with(|| trial.candidates(example))
+                    .choose(&mut rng)
+                    .map(|&node| (node, 1.0))
+                    .into_iter()
+                    .collect(),
+            )),
+            _ => {
+                trial.require_training()?;
+                trial.certain_of(&trial.training[rng.random_range(0..trial.training.len())])
+            }
+        };
+        trial.examples.iter().map(guess).collect()
+    }
+}

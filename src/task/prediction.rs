@@ -1,0 +1,80 @@
+//! What passes between tasks and heads: targets one way, outputs the other. No tensors.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::data::dataset::Answer;
+use crate::document::NodeId;
+
+/// What a generator writes where a document has no answer.
+pub(crate) const NO_ANSWER: &str = "unanswerable";
+
+/// The shape of something that a task wants predicted.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum OutputKind {
+    /// Free text.
+    Text,
+    /// Any number of answers, each with its conditions.
+    Answers,
+    /// A subset of the document's evidence candidates.
+    Nodes,
+    /// One of these labels.
+    Class(Vec<String>),
+    /// A plugin's own kind, by name.
+    Custom(String),
+}
+
+impl OutputKind {
+    pub(crate) fn describe(&self) -> &str {
+        match self {
+            Self::Text => "text",
+            Self::Answers => "answers with conditions",
+            Self::Nodes => "a set of nodes",
+            Self::Class(_) => "a label",
+            Self::Custom(name) => name,
+        }
+    }
+}
+
+/// What a head should have given.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Target {
+    /// Text to generate.
+    Text(String),
+    /// Answers to generate, with their conditions as plain text.
+    Answers(Vec<Answer>),
+    /// Exact token ids to generate, the end token included.
+    Tokens(Vec<u32>),
+    /// The nodes to select.
+    Nodes(Vec<NodeId>),
+    /// The index of the right label.
+    Class(usize),
+    /// A plugin's own target.
+    Custom(Value),
+}
+
+/// What a head gave.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Output {
+    /// Generated text.
+    Text(String),
+    /// Generated answers, with their conditions as they were generated.
+    Answers(Vec<Answer>),
+    /// The selected nodes with their scores.
+    Nodes(Vec<(NodeId, f64)>),
+    /// The probability of each label.
+    Class(Vec<f64>),
+    /// A plugin's own output.
+    Custom(Value),
+}
+
+/// Each head's target, under the head's name.
+pub type Targets = IndexMap<String, Target>;
+
+/// Each head's output, under the head's name.
+pub type Prediction = IndexMap<String, Output>;
