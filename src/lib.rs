@@ -44,10 +44,10 @@ pub mod plugin {
     pub use crate::data::dataset::{Answer, Data, DataFiles, Dataset, Example, Reference, Split};
     pub use crate::data::input::{InputSettings, Signal, SpecialTokens, Vocabulary};
     pub use crate::document::discourse::{DiscourseTree, Join, Nuclearity, Relation};
-    pub use crate::modules::auxiliary::{Companion, CompanionSource};
+    pub use crate::modules::auxiliary::{AuxiliaryModel, AuxiliarySource};
     pub use crate::modules::backbone::{
-        Architecture, Backbone, Checkpoint, CheckpointName, Decoder, Decoding, Encoder,
-        EncoderInput, EncoderNetwork, Facts,
+        Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Decoder, Decoding,
+        Encoder, EncoderInput, EncoderNetwork,
     };
     pub use crate::modules::encoded::{CONTEXTUAL, Encoded, Level, TOKENS};
     pub use crate::modules::graph::{
@@ -56,7 +56,7 @@ pub mod plugin {
     pub use crate::modules::head::{Head, HeadContext, HeadNetwork};
     pub use crate::nn::{Init, Linear, Pass, Scope, Weights};
     pub use crate::recipe::check_model::check_model;
-    pub use crate::task::baseline::{Baseline, Trial};
+    pub use crate::task::baseline::{Baseline, BaselineInput};
     pub use crate::task::prediction::{OutputKind, Target, Targets};
     pub use crate::task::probe::{Candidate, Probe};
     pub use crate::task::{Evidence, Outputs, Record, ScoreRequest, Tallies, Tally, Task};

@@ -30,7 +30,7 @@ impl Encode {
             Weights::open(path).is_ok_and(|tensors| !tensors.contains("node_spans"))
         })?;
         let model = blueprint.build(purpose, device, registry)?;
-        blueprint.facts.conversion.iter().for_each(progress::note);
+        blueprint.info.conversion.iter().for_each(progress::note);
         progress::note(&input);
         let spans = input.nodes.iter().flat_map(|span| [span.tokens.start, span.tokens.end]);
         let tensors = [

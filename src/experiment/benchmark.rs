@@ -12,7 +12,7 @@ use tch::{Cuda, Device, Tensor};
 
 use crate::data::input::{InputBuilder, ModelInput};
 use crate::document::Document;
-use crate::model::{Blueprint, Lesson, Model, Purpose, is_task_parameter};
+use crate::model::{Blueprint, Model, Purpose, Sample, is_task_parameter};
 use crate::modules::backbone::generation::Search;
 use crate::nn::{Init, weights};
 use crate::task::prediction::Target;
@@ -75,20 +75,20 @@ impl Case {
         let read = |example: &Example| registry.formats.read(&example.document);
         let documents: Vec<_> = self.examples.iter().map(read).try_collect()?;
         let prepared = documents.iter().zip(&self.examples);
-        let (lessons, inputs): (Vec<_>, Vec<_>) = prepared
-            .map(|(document, example)| example.lesson(document, &blueprint.inputs))
+        let (samples, inputs): (Vec<_>, Vec<_>) = prepared
+            .map(|(document, example)| example.sample(document, &blueprint.inputs))
             .process_results(|pairs| pairs.unzip())?;
         let preparation = started.elapsed().as_secs_f64();
 
         let (mut figures, tensors) = match self.work {
             Work::Encode => {
-                self.encode(&model, &lessons.first().context("no example")?.input, device)?
+                self.encode(&model, &samples.first().context("no example")?.input, device)?
             }
             Work::Generate { states, search } => {
-                let states = Init::Normal(1.0).draw(&[states, blueprint.facts.hidden], Seed(0));
+                let states = Init::Normal(1.0).draw(&[states, blueprint.info.hidden], Seed(0));
                 self.generate(&model, states.to_device(device), search)?
             }
-            Work::Train => self.train(&model, &recipe, &lessons, device)?,
+            Work::Train => self.train(&model, &recipe, &samples, device)?,
         };
         weights::save(&self.tensors, &tensors, None)?;
         figures["inputs"] = inputs.into();
@@ -112,7 +112,7 @@ impl Case {
         &self,
         model: &Model,
         recipe: &Recipe,
-        lessons: &[Lesson],
+        samples: &[Sample],
         device: Device,
     ) -> Result<Outcome> {
         let heads =
@@ -123,11 +123,11 @@ impl Case {
         let settings = schedule.optimizer.apply(&recipe.settings.optimizer)?;
         let mut optimizer = AdamW::new(settings, model.parameters().trainable());
         let pass = |seed| model.training(seed, recipe.settings.runtime.activation_checkpointing);
-        let first = Step::take(model, &mut optimizer, schedule, 0, lessons, |_| {
+        let first = Step::take(model, &mut optimizer, schedule, 0, samples, |_| {
             pass(Seed(0)).without_dropout()
         })?;
         let seconds = self.time(device, |done| {
-            Step::take(model, &mut optimizer, schedule, done, lessons, |first| {
+            Step::take(model, &mut optimizer, schedule, done, samples, |first| {
                 pass(Seed(done as u64).derive(first))
             })
         })?;
@@ -156,12 +156,12 @@ impl Case {
 }
 
 impl Example {
-    /// The lesson, and the same as plain numbers.
-    fn lesson<'a>(
+    /// The sample, and the same as plain numbers.
+    fn sample<'a>(
         &self,
         document: &'a Document,
         builder: &InputBuilder,
-    ) -> Result<(Lesson<'a>, Value)> {
+    ) -> Result<(Sample<'a>, Value)> {
         let (input, vocabulary) =
             (builder.build(document, Some(&self.question))?, builder.vocabulary());
         let special = vocabulary.special();
@@ -179,6 +179,6 @@ impl Example {
         });
         let targets = [("answer", Target::Tokens(labels)), ("evidence", Target::Nodes(evidence))];
         let targets = targets.map(|(name, target)| (name.to_owned(), target)).into();
-        Ok((Lesson { document, input, targets }, numbers))
+        Ok((Sample { document, input, targets }, numbers))
     }
 }

@@ -10,9 +10,9 @@ use super::origin::Origin;
 use super::spec::{HeadSpec, INFUSION_PREFIX, ModelSpec};
 use super::{GRAPH_PREFIX, HEADS_PREFIX, Model, Module};
 use crate::data::input::{InputBuilder, Vocabulary};
-use crate::modules::auxiliary::Companion;
+use crate::modules::auxiliary::AuxiliaryModel;
 use crate::modules::backbone::{
-    Architecture, Checkpoint, CheckpointName, Facts, is_decoder_tensor,
+    Architecture, BackboneInfo, Checkpoint, CheckpointName, is_decoder_tensor,
 };
 use crate::modules::graph::Supplies;
 use crate::modules::head::GENERATOR;
@@ -37,7 +37,7 @@ pub(crate) enum Purpose {
 pub(crate) struct Blueprint {
     pub spec: ModelSpec,
     pub checkpoint: Checkpoint,
-    pub facts: Facts,
+    pub info: BackboneInfo,
     pub inputs: Arc<InputBuilder>,
     pub(super) architecture: Box<dyn Architecture>,
     /// Present if the checkpoint is a model that docstruct trained.
@@ -55,20 +55,20 @@ impl Blueprint {
         let checkpoint =
             Checkpoint::open(instead.unwrap_or(encoder.checkpoint()), encoder.other_route())?;
         let architecture = encoder.open(&checkpoint)?;
-        let facts = architecture.facts();
-        let tokenizer = checkpoint.tokenizer(facts.token_rows)?;
+        let info = architecture.info();
+        let tokenizer = checkpoint.tokenizer(info.token_rows)?;
         let origin = Origin::read(checkpoint.folder())?;
         let reads_added_tokens = origin.as_ref().is_none_or(|origin| origin.reads_added_tokens);
-        let vocabulary = Vocabulary::new(tokenizer, facts.special, reads_added_tokens)
+        let vocabulary = Vocabulary::new(tokenizer, info.special, reads_added_tokens)
             .blame(format_args!("the tokenizer of {}", checkpoint.name()))?;
-        let (tokens, rows) = (vocabulary.size(), facts.token_rows);
+        let (tokens, rows) = (vocabulary.size(), info.token_rows);
         require!(
             tokens <= rows,
             "{}: the tokenizer has {tokens} tokens, but the model only {rows}",
             checkpoint.name()
         );
         let inputs = Arc::new(spec.inputs(vocabulary, encoder.max_tokens(), registry)?);
-        Ok(Rc::new(Self { spec, checkpoint, facts, inputs, architecture, origin }))
+        Ok(Rc::new(Self { spec, checkpoint, info, inputs, architecture, origin }))
     }
 
     /// How many of `targets` are longer than anything that their head can give.
@@ -77,7 +77,7 @@ impl Blueprint {
         for (name, HeadSpec { head, .. }) in &self.spec.heads {
             let (head, vocabulary) = (registry.heads.build(head)?, self.inputs.vocabulary());
             for target in targets.iter().filter_map(|targets| targets.get(name)) {
-                count += usize::from(head.is_too_long(target, vocabulary, &self.facts)?);
+                count += usize::from(head.is_too_long(target, vocabulary, &self.info)?);
             }
         }
         Ok(count)
@@ -86,7 +86,7 @@ impl Blueprint {
     /// The parameters that infusion brings: a vector per structural token and per table row.
     pub fn infusion_parameters(&self) -> usize {
         let rows: usize = self.inputs.tables().map(|(_, rows)| rows).sum();
-        (self.inputs.structural_tokens() + rows) * self.facts.hidden as usize
+        (self.inputs.structural_tokens() + rows) * self.info.hidden as usize
     }
 
     pub fn build(
@@ -117,7 +117,7 @@ impl Blueprint {
             }
         }
 
-        let with_decoder = heads.iter().any(|(_, _, head, _)| head.needs_decoder(&self.facts));
+        let with_decoder = heads.iter().any(|(_, _, head, _)| head.needs_decoder(&self.info));
         let (loader, mut notes) = self.loader(seed, with_decoder, device, registry)?;
         let root = loader.root();
         let backbone = self.architecture.build(
@@ -126,10 +126,10 @@ impl Blueprint {
             with_decoder,
         )?;
         let table = |(signal, rows)| {
-            let init = Init::Normal(self.facts.table_deviation);
+            let init = Init::Normal(self.info.table_deviation);
             root.at(INFUSION_PREFIX).at(signal).load_or_init(
                 "weight",
-                &[rows as i64, self.facts.hidden],
+                &[rows as i64, self.info.hidden],
                 init,
             )
         };
@@ -141,7 +141,7 @@ impl Blueprint {
         let heads = heads.into_iter().map(|(name, weight, head, output)| {
             Ok((
                 name.to_owned(),
-                (weight, head.build(&root.at(HEADS_PREFIX).at(name), &self.facts, output)?),
+                (weight, head.build(&root.at(HEADS_PREFIX).at(name), &self.info, output)?),
             ))
         });
         let heads = heads.collect::<Result<_>>()?;
@@ -203,15 +203,15 @@ impl Blueprint {
         let open = |folder: &PathBuf| -> Result<_> {
             let model =
                 Self::of_folder(folder, registry)?.build(Purpose::Saved, device, registry)?;
-            Ok(Companion(Box::new(move |document| {
+            Ok(AuxiliaryModel(Box::new(move |document| {
                 model.predict(document, &model.input(document, None)?)
             })))
         };
         let build = |(name, choice): (&String, _)| {
             let module = registry.graph_modules.build(choice)?;
-            let companion = self.spec.companion_folders.get(name).map(open).transpose()?;
+            let auxiliary = self.spec.auxiliary_folders.get(name).map(open).transpose()?;
             let network = module
-                .build(&scope.at(name), Supplies { backbone: &self.facts, registry, companion })?;
+                .build(&scope.at(name), Supplies { backbone: &self.info, registry, auxiliary })?;
             Ok(Module { name: name.clone(), level: module.level(), network })
         };
         self.spec.graph.iter().map(build).collect()

@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 use tch::Tensor;
 
-use super::{Lesson, Model, is_task_parameter};
+use super::{Model, Sample, is_task_parameter};
 use crate::{DeviceChoice, ModelInput, Registry, Result, Seed};
 
 /// Sums in another order differ by less than this.
@@ -14,35 +14,35 @@ const OUTPUT_LAYER: [&str; 2] = ["lm_head.weight", "final_logits_bias"];
 /// Fails with the first property that `model` lacks on two different samples.
 pub(crate) fn check(
     model: &Model,
-    lesson: &Lesson,
-    other: &Lesson,
+    sample: &Sample,
+    other: &Sample,
     registry: &Registry,
 ) -> Result<()> {
-    inputs_stay_apart(model, lesson, other)?;
-    gradients_arrive(model, lesson)?;
-    reloading_keeps_outputs(model, lesson, registry)
+    inputs_stay_apart(model, sample, other)?;
+    gradients_arrive(model, sample)?;
+    reloading_keeps_outputs(model, sample, registry)
 }
 
 fn is_close(one: &Tensor, other: &Tensor) -> bool {
     one.size() == other.size() && one.allclose(other, TOLERANCE, TOLERANCE, false)
 }
 
-fn inputs_stay_apart(model: &Model, lesson: &Lesson, other: &Lesson) -> Result<()> {
-    let before = model.loss(lesson)?;
+fn inputs_stay_apart(model: &Model, sample: &Sample, other: &Sample) -> Result<()> {
+    let before = model.loss(sample)?;
     model.loss(other)?;
-    ensure!(model.loss(lesson)? == before, "an example's loss changes after another example");
+    ensure!(model.loss(sample)? == before, "an example's loss changes after another example");
 
-    let (first, second) = (&other.input, &lesson.input);
+    let (first, second) = (&other.input, &sample.input);
     let both = ModelInput::packed([first, second]);
     let alone = Tensor::cat(&[model.encode(first), model.encode(second)], 0);
     ensure!(is_close(&model.encode(&both), &alone), "a segment's states change beside another");
     Ok(())
 }
 
-fn gradients_arrive(model: &Model, lesson: &Lesson) -> Result<()> {
+fn gradients_arrive(model: &Model, sample: &Sample) -> Result<()> {
     let [plain, recomputed] = [false, true].map(|checkpointing| -> Result<Vec<_>> {
         let pass = model.training(Seed(0), checkpointing);
-        let loss = model.learn_together(std::slice::from_ref(lesson), 1.0, pass)?;
+        let loss = model.learn_together(std::slice::from_ref(sample), 1.0, pass)?;
         ensure!(loss.is_some(), "no head gives a loss");
         let require = |(name, gradient): (String, Option<Tensor>)| {
             let gradient = gradient.with_context(|| format!("no gradient reaches `{name}`"))?;
@@ -64,13 +64,13 @@ fn gradients_arrive(model: &Model, lesson: &Lesson) -> Result<()> {
     Ok(())
 }
 
-fn reloading_keeps_outputs(model: &Model, lesson: &Lesson, registry: &Registry) -> Result<()> {
+fn reloading_keeps_outputs(model: &Model, sample: &Sample, registry: &Registry) -> Result<()> {
     let scratch = tempfile::TempDir::new()?;
     let folder = scratch.path().join("model");
     model.save(&folder, serde_json::Value::Null, registry)?;
     let reloaded = Model::open(&folder, DeviceChoice::Cpu, registry)?;
     let outputs = |model: &Model| -> Result<_> {
-        Ok((model.loss(lesson)?, model.predict(lesson.document, &lesson.input)?))
+        Ok((model.loss(sample)?, model.predict(sample.document, &sample.input)?))
     };
     ensure!(
         outputs(&reloaded)? == outputs(model)?,

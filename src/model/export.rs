@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tch::{Device, Tensor};
 
 use super::{Model, ModelSpec, Purpose, SavedModel, is_task_parameter, training_examples};
-use crate::data::input::{Scope, TOKENIZER_FILE};
+use crate::data::input::{InputScope, TOKENIZER_FILE};
 use crate::modules::backbone::{CONFIG_FILE, WEIGHTS_FILE};
 use crate::modules::encoded::TOKENS;
 use crate::modules::head::GENERATOR;
@@ -82,7 +82,7 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
         "its inputs are `input_ids` and `global_attention` of `docstruct inspect MODEL DOC --json`"
             .to_owned(),
     );
-    if model.spec().input.scope != Scope::Document {
+    if model.spec().input.scope != InputScope::Document {
         notes.push("encode each of the `segments` there on its own, and give the decoder their states end to end".to_owned());
     }
     if !heads.is_empty() {

@@ -49,7 +49,7 @@ fn write_spec(folder: &Path, spec: &impl Serialize) -> Result<()> {
     files::write_json(&folder.join(SPEC_FILE), &paths::shortened(serde_json::to_value(spec)?))
 }
 
-fn companion_folder(model: &Path, module: &str) -> PathBuf {
+fn auxiliary_folder(model: &Path, module: &str) -> PathBuf {
     model.join(GRAPH_PREFIX).join(module)
 }
 
@@ -89,9 +89,9 @@ impl SavedModel {
                 finder.restore_graph_setting(module, key, setting);
             }
         }
-        let names = spec.companions(registry)?.into_keys();
-        spec.companion_folders =
-            names.map(|name| (name.clone(), companion_folder(folder, &name))).collect();
+        let names = spec.auxiliaries(registry)?.into_keys();
+        spec.auxiliary_folders =
+            names.map(|name| (name.clone(), auxiliary_folder(folder, &name))).collect();
         Ok(Self { folder: folder.to_owned(), spec, task })
     }
 
@@ -147,10 +147,10 @@ impl Model {
                 &folder.join(CONFIG_FILE),
                 &blueprint.architecture.config(vocabulary.size())?,
             )?;
-            for (name, companion) in &spec.companion_folders {
-                let copy = companion_folder(folder, name);
-                files::copy_files(companion, &copy)?;
-                // A companion from an earlier release has whole paths.
+            for (name, auxiliary) in &spec.auxiliary_folders {
+                let copy = auxiliary_folder(folder, name);
+                files::copy_files(auxiliary, &copy)?;
+                // A auxiliary model from an earlier release has whole paths.
                 write_spec(&copy, &files::read_json::<Value>(&copy.join(SPEC_FILE))?)?;
             }
             files::write_text(&folder.join(TOKENIZER_FILE), vocabulary.source())?;

@@ -73,7 +73,7 @@ struct Module {
 }
 
 /// One training example.
-pub(crate) struct Lesson<'a> {
+pub(crate) struct Sample<'a> {
     pub document: &'a Document,
     pub input: ModelInput,
     pub targets: Targets,
@@ -125,9 +125,9 @@ impl Model {
     }
 
     /// The loss without dropout.
-    pub(crate) fn loss(&self, lesson: &Lesson) -> Result<f64> {
-        let lessons = std::slice::from_ref(lesson);
-        let loss = tch::no_grad(|| self.summed_loss(lessons, &self.evaluation()))?;
+    pub(crate) fn loss(&self, sample: &Sample) -> Result<f64> {
+        let samples = std::slice::from_ref(sample);
+        let loss = tch::no_grad(|| self.summed_loss(samples, &self.evaluation()))?;
         Ok(loss.map_or(0.0, |loss| loss.double_value(&[])))
     }
 
@@ -135,15 +135,15 @@ impl Model {
         Pass::training(self.blueprint.spec.precision, seed, checkpointing)
     }
 
-    /// Adds `share` of each lesson's gradients to the parameters', with one run of the encoder for
+    /// Adds `share` of each sample's gradients to the parameters', with one run of the encoder for
     /// all. Returns that share of their losses as a tensor, so that a GPU need not be waited for.
     pub(crate) fn learn_together(
         &self,
-        lessons: &[Lesson],
+        samples: &[Sample],
         share: f64,
         pass: Pass,
     ) -> Result<Option<Tensor>> {
-        let Some(loss) = self.summed_loss(lessons, &pass)?.map(|loss| loss * share) else {
+        let Some(loss) = self.summed_loss(samples, &pass)?.map(|loss| loss * share) else {
             return Ok(None);
         };
         let value = loss.detach();
@@ -155,7 +155,7 @@ impl Model {
     pub(crate) fn search(&self, states: &Tensor, search: Search) -> Result<Vec<u32>> {
         let (_no_gradients, pass) = (tch::no_grad_guard(), self.evaluation());
         let decoder = self.backbone.decoder.as_ref().context("the model has no decoder")?;
-        search.run(&mut *decoder.start(states, &pass), &self.blueprint.facts, self.device)
+        search.run(&mut *decoder.start(states, &pass), &self.blueprint.info, self.device)
     }
 
     /// The score that a node must exceed to be selected as evidence on its own merit.
@@ -263,16 +263,16 @@ impl Model {
         })
     }
 
-    /// The sum over lessons and heads.
-    fn summed_loss(&self, lessons: &[Lesson], pass: &Pass) -> Result<Option<Tensor>> {
-        let inputs = lessons.iter().map(|lesson| &lesson.input);
+    /// The sum over samples and heads.
+    fn summed_loss(&self, samples: &[Sample], pass: &Pass) -> Result<Option<Tensor>> {
+        let inputs = samples.iter().map(|sample| &sample.input);
         let lengths: Vec<_> = inputs.clone().map(|input| input.ids.len() as i64).collect();
         let states = pass.share(self.token_states(&ModelInput::packed(inputs), pass));
         let mut losses = Vec::new();
-        for (lesson, tokens) in lessons.iter().zip(states.split_with_sizes(lengths, 0)) {
-            self.with_context(lesson.document, &lesson.input, tokens, pass, |context| {
+        for (sample, tokens) in samples.iter().zip(states.split_with_sizes(lengths, 0)) {
+            self.with_context(sample.document, &sample.input, tokens, pass, |context| {
                 for (name, (weight, head)) in &self.heads {
-                    if let Some(target) = lesson.targets.get(name) {
+                    if let Some(target) = sample.targets.get(name) {
                         losses.extend(head.loss(context, target)?.map(|loss| loss * *weight));
                     }
                 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::component::{Choice, is_default};
 use crate::data::input::{Infusion, InputBuilder, InputSettings, Vocabulary};
-use crate::modules::auxiliary::CompanionSource;
+use crate::modules::auxiliary::AuxiliarySource;
 use crate::modules::backbone::EncoderSettings;
 use crate::modules::graph::Modules;
 use crate::modules::head::HeadSettings;
@@ -34,9 +34,9 @@ pub(crate) struct ModelSpec {
     /// Whether the vocabulary has the tokens of answers with conditions.
     #[serde(default, skip_serializing_if = "is_default")]
     pub answer_markers: bool,
-    /// The folder of each graph module's companion model.
+    /// The folder of each graph module's auxiliary model.
     #[serde(skip)]
-    pub companion_folders: IndexMap<String, PathBuf>,
+    pub auxiliary_folders: IndexMap<String, PathBuf>,
 }
 
 impl ModelSpec {
@@ -55,11 +55,11 @@ impl ModelSpec {
         InputBuilder::new(vocabulary, &self.input, &self.infusion, signals, max_tokens, markers)
     }
 
-    /// The companion model of each graph module that needs one.
-    pub fn companions(&self, registry: &Registry) -> Result<IndexMap<String, CompanionSource>> {
+    /// The auxiliary model of each graph module that needs one.
+    pub fn auxiliaries(&self, registry: &Registry) -> Result<IndexMap<String, AuxiliarySource>> {
         let mut sources = IndexMap::new();
         for (name, choice) in &self.graph {
-            let source = registry.graph_modules.build(choice)?.companion(registry)?;
+            let source = registry.graph_modules.build(choice)?.auxiliary(registry)?;
             sources.extend(source.map(|source| (name.clone(), source)));
         }
         Ok(sources)

@@ -11,11 +11,11 @@ use crate::task::prediction::Prediction;
 /// Marks, in a schema, a string that is a recipe beside the recipe file or else a shipped one.
 pub(crate) const RECIPE_FORMAT: &str = "recipe";
 
-/// Where a companion model comes from. Its fields are recipe keys.
+/// Where an auxiliary model comes from. Its fields are recipe keys.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct CompanionSource {
+pub struct AuxiliarySource {
     /// A recipe with one task. It is trained first, with its first seed, and kept in the cache.
     #[schemars(extend("format" = RECIPE_FORMAT))]
     pub recipe: Option<String>,
@@ -32,10 +32,10 @@ pub struct CompanionSource {
 
 type Predict = dyn Fn(&Document) -> Result<Prediction>;
 
-/// A loaded companion model. Its weights stay as they are.
-pub struct Companion(pub(crate) Box<Predict>);
+/// A loaded auxiliary model. Its weights stay as they are.
+pub struct AuxiliaryModel(pub(crate) Box<Predict>);
 
-impl Companion {
+impl AuxiliaryModel {
     /// Each of its heads' outputs for a document without a question.
     pub fn predict(&self, document: &Document) -> Result<Prediction> {
         self.0(document)

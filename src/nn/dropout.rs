@@ -22,7 +22,7 @@ impl Dropout {
 
     pub fn forward(self, values: &Tensor) -> Tensor {
         let apply = move |values: &Tensor| self.mask(values)(values);
-        with_backward(&[values], || apply(values), move |upstream| vec![apply(upstream)])
+        with_backward(&[values], || apply(values), move |grad_output| vec![apply(grad_output)])
     }
 
     /// Drops from any tensor shaped `like` this one, and scales the rest up.

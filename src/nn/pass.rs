@@ -161,9 +161,9 @@ impl Pass {
         let leaf = value.detach().set_requires_grad(true);
         let end = leaf.shallow_clone();
         let resume = move || {
-            let upstream = end.grad();
-            if upstream.defined() {
-                (attached() * upstream).sum(None).backward();
+            let grad_output = end.grad();
+            if grad_output.defined() {
+                (attached() * grad_output).sum(None).backward();
             }
         };
         if let Some(tape) = &self.tape {

@@ -16,13 +16,13 @@ pub(super) fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> 
         return input.linear(weight, bias);
     }
     let (rows, map, has_bias) = (input.detach(), weight.detach(), bias.is_some());
-    let backward = move |upstream: &Tensor| {
+    let backward = move |grad_output: &Tensor| {
         let flat = |all: &Tensor| all.flatten(0, -2);
         let mut gradients = vec![
-            shim::onednn_linear(upstream, &map.tr(), None),
-            flat(upstream).tr().matmul(&flat(&rows)),
+            shim::onednn_linear(grad_output, &map.tr(), None),
+            flat(grad_output).tr().matmul(&flat(&rows)),
         ];
-        gradients.extend(has_bias.then(|| flat(upstream).sum_dim_intlist(0, false, None)));
+        gradients.extend(has_bias.then(|| flat(grad_output).sum_dim_intlist(0, false, None)));
         gradients
     };
     let inputs: Vec<_> = [input, weight].into_iter().chain(bias).collect();

@@ -38,7 +38,7 @@ char* guarded(Work work) {
   }
 }
 
-using Call = char* (*)(void* closure, const Tensor* upstream, Tensor** gradients, size_t count);
+using Call = char* (*)(void* closure, const Tensor* grad_output, Tensor** gradients, size_t count);
 using Closure = std::unique_ptr<void, void (*)(void*)>;
 
 struct CustomBackward : torch::autograd::Node {
@@ -49,12 +49,12 @@ struct CustomBackward : torch::autograd::Node {
 
   void release_variables() override { closure.reset(); }
 
-  variable_list apply(variable_list&& upstream) override {
+  variable_list apply(variable_list&& grad_output) override {
     TORCH_CHECK(closure, "a second backward pass through the same layer");
     variable_list gradients(num_outputs());
-    if (!upstream[0].defined()) return gradients;
+    if (!grad_output[0].defined()) return gradients;
     std::vector<Tensor*> given(gradients.size());
-    Closure error(call(closure.get(), &upstream[0], given.data(), given.size()), std::free);
+    Closure error(call(closure.get(), &grad_output[0], given.data(), given.size()), std::free);
     TORCH_CHECK(!error, static_cast<const char*>(error.get()));
     for (size_t index = 0; index < given.size(); ++index) {
       gradients[index] = *std::unique_ptr<Tensor>(given[index]);

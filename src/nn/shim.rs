@@ -115,14 +115,14 @@ where
 {
     unsafe extern "C" fn call<F: Fn(&Tensor) -> Vec<Tensor>>(
         closure: *mut c_void,
-        upstream: *mut C_tensor,
+        grad_output: *mut C_tensor,
         gradients: *mut *mut C_tensor,
         count: usize,
     ) -> Failure {
         // SAFETY: `closure` is the box made below, and `gradients` has room for `count` tensors,
         // which the shim then owns.
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| unsafe {
-            let computed = (*closure.cast::<F>())(&Tensor::clone_from_ptr(upstream));
+            let computed = (*closure.cast::<F>())(&Tensor::clone_from_ptr(grad_output));
             for (index, gradient) in (0..count).zip_eq(computed) {
                 *gradients.add(index) = std::mem::ManuallyDrop::new(gradient).as_mut_ptr();
             }

@@ -6,7 +6,7 @@ use tch::Device;
 use super::Recipe;
 use crate::data::dataset::Split;
 use crate::model::check::check;
-use crate::model::{Blueprint, Lesson, Purpose};
+use crate::model::{Blueprint, Purpose, Sample};
 use crate::support::error::require;
 use crate::{Registry, Result, Seed};
 
@@ -31,7 +31,7 @@ use crate::{Registry, Result, Seed};
 pub fn check_model(recipe: &Recipe, task: &str, registry: &Registry) -> Result<()> {
     let (settings, spec) = (recipe.task(task)?, recipe.model_spec(Some(task), registry)?);
     require!(
-        spec.companions(registry)?.is_empty(),
+        spec.auxiliaries(registry)?.is_empty(),
         "the check trains no second model; set `graph.discourse.parser = \"rules\"`"
     );
     let blueprint = Blueprint::open(spec, None, registry)?;
@@ -41,15 +41,15 @@ pub fn check_model(recipe: &Recipe, task: &str, registry: &Registry) -> Result<(
     let data = source.shared.load(&*registry.datasets.build(source)?, &registry.formats)?;
     let training = data.splits.get(&Split::Train).into_iter().flatten();
     let mut annotated = training.filter(|example| !example.references.is_empty());
-    let [lesson, other] = [annotated.next(), annotated.next_back()].map(|example| -> Result<_> {
+    let [sample, other] = [annotated.next(), annotated.next_back()].map(|example| -> Result<_> {
         let example = example.context("the check needs two annotated training examples")?;
-        Ok(Lesson {
+        Ok(Sample {
             document: &example.document,
             input: model.input(&example.document, example.question.as_deref())?,
             targets: targets_of.targets(&example.references[0])?,
         })
     });
-    let (lesson, other) = (lesson?, other?);
+    let (sample, other) = (sample?, other?);
 
-    check(&model, &lesson, &other, registry)
+    check(&model, &sample, &other, registry)
 }

@@ -74,7 +74,7 @@ pub struct Recipe {
     pub(crate) other_profiles: Vec<String>,
     /// The recipes of the models that graph modules need, by module, where a sweep has read them
     /// ahead. The others are read from their files when they are needed.
-    pub(crate) companions: IndexMap<String, Recipe>,
+    pub(crate) auxiliaries: IndexMap<String, Recipe>,
 }
 
 impl Recipe {
@@ -122,7 +122,7 @@ impl Recipe {
             name: overrides.name_of(file),
             settings,
             other_profiles,
-            companions: IndexMap::new(),
+            auxiliaries: IndexMap::new(),
         })
     }
 
@@ -189,7 +189,7 @@ impl Recipe {
             graph: IndexMap::new(),
             heads: IndexMap::new(),
             answer_markers: false,
-            companion_folders: IndexMap::new(),
+            auxiliary_folders: IndexMap::new(),
         };
         if let Some(task) = task {
             for (name, output) in registry.tasks.build(task)?.outputs() {

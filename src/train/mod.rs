@@ -17,13 +17,13 @@ use anyhow::{anyhow, ensure};
 use serde_json::json;
 
 pub(crate) use log::LOG_FILE;
-pub(crate) use prediction_log::Journal;
-pub(crate) use samples::Lessons;
+pub(crate) use prediction_log::PredictionLog;
+pub(crate) use samples::Samples;
 pub(crate) use settings::{Runtime, Schedule};
 pub(crate) use state::has_state;
 pub(crate) use step::Step;
 
-use crate::model::{Lesson, Model};
+use crate::model::{Model, Sample};
 use crate::support::interrupt::{self, Interrupted};
 use crate::support::progress::{self, Progress};
 use crate::support::{files, wording};
@@ -35,10 +35,14 @@ use state::{Best, Position, Store};
 
 /// What a stage learns from, and how it is judged.
 pub(crate) trait Objective {
-    fn lessons(&self) -> Lessons<'_>;
+    fn samples(&self) -> Samples<'_>;
 
     /// The dev metrics and their merit, higher being better; `None` without dev data.
-    fn validate(&self, model: &Model, journal: Journal) -> Result<Option<(Metrics, f64)>>;
+    fn validate(
+        &self,
+        model: &Model,
+        prediction_log: PredictionLog,
+    ) -> Result<Option<(Metrics, f64)>>;
 }
 
 /// One stage of training.
@@ -123,10 +127,10 @@ impl Loop<'_> {
     fn train(&mut self) -> Result<()> {
         let Training { schedule, objective, seed, .. } = *self.training;
         let steps = self.position.step..schedule.steps;
-        objective.lessons().feed(steps, schedule.batch, seed, |batches| self.train_on(batches))
+        objective.samples().feed(steps, schedule.batch, seed, |batches| self.train_on(batches))
     }
 
-    fn train_on(&mut self, batches: &Receiver<Vec<Lesson>>) -> Result<()> {
+    fn train_on(&mut self, batches: &Receiver<Vec<Sample>>) -> Result<()> {
         let Training { stage, schedule, .. } = *self.training;
         let progress = Progress::counting(stage, self.position.step, schedule.steps);
         loop {
@@ -145,18 +149,18 @@ impl Loop<'_> {
     }
 
     /// Takes one optimizer step, and returns its figures in words.
-    fn step(&mut self, batches: &Receiver<Vec<Lesson>>) -> Result<String> {
+    fn step(&mut self, batches: &Receiver<Vec<Sample>>) -> Result<String> {
         let Training { stage, model, schedule, runtime, seed, .. } = *self.training;
         let (done, started) = (self.position.step, Instant::now());
-        let lessons = batches.recv()?;
+        let samples = batches.recv()?;
         let waited = started.elapsed().as_secs_f64();
-        let tokens: usize = lessons.iter().map(|lesson| lesson.input.ids.len()).sum();
+        let tokens: usize = samples.iter().map(|sample| sample.input.ids.len()).sum();
         let pass = |first: usize| {
             let seed = seed.derive(done * schedule.batch + first).derive("dropout");
             model.training(seed, runtime.activation_checkpointing)
         };
         let Step { loss, gradient_norm: norm, lr } =
-            Step::take(model, &mut self.optimizer, schedule, done, &lessons, pass)?;
+            Step::take(model, &mut self.optimizer, schedule, done, &samples, pass)?;
         ensure!(
             loss.is_finite() && norm.is_finite(),
             "{stage} step {} has a loss of {loss} and a gradient norm of {norm}, so it stops; \
@@ -176,10 +180,10 @@ impl Loop<'_> {
     fn validate(&mut self) -> Result<bool> {
         let Training { stage, model, objective, schedule, .. } = *self.training;
         let step = self.position.step;
-        let journal = Journal::new(self.store.journal(step));
-        // The journal counts only beside the weights that it is of.
+        let prediction_log = PredictionLog::new(self.store.prediction_log(step));
+        // The prediction log counts only beside the weights that it is of.
         let mut save_in_time = || if self.is_time_to_save() { self.save() } else { Ok(()) };
-        let verdict = objective.validate(model, journal.after_each(&mut save_in_time))?;
+        let verdict = objective.validate(model, prediction_log.after_each(&mut save_in_time))?;
         let Some((metrics, merit)) = verdict else { return Ok(false) };
         ensure!(
             merit.is_finite(),

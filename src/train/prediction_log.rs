@@ -13,12 +13,12 @@ use crate::support::progress::{Progress, note};
 use crate::support::{files, interrupt};
 
 /// A JSON line per result. Its owner must delete it when the weights that gave them change.
-pub(crate) struct Journal<'a> {
+pub(crate) struct PredictionLog<'a> {
     path: PathBuf,
     after_each: Option<&'a mut dyn FnMut() -> Result<()>>,
 }
 
-impl<'a> Journal<'a> {
+impl<'a> PredictionLog<'a> {
     pub fn new(path: PathBuf) -> Self {
         Self { path, after_each: None }
     }
@@ -85,7 +85,7 @@ mod tests {
                 computed.set(computed.get() + 1);
                 Ok(index as f64 / 7.0)
             };
-            Journal::new(path.clone()).complete("sevenths", 3, seventh).unwrap()
+            PredictionLog::new(path.clone()).complete("sevenths", 3, seventh).unwrap()
         };
         complete();
         let whole = fs::read_to_string(&path).unwrap();

@@ -1,4 +1,4 @@
-//! Each step's lessons, made on a thread of their own while the step before runs.
+//! Each step's samples, made on a thread of their own while the step before runs.
 
 use std::ops::Range;
 use std::sync::mpsc::{self, Receiver};
@@ -7,17 +7,17 @@ use std::thread;
 use rand::seq::SliceRandom;
 
 use crate::Seed;
-use crate::model::Lesson;
+use crate::model::Sample;
 
 /// All that a stage learns from.
-pub(crate) struct Lessons<'a> {
+pub(crate) struct Samples<'a> {
     pub count: usize,
-    make: Box<dyn Fn(usize, Seed) -> Lesson<'a> + Send + 'a>,
+    make: Box<dyn Fn(usize, Seed) -> Sample<'a> + Send + 'a>,
 }
 
-impl<'a> Lessons<'a> {
+impl<'a> Samples<'a> {
     /// `make` takes an index below `count`.
-    pub fn new(count: usize, make: impl Fn(usize, Seed) -> Lesson<'a> + Send + 'a) -> Self {
+    pub fn new(count: usize, make: impl Fn(usize, Seed) -> Sample<'a> + Send + 'a) -> Self {
         Self { count, make: Box::new(make) }
     }
 
@@ -28,13 +28,13 @@ impl<'a> Lessons<'a> {
         steps: Range<usize>,
         batch: usize,
         seed: Seed,
-        train: impl FnOnce(&Receiver<Vec<Lesson<'a>>>) -> T,
+        train: impl FnOnce(&Receiver<Vec<Sample<'a>>>) -> T,
     ) -> T {
         thread::scope(|scope| {
             let (sender, receiver) = mpsc::sync_channel(1);
             scope.spawn(move || {
                 let (mut shuffled_epoch, mut order) = (None, Vec::new());
-                let mut lesson = |number: usize| {
+                let mut sample = |number: usize| {
                     let epoch = number / self.count;
                     if shuffled_epoch.replace(epoch) != Some(epoch) {
                         order = (0..self.count).collect();
@@ -43,8 +43,8 @@ impl<'a> Lessons<'a> {
                     (self.make)(order[number % self.count], seed.derive(number).derive("lesson"))
                 };
                 for step in steps {
-                    let lessons = (step * batch..(step + 1) * batch).map(&mut lesson).collect();
-                    if sender.send(lessons).is_err() {
+                    let samples = (step * batch..(step + 1) * batch).map(&mut sample).collect();
+                    if sender.send(samples).is_err() {
                         break;
                     }
                 }

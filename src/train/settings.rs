@@ -41,11 +41,11 @@ impl Schedule {
         self.pack_tokens.unwrap_or(4096)
     }
 
-    /// How much `stage` reads of so many lessons of this mean length: in words, and in tokens.
-    pub fn size(&self, stage: &str, lessons: usize, mean_tokens: usize) -> (String, usize) {
+    /// How much `stage` reads of so many samples of this mean length: in words, and in tokens.
+    pub fn size(&self, stage: &str, samples: usize, mean_tokens: usize) -> (String, usize) {
         let examples = self.steps.saturating_mul(self.batch);
         let (epochs, tokens) =
-            (examples as f64 / lessons as f64, examples.saturating_mul(mean_tokens));
+            (examples as f64 / samples as f64, examples.saturating_mul(mean_tokens));
         (
             format!(
                 "{stage}: {self}, {epochs:.1} epochs, about {}",

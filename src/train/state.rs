@@ -86,7 +86,7 @@ impl<'a> Store<'a> {
     }
 
     /// Where the results of the validation after `step` belong.
-    pub fn journal(&self, step: usize) -> PathBuf {
+    pub fn prediction_log(&self, step: usize) -> PathBuf {
         self.folder.join(format!("dev-{step}.jsonl"))
     }
 
@@ -98,10 +98,10 @@ impl<'a> Store<'a> {
         self.parameters.restore(&self.open(&self.best_file(best))?, |_| true)
     }
 
-    /// Deletes all that `position` does not need. A journal of a later step must go too: on a GPU,
+    /// Deletes all that `position` does not need. A prediction log of a later step must go too: on a GPU,
     /// taking the steps again gives other weights.
     fn prune(&self, position: &Position) -> Result<()> {
-        let mut needed = vec![self.folder.join(LAST_FILE), self.journal(position.step)];
+        let mut needed = vec![self.folder.join(LAST_FILE), self.prediction_log(position.step)];
         needed.extend(position.best.map(|best| self.best_file(best)));
         for entry in std::fs::read_dir(self.folder)? {
             let path = entry?.path();

@@ -6,7 +6,7 @@ use super::Schedule;
 use super::optimizer::AdamW;
 use crate::Result;
 use crate::data::input::packs;
-use crate::model::{Lesson, Model};
+use crate::model::{Model, Sample};
 use crate::nn::Pass;
 use crate::support::interrupt;
 
@@ -18,20 +18,20 @@ pub(crate) struct Step {
 }
 
 impl Step {
-    /// Takes the step that follows `done` others. `pass` gives the pass that starts at a lesson.
+    /// Takes the step that follows `done` others. `pass` gives the pass that starts at a sample.
     pub fn take(
         model: &Model,
         optimizer: &mut AdamW,
         schedule: &Schedule,
         done: usize,
-        lessons: &[Lesson],
+        samples: &[Sample],
         pass: impl Fn(usize) -> Pass,
     ) -> Result<Self> {
-        let (share, mut losses) = (1.0 / lessons.len() as f64, Vec::new());
-        let lengths = lessons.iter().map(|lesson| lesson.input.ids.len());
+        let (share, mut losses) = (1.0 / samples.len() as f64, Vec::new());
+        let lengths = samples.iter().map(|sample| sample.input.ids.len());
         for pack in packs(lengths, schedule.pack_tokens()) {
             interrupt::check()?;
-            losses.extend(model.learn_together(&lessons[pack.clone()], share, pass(pack.start))?);
+            losses.extend(model.learn_together(&samples[pack.clone()], share, pass(pack.start))?);
         }
         let norm = optimizer.gradient_norm();
         let loss = losses.into_iter().fold(norm.zeros_like(), |sum, loss| sum + loss);

@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 use docstruct::plugin::{
-    Architecture, Backbone, Checkpoint, CheckpointName, Encoder, EncoderInput, EncoderNetwork,
-    Facts, GraphModule, GraphNetwork, HeadContext, Init, Level, Pass, Scope, SpecialTokens,
-    Supplies, TOKENS, Weights, check_model,
+    Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Encoder, EncoderInput,
+    EncoderNetwork, GraphModule, GraphNetwork, HeadContext, Init, Level, Pass, Scope,
+    SpecialTokens, Supplies, TOKENS, Weights, check_model,
 };
 use docstruct::tch::{Device, Kind, Tensor};
 use docstruct::{Overrides, Recipe, Registry, Result};
@@ -101,8 +101,8 @@ impl Encoder for Leaky {
 }
 
 impl Architecture for Leaky {
-    fn facts(&self) -> Facts {
-        Facts::new(8, 400, SpecialTokens::new(Some(0), 2, 2), 1.0)
+    fn info(&self) -> BackboneInfo {
+        BackboneInfo::new(8, 400, SpecialTokens::new(Some(0), 2, 2), 1.0)
     }
 
     fn adapt(&self, _: &mut Weights) -> Result<()> {

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::splice::{Layout, TokenizedNode};
 use super::{
-    AnswerMarkers, Infusion, InputSettings, Markers, ModelInput, Scope, Signal, UnknownText,
+    AnswerMarkers, Infusion, InputScope, InputSettings, Markers, ModelInput, Signal, UnknownText,
     Vocabulary,
 };
 use crate::Result;
@@ -186,7 +186,7 @@ impl InputBuilder {
         let (length, max_tokens) = (ids.as_ref().map_or(0, Vec::len), self.max_tokens());
         // Every chunk of a section repeats the question, so little room would multiply the input.
         let (needed, left) = match self.layout.scope {
-            Scope::Section => ((max_tokens / 8).max(self.tok.len() + 2), "too little"),
+            InputScope::Section => ((max_tokens / 8).max(self.tok.len() + 2), "too little"),
             _ => (1, "none"),
         };
         require!(

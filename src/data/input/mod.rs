@@ -20,8 +20,8 @@ pub(crate) use builder::{InputBuilder, Inputs, TokenizedDocument};
 pub(crate) use inspection::Inspection;
 pub(crate) use markers::{AnswerMarkers, Markers};
 pub(crate) use packing::packs;
+pub(crate) use settings::InputScope;
 pub use settings::InputSettings;
-pub(crate) use settings::Scope;
 pub(crate) use signal::Infusion;
 pub use signal::Signal;
 pub(crate) use tokenizer::{

@@ -15,7 +15,7 @@ use crate::document::{Document, Node, kind};
 #[serde(default)]
 pub struct InputSettings {
     /// What the encoder reads in one piece.
-    pub(crate) scope: Scope,
+    pub(crate) scope: InputScope,
     /// Puts `[QUE]` before the question, `[CON]` before each section and `[SEP]` before each node.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) markers: bool,
@@ -36,7 +36,7 @@ pub struct InputSettings {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Scope {
+pub(crate) enum InputScope {
     /// The question and the whole document.
     Document,
     /// The question and one section, for each section, as in Fusion-in-Decoder. A long section
@@ -53,7 +53,7 @@ const TEXT_BLOCKS: [&str; 4] = [kind::LIST_ITEM, kind::TABLE_ROW, kind::CODE, ki
 impl Default for InputSettings {
     fn default() -> Self {
         Self {
-            scope: Scope::Document,
+            scope: InputScope::Document,
             markers: false,
             node_types: [kind::ARTICLE_TITLE, kind::ABSTRACT, kind::TITLE, kind::PARAGRAPH]
                 .map(String::from)

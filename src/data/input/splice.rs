@@ -1,7 +1,7 @@
 //! Lays tokenised nodes and a question out as segments, by the input's scope.
 
 use super::{
-    Markers, ModelInput, NodeSpan, Scope, SectionSpan, Segment, SpecialTokens, UnknownText,
+    InputScope, Markers, ModelInput, NodeSpan, SectionSpan, Segment, SpecialTokens, UnknownText,
 };
 use crate::document::NodeId;
 
@@ -21,7 +21,7 @@ pub(super) struct TokenizedNode {
 
 /// What all inputs of a model have in common.
 pub(super) struct Layout {
-    pub scope: Scope,
+    pub scope: InputScope,
     pub special: SpecialTokens,
     pub markers: Option<Markers>,
     pub max_tokens: usize,
@@ -40,9 +40,9 @@ impl Layout {
         writer.open_segment();
         for node in nodes {
             match self.scope {
-                Scope::Document => writer.push_or_cut(node),
-                Scope::Section => writer.push_in_chunks(node),
-                Scope::Node => {
+                InputScope::Document => writer.push_or_cut(node),
+                InputScope::Section => writer.push_in_chunks(node),
+                InputScope::Node => {
                     writer.next_segment();
                     writer.push_or_cut(node);
                 }
@@ -98,7 +98,7 @@ impl Writer<'_> {
     }
 
     fn opens_section(&self, node: &TokenizedNode) -> bool {
-        let is_new_chunk = self.layout.scope == Scope::Section && !self.has_nodes();
+        let is_new_chunk = self.layout.scope == InputScope::Section && !self.has_nodes();
         is_new_chunk || self.input.sections.last().is_none_or(|last| last.heading != node.heading)
     }
 
@@ -115,7 +115,7 @@ impl Writer<'_> {
     }
 
     fn push_or_cut(&mut self, node: &TokenizedNode) {
-        let is_past_cut = self.layout.scope == Scope::Document && self.input.cut.nodes > 0;
+        let is_past_cut = self.layout.scope == InputScope::Document && self.input.cut.nodes > 0;
         let kept = if is_past_cut { 0 } else { node.ids.len().min(self.room_for(node)) };
         self.input.cut.tokens += node.ids.len() - kept;
         if kept < node.ids.len() {
@@ -199,7 +199,7 @@ mod tests {
         document.reading_order()[1..].iter().zip(shapes).map(node).collect()
     }
 
-    fn layout(scope: Scope, has_markers: bool, max_tokens: usize) -> Layout {
+    fn layout(scope: InputScope, has_markers: bool, max_tokens: usize) -> Layout {
         let (special, markers) = (SpecialTokens::new(None, END, 0), has_markers.then_some(MARKERS));
         Layout { scope, special, markers, max_tokens, tables: 1 }
     }
@@ -207,7 +207,7 @@ mod tests {
     #[test]
     fn a_node_moves_to_the_next_chunk_whole_unless_no_chunk_could_hold_it() {
         let nodes = nodes(&[(1, true), (3, false), (5, false), (1, true)], true);
-        let input = layout(Scope::Section, true, 9).splice(&nodes, Some(&[9]));
+        let input = layout(InputScope::Section, true, 9).splice(&nodes, Some(&[9]));
         assert_eq!(
             input.ids.split(|&id| id == END).collect_vec(),
             [
@@ -219,7 +219,7 @@ mod tests {
                 &[]
             ]
         );
-        let whole = layout(Scope::Document, true, 99).splice(&nodes, Some(&[9]));
+        let whole = layout(InputScope::Document, true, 99).splice(&nodes, Some(&[9]));
         assert_eq!(
             whole.ids,
             [2, 9, 3, 4, 100, 4, 101, 102, 103, 4, 104, 105, 106, 107, 108, 3, 4, 109, END]
@@ -233,7 +233,7 @@ mod tests {
         #[test]
         fn every_token_is_kept_in_order_or_counted_as_cut(
             shapes in prop::collection::vec((1..30usize, any::<bool>()), 0..10),
-            scope in prop::sample::select(vec![Scope::Document, Scope::Section, Scope::Node]),
+            scope in prop::sample::select(vec![InputScope::Document, InputScope::Section, InputScope::Node]),
             has_markers: bool,
             max_tokens in 8..40usize,
         ) {
@@ -246,7 +246,7 @@ mod tests {
             prop_assert!(input.sections.iter().flat_map(|section| section.nodes.clone()).eq(0..input.nodes.len()));
             prop_assert!(input.candidates().map(|span| span.node).all_unique());
             let all = || nodes.iter().flat_map(|node| &node.ids);
-            if scope == Scope::Section {
+            if scope == InputScope::Section {
                 let is_word = |id: &&u32| **id >= FIRST_WORD;
                 prop_assert!(input.ids.iter().filter(is_word).eq(all().filter(is_word)));
                 prop_assert_eq!(input.sections.len().max(1), input.segments.len());

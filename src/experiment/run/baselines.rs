@@ -6,7 +6,7 @@ use super::folder::{RunFolder, Scores};
 use super::job::{Job, Method};
 use crate::data::dataset::Split;
 use crate::task::Record;
-use crate::task::baseline::Trial;
+use crate::task::baseline::BaselineInput;
 use crate::task::prediction::{Prediction, Targets};
 use crate::{Registry, Result, Seed};
 
@@ -36,7 +36,7 @@ impl<'a> Baselines<'a> {
             let Some(choice) = self.job.settings.shared.baselines.get(name) else { continue };
             let training: Vec<_> =
                 self.training.iter().filter_map(|targets| targets.get(name).cloned()).collect();
-            let trial = Trial {
+            let input = BaselineInput {
                 kind,
                 training: &training,
                 examples,
@@ -44,7 +44,7 @@ impl<'a> Baselines<'a> {
                 seed: seed.derive(split).derive(name).0,
             };
             for (prediction, output) in
-                predictions.iter_mut().zip(self.registry.baselines.build(choice)?.predict(&trial)?)
+                predictions.iter_mut().zip(self.registry.baselines.build(choice)?.predict(&input)?)
             {
                 prediction.insert(name.clone(), output);
             }

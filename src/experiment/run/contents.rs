@@ -25,14 +25,14 @@ impl Contents {
         let settings = &recipe.task(task)?.shared;
         let model = settings.baselines.is_empty().then(|| recipe.model_spec(Some(task), registry));
         let model = model.transpose()?.map(|spec| (spec.encoder, spec.graph));
-        let companions: Vec<_> = recipe.companions.values().map(|own| &own.settings).collect();
+        let auxiliaries: Vec<_> = recipe.auxiliaries.values().map(|own| &own.settings).collect();
         let stored = Manifest::read(&folder.manifest())?.map(|it| it.identity()["data"].clone());
         hash::of_value(&(
             task,
             &settings.data,
             settings.heads.is_empty(),
             model,
-            companions,
+            auxiliaries,
             stored,
         ))
     }

@@ -12,12 +12,12 @@ use super::job::{Job, Method};
 use super::prerequisite::Prerequisite;
 use crate::data::dataset::Split;
 use crate::data::input::{Inputs, UnknownText};
-use crate::model::{Blueprint, Lesson, Model, Purpose};
+use crate::model::{Blueprint, Model, Purpose, Sample};
 use crate::support::progress::Progress;
 use crate::support::{files, hash, interrupt};
 use crate::task::prediction::Targets;
 use crate::task::{Metrics, Record};
-use crate::train::{self, Journal, Lessons, Objective, Schedule};
+use crate::train::{self, Objective, PredictionLog, Samples, Schedule};
 use crate::{Result, Seed};
 
 pub(super) struct Finetuning<'a> {
@@ -27,7 +27,7 @@ pub(super) struct Finetuning<'a> {
     prerequisites: IndexMap<String, Prerequisite>,
     inputs: BTreeMap<Split, Inputs>,
     coverage: BTreeMap<Split, Coverage>,
-    /// Each annotation is a lesson: the index of its example, and its targets.
+    /// Each annotation is a sample: the index of its example, and its targets.
     annotations: Vec<(usize, Targets)>,
 }
 
@@ -89,7 +89,7 @@ impl<'a> Finetuning<'a> {
     ) -> Result<Value> {
         let (spec, registry) = (&foundation.blueprint.spec, foundation.registry);
         let mut identity = json!(spec.graph);
-        for (name, source) in spec.companions(registry)? {
+        for (name, source) in spec.auxiliaries(registry)? {
             remove_entries(&mut identity[&name], &json!(source));
             identity[&name]["companion"] = prerequisites[&name].key.as_str().into();
         }
@@ -124,7 +124,7 @@ impl<'a> Finetuning<'a> {
     fn train(&self, schedule: Option<&Schedule>, seed: Seed, folder: &RunFolder) -> Result<()> {
         let foundation = &self.foundation;
         // They would be those of an earlier model.
-        files::remove(&folder.journals())?;
+        files::remove(&folder.prediction_logs())?;
         let (model, log) = if train::has_state(&folder.state()) {
             (
                 foundation.blueprint.build(
@@ -146,9 +146,14 @@ impl<'a> Finetuning<'a> {
         training.run(&folder.state(), &folder.log(), &log, keep)
     }
 
-    fn predict(&self, model: &Model, split: Split, journal: Journal) -> Result<Vec<Record>> {
+    fn predict(
+        &self,
+        model: &Model,
+        split: Split,
+        prediction_log: PredictionLog,
+    ) -> Result<Vec<Record>> {
         let examples = self.job.examples(split);
-        journal.complete(&format!("predict {split}"), examples.len(), |index| {
+        prediction_log.complete(&format!("predict {split}"), examples.len(), |index| {
             let (example, input) = (&examples[index], self.inputs[&split].get(index));
             let (prediction, answer_cut) = model.predict_with_cut(&example.document, &input)?;
             let record = self.job.task.record(example, &prediction);
@@ -167,21 +172,25 @@ fn remove_entries(settings: &mut Value, entries: &Value) {
 }
 
 impl Objective for Finetuning<'_> {
-    fn lessons(&self) -> Lessons<'_> {
+    fn samples(&self) -> Samples<'_> {
         let (examples, inputs) = (self.job.examples(Split::Train), &self.inputs[&Split::Train]);
         let annotations = &self.annotations;
-        Lessons::new(annotations.len(), move |number, _| {
+        Samples::new(annotations.len(), move |number, _| {
             let (index, targets) = annotations[number].clone();
-            Lesson { document: &examples[index].document, input: inputs.get(index), targets }
+            Sample { document: &examples[index].document, input: inputs.get(index), targets }
         })
     }
 
-    fn validate(&self, model: &Model, journal: Journal) -> Result<Option<(Metrics, f64)>> {
+    fn validate(
+        &self,
+        model: &Model,
+        prediction_log: PredictionLog,
+    ) -> Result<Option<(Metrics, f64)>> {
         let (task, examples) = (&self.job.task, self.job.examples(Split::Dev));
         if !self.job.has_gold(Split::Dev) {
             return Ok(None);
         }
-        let metrics = task.score(examples, &self.predict(model, Split::Dev, journal)?)?;
+        let metrics = task.score(examples, &self.predict(model, Split::Dev, prediction_log)?)?;
         let merit = task.merit(&metrics);
         Ok(Some((metrics, merit)))
     }
@@ -225,7 +234,7 @@ impl Method for Finetuning<'_> {
             foundation.registry,
         )?;
         let predict = |split| {
-            let records = self.predict(&model, split, folder.journal(split));
+            let records = self.predict(&model, split, folder.prediction_log(split));
             records.inspect(|records| Record::warn_of_cut_answers(records, split))
         };
         interrupt::deferred(|| self.job.evaluate(seed, folder, predict))

@@ -13,7 +13,7 @@ pub(crate) use crate::model::RECIPE_FILE;
 use crate::support::{files, stored, wording};
 use crate::task::{Breakdown, Metrics, Record, Tallies};
 use crate::train::events::{self, Events};
-use crate::train::{Journal, LOG_FILE};
+use crate::train::{LOG_FILE, PredictionLog};
 use crate::{ProbeReport, Recipe, Result};
 
 pub(crate) const FORMAT: u32 = 1;
@@ -25,7 +25,7 @@ pub(crate) const TALLIES_FILE: &str = "tallies.json";
 pub(crate) const BREAKDOWN_FILE: &str = "breakdown.json";
 const MODEL_FOLDER: &str = "model";
 const STATE_FOLDER: &str = "state";
-const JOURNAL_FOLDER: &str = "predicting";
+const PREDICTION_LOG_FOLDER: &str = "predicting";
 const REPLACEMENT_FOLDER: &str = ".replacement";
 const FORCE_MARK_FILE: &str = ".forced";
 
@@ -100,12 +100,12 @@ impl RunFolder {
     }
 
     /// Holds the predictions so far, while the last evaluation is unfinished.
-    pub fn journals(&self) -> PathBuf {
-        self.0.join(JOURNAL_FOLDER)
+    pub fn prediction_logs(&self) -> PathBuf {
+        self.0.join(PREDICTION_LOG_FOLDER)
     }
 
-    pub fn journal(&self, split: Split) -> Journal<'static> {
-        Journal::new(self.journals().join(format!("{split}.jsonl")))
+    pub fn prediction_log(&self, split: Split) -> PredictionLog<'static> {
+        PredictionLog::new(self.prediction_logs().join(format!("{split}.jsonl")))
     }
 
     /// Where a run that is to replace this one lies until it is finished.
@@ -142,7 +142,7 @@ impl RunFolder {
             METRICS_FILE,
             MODEL_FOLDER,
             STATE_FOLDER,
-            JOURNAL_FOLDER,
+            PREDICTION_LOG_FOLDER,
             LOG_FILE,
             RECIPE_FILE,
             PROBES_FILE,
@@ -252,6 +252,6 @@ impl RunFolder {
             Events::mirror(&self.log())?;
         }
         files::write_json(&self.0.join(METRICS_FILE), scores)?;
-        files::remove(&self.journals())
+        files::remove(&self.prediction_logs())
     }
 }

@@ -100,7 +100,7 @@ impl<'a> Foundation<'a> {
         let blueprint = &self.blueprint;
         json!({
             "device": device::describe(self.device),
-            "checkpoint": { "name": blueprint.checkpoint.name(), "commit": blueprint.checkpoint.commit(), "conversion": blueprint.facts.conversion },
+            "checkpoint": { "name": blueprint.checkpoint.name(), "commit": blueprint.checkpoint.commit(), "conversion": blueprint.info.conversion },
             "infusion_parameters": blueprint.infusion_parameters(),
         })
     }
@@ -134,7 +134,7 @@ impl<'a> Foundation<'a> {
     ) -> Result<()> {
         let (job, blueprint) = (self.job, &self.blueprint);
         let conversion = blueprint
-            .facts
+            .info
             .conversion
             .as_ref()
             .map(|conversion| format!(" ({conversion})"))
@@ -148,7 +148,7 @@ impl<'a> Foundation<'a> {
         let pretraining = self.denoising()?.map(|denoising| {
             denoising.settings.schedule.size(
                 "pretrain",
-                denoising.lessons().count,
+                denoising.samples().count,
                 denoising.mean_tokens(),
             )
         });
@@ -174,7 +174,7 @@ impl<'a> Foundation<'a> {
     pub fn start(&self, stage: &str, seed: Seed) -> Result<(Model, String)> {
         let pretrained = self.pretrained()?;
         let model = self.blueprint.build(Purpose::Task(seed), self.device, self.registry)?;
-        let mut log = json!({ "stage": "load", "conversion": self.blueprint.facts.conversion, "new_tensors": model.new_tensors() }).to_string() + "\n";
+        let mut log = json!({ "stage": "load", "conversion": self.blueprint.info.conversion, "new_tensors": model.new_tensors() }).to_string() + "\n";
         if let Some(folder) = &pretrained {
             let damaged = |error| anyhow!("{error:#}; {}", cache::remedy(folder));
             log += &files::read_text(&folder.join(LOG_FILE)).map_err(damaged)?;

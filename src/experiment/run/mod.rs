@@ -222,7 +222,7 @@ impl Run<'_> {
     fn show(&self, command: &Command) -> Result<String> {
         let (folder, current) = (&self.folder, self.job.task.protocol());
         // A kill may have come in the middle of `RunFolder::finish`.
-        files::remove(&folder.journals())?;
+        files::remove(&folder.prediction_logs())?;
         let remark = if command.has_marked(folder) {
             ", before this command was stopped"
         } else {

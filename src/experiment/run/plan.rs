@@ -50,7 +50,9 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
             .then(|| Job::load(recipe, name, checkpoint.as_deref(), registry))
             .transpose()?;
         if task.baselines.is_empty() {
-            for (module, source) in recipe.model_spec(Some(name), registry)?.companions(registry)? {
+            for (module, source) in
+                recipe.model_spec(Some(name), registry)?.auxiliaries(registry)?
+            {
                 let origin = match &source.model {
                     Some(folder) => {
                         if !folder.needs_download()? {

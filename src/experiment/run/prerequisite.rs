@@ -8,7 +8,7 @@ use tch::Device;
 
 use super::{RunOptions, first_identity};
 use crate::model::{Blueprint, ModelSpec};
-use crate::modules::auxiliary::CompanionSource;
+use crate::modules::auxiliary::AuxiliarySource;
 use crate::support::error::{Blame, bad_input, require};
 use crate::support::progress::note;
 use crate::support::{cache, hash, interrupt};
@@ -32,8 +32,8 @@ impl Prerequisite {
         device: Device,
         registry: &Registry,
     ) -> Result<IndexMap<String, Self>> {
-        let resolve = |(name, source): (String, CompanionSource)| {
-            let prerequisite = match owner.companions.get(&name) {
+        let resolve = |(name, source): (String, AuxiliarySource)| {
+            let prerequisite = match owner.auxiliaries.get(&name) {
                 Some(recipe) => Self::trained(recipe.clone(), device, registry),
                 None => Self::resolve(&source, device, registry),
             };
@@ -44,10 +44,10 @@ impl Prerequisite {
                 })?,
             ))
         };
-        spec.companions(registry)?.into_iter().map(resolve).collect()
+        spec.auxiliaries(registry)?.into_iter().map(resolve).collect()
     }
 
-    fn resolve(source: &CompanionSource, device: Device, registry: &Registry) -> Result<Self> {
+    fn resolve(source: &AuxiliarySource, device: Device, registry: &Registry) -> Result<Self> {
         if let Some(location) = &source.model {
             let model = location.fetch()?;
             check(&Blueprint::of_folder(&model, registry)?.spec, source, registry)
@@ -90,7 +90,7 @@ impl Prerequisite {
 }
 
 /// The recipe that `source` names, checked as far as that needs no download.
-pub(super) fn recipe_of(source: &CompanionSource, registry: &Registry) -> Result<Recipe> {
+pub(super) fn recipe_of(source: &AuxiliarySource, registry: &Registry) -> Result<Recipe> {
     let file =
         source.recipe.as_deref().ok_or_else(|| bad_input!("give it a `recipe` or a `model`"))?;
     let overrides = Overrides { profiles: source.profiles.clone(), sets: source.set.clone() };
@@ -101,8 +101,8 @@ pub(super) fn recipe_of(source: &CompanionSource, registry: &Registry) -> Result
     Ok(recipe)
 }
 
-fn check(spec: &ModelSpec, source: &CompanionSource, registry: &Registry) -> Result<()> {
+fn check(spec: &ModelSpec, source: &AuxiliarySource, registry: &Registry) -> Result<()> {
     require!(spec.heads.contains_key(&source.output), "it has no head `{}`", source.output);
-    require!(spec.companions(registry)?.is_empty(), "it needs a further model itself");
+    require!(spec.auxiliaries(registry)?.is_empty(), "it needs a further model itself");
     Ok(())
 }

@@ -9,13 +9,13 @@ use crate::data::dataset::{Split, documents_of};
 use crate::data::input::ModelInput;
 use crate::data::input::denoising::Noise;
 use crate::document::Document;
-use crate::model::{Blueprint, Lesson, Model};
+use crate::model::{Blueprint, Model, Sample};
 use crate::modules::head::GENERATOR;
 use crate::recipe::Pretraining;
 use crate::support::error::require;
 use crate::task::Metrics;
 use crate::task::prediction::Target;
-use crate::train::{Journal, Lessons, Objective};
+use crate::train::{Objective, PredictionLog, Samples};
 use crate::{Result, Seed};
 
 type Documents<'a> = Vec<(&'a Arc<Document>, ModelInput)>;
@@ -50,7 +50,7 @@ impl<'a> Denoising<'a> {
             .map(|(_, input)| settings.noise.longest_target(input.ids.len()))
             .max()
             .unwrap_or(0);
-        let limit = blueprint.facts.max_target_tokens.unwrap_or(usize::MAX);
+        let limit = blueprint.info.max_target_tokens.unwrap_or(usize::MAX);
         require!(
             target <= limit,
             "denoising would ask for up to {target} tokens, but the decoder has {limit} positions; lower `pretrain.noise.density` or `encoder.max_tokens`"
@@ -66,24 +66,28 @@ impl<'a> Denoising<'a> {
         &self,
         (document, input): &(&'a Arc<Document>, ModelInput),
         seed: Seed,
-    ) -> Lesson<'a> {
+    ) -> Sample<'a> {
         let (input, target) = self.settings.noise.corrupt(input, self.first_sentinel, seed);
-        Lesson { document, input, targets: [(GENERATOR.to_owned(), Target::Tokens(target))].into() }
+        Sample { document, input, targets: [(GENERATOR.to_owned(), Target::Tokens(target))].into() }
     }
 }
 
 impl Objective for Denoising<'_> {
-    fn lessons(&self) -> Lessons<'_> {
-        Lessons::new(self.train.len(), |index, seed| self.corrupt(&self.train[index], seed))
+    fn samples(&self) -> Samples<'_> {
+        Samples::new(self.train.len(), |index, seed| self.corrupt(&self.train[index], seed))
     }
 
-    fn validate(&self, model: &Model, journal: Journal) -> Result<Option<(Metrics, f64)>> {
+    fn validate(
+        &self,
+        model: &Model,
+        prediction_log: PredictionLog,
+    ) -> Result<Option<(Metrics, f64)>> {
         if self.dev.is_empty() {
             return Ok(None);
         }
         // The same spans every time, so that losses compare.
         let seed = Seed(self.settings.seed).derive("dev");
-        let losses = journal.complete("dev loss", self.dev.len(), |index| {
+        let losses = prediction_log.complete("dev loss", self.dev.len(), |index| {
             model.loss(&self.corrupt(&self.dev[index], seed.derive(index + 1)))
         })?;
         let loss: f64 = losses.iter().map(|loss| loss / losses.len() as f64).sum();

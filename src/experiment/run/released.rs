@@ -83,7 +83,7 @@ pub(super) fn keep_examples(
     for run in runs.iter().filter(|run| is_chosen(run) && !run.folder.is_finished()) {
         if run.has_leak(&data) {
             // Its predictions so far are kept by position, and test is now shorter.
-            files::remove(&run.folder.journals())?;
+            files::remove(&run.folder.prediction_logs())?;
         }
     }
     progress::note(format!(

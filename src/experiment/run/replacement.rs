@@ -131,7 +131,7 @@ pub(super) fn swap_in(folder: &RunFolder) -> Result<()> {
     let replacement = folder.replacement();
     let incoming = RunFolder::new(folder.path().join(INCOMING_FOLDER));
     if replacement.is_finished() {
-        files::remove(&replacement.journals())?;
+        files::remove(&replacement.prediction_logs())?;
         folder.contents().iter().try_for_each(|path| files::remove(path))?;
         files::rename(replacement.path(), incoming.path())?;
     }

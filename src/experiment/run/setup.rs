@@ -40,8 +40,8 @@ impl<'a> Setup<'a> {
             return Vec::new();
         };
         let blueprint = &foundation.blueprint;
-        let companions = blueprint.spec.companion_folders.values().cloned();
-        companions.chain([blueprint.checkpoint.folder().to_owned()]).collect()
+        let auxiliaries = blueprint.spec.auxiliary_folders.values().cloned();
+        auxiliaries.chain([blueprint.checkpoint.folder().to_owned()]).collect()
     }
 
     /// Tokenises the data, and refuses what cannot be trained on.
@@ -69,7 +69,7 @@ pub(super) fn with_setups<T>(
     let open = |task: &str| -> Result<_> {
         let mut spec = recipe.model_spec(Some(task), registry)?;
         let prerequisites = Prerequisite::all(recipe, &spec, device, registry)?;
-        spec.companion_folders = prerequisites
+        spec.auxiliary_folders = prerequisites
             .iter()
             .map(|(name, needed)| (name.clone(), needed.model.clone()))
             .collect();

@@ -75,36 +75,36 @@ impl Stage {
 }
 
 /// `recipe` with the recipes that `task` needs models of, so that it depends on no other file.
-pub(crate) fn with_companions(
+pub(crate) fn with_auxiliaries(
     mut recipe: Recipe,
     task: &str,
     registry: &Registry,
 ) -> Result<Recipe> {
     if recipe.task(task)?.shared.baselines.is_empty() {
-        let sources = recipe.model_spec(Some(task), registry)?.companions(registry)?;
+        let sources = recipe.model_spec(Some(task), registry)?.auxiliaries(registry)?;
         for (module, source) in sources.into_iter().filter(|(_, source)| source.model.is_none()) {
-            let companion = recipe_of(&source, registry).with_context(|| {
+            let auxiliary = recipe_of(&source, registry).with_context(|| {
                 format!("the model that `graph.{module}` of `{}` needs", recipe.name)
             })?;
-            recipe.companions.insert(module, companion);
+            recipe.auxiliaries.insert(module, auxiliary);
         }
     }
     Ok(recipe)
 }
 
 /// What every seed of `task` needs, each stage after those that it needs itself. The recipe must
-/// come from [`with_companions`].
+/// come from [`with_auxiliaries`].
 pub(crate) fn stages(recipe: &Recipe, task: &str, registry: &Registry) -> Result<Vec<Shared>> {
     let settings = &recipe.task(task)?.shared;
     let mut stages = Vec::new();
     if !settings.baselines.is_empty() {
         return Ok(stages);
     }
-    for companion in recipe.companions.values() {
+    for auxiliary in recipe.auxiliaries.values() {
         stages.push(Shared {
             stage: Stage::Model,
-            recipe: companion.clone(),
-            task: companion
+            recipe: auxiliary.clone(),
+            task: auxiliary
                 .settings
                 .tasks
                 .keys()
@@ -112,7 +112,7 @@ pub(crate) fn stages(recipe: &Recipe, task: &str, registry: &Registry) -> Result
                 .context("a recipe without a task")?
                 .clone(),
             summary: "a model that others read".to_owned(),
-            key: hash::of_value(&companion.settings)?,
+            key: hash::of_value(&auxiliary.settings)?,
         });
     }
     let own = |stage, summary, identity: &[Value]| -> Result<_> {
@@ -143,7 +143,7 @@ pub(crate) fn download(recipe: &Recipe, task: &str, registry: &Registry) -> Resu
     if settings.baselines.is_empty() {
         let spec = recipe.model_spec(Some(task), registry)?;
         for location in
-            spec.companions(registry)?.values().filter_map(|source| source.model.as_ref())
+            spec.auxiliaries(registry)?.values().filter_map(|source| source.model.as_ref())
         {
             if location.is_url() {
                 location.fetch()?;

@@ -10,7 +10,7 @@ use super::grid::{self, Point};
 use super::groups::{entries, groups, without_overrides};
 use super::settings::{Settings, Slurm};
 use crate::component::schema_of;
-use crate::experiment::run::shared::with_companions;
+use crate::experiment::run::shared::with_auxiliaries;
 use crate::recipe::layers::{self, Layers};
 use crate::recipe::problem::{self, Problem};
 use crate::recipe::sources::{Origin, Shelf, Source, Sources};
@@ -277,7 +277,7 @@ impl Reader<'_> {
             return Ok(true);
         }
         let complete = |&task: &&String| -> Result<_> {
-            Ok((task.clone(), with_companions(recipe.clone(), task, self.registry)?))
+            Ok((task.clone(), with_auxiliaries(recipe.clone(), task, self.registry)?))
         };
         let complete: Vec<_> = tasks.iter().map(complete).try_collect()?;
         for ((task, recipe), seed) in complete.iter().cartesian_product(seeds) {

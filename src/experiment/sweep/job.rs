@@ -110,8 +110,8 @@ impl Job {
                     (&self.order.recipe, hash::of_file(&folder.manifest()).ok());
                 let is_confirmed =
                     manifest.is_some() && receipt.and_then(|own| own.manifest) == manifest;
-                // A run's `recipe.toml` only names its companions' recipes, which may have changed.
-                let is_same = recipe.companions.is_empty()
+                // A run's `recipe.toml` only names its auxiliary models' recipes, which may have changed.
+                let is_same = recipe.auxiliaries.is_empty()
                     && files::read_text(&folder.recipe()).ok() == Some(recipe.thaw().to_toml()?);
                 let is_readable = !matches!(self.contents, Some(Err(_)));
                 Ok((is_confirmed || is_same) && is_readable && self.changed_contents()?.is_empty())

@@ -35,27 +35,28 @@ pub(super) struct Order {
 pub(super) struct FrozenRecipe {
     name: String,
     pub settings: Settings,
-    pub companions: IndexMap<String, FrozenRecipe>,
+    #[serde(rename = "companions")]
+    pub auxiliaries: IndexMap<String, FrozenRecipe>,
 }
 
 impl FrozenRecipe {
     pub fn of(recipe: &Recipe) -> Self {
-        let companions =
-            recipe.companions.iter().map(|(module, own)| (module.clone(), Self::of(own)));
+        let auxiliaries =
+            recipe.auxiliaries.iter().map(|(module, own)| (module.clone(), Self::of(own)));
         Self {
             name: recipe.name.clone(),
             settings: recipe.settings.clone(),
-            companions: companions.collect(),
+            auxiliaries: auxiliaries.collect(),
         }
     }
 
     pub fn thaw(&self) -> Recipe {
-        let companions = self.companions.iter().map(|(module, own)| (module.clone(), own.thaw()));
+        let auxiliaries = self.auxiliaries.iter().map(|(module, own)| (module.clone(), own.thaw()));
         Recipe {
             name: self.name.clone(),
             settings: self.settings.clone(),
             other_profiles: Vec::new(),
-            companions: companions.collect(),
+            auxiliaries: auxiliaries.collect(),
         }
     }
 }

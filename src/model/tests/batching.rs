@@ -31,12 +31,12 @@ fn packed_examples_learn_what_they_learn_one_by_one() {
         let sets =
             ["encoder.dropout=0", "infusion.emb=['depth']", "tasks.qasper.pretrain=false", &scope];
         let model = tiny(name, "qasper", &sets);
-        let lessons = documents.each_ref().map(|document| model.lesson(document));
-        let alone = |lesson| model.learn(lesson, 0.5, Seed(0), false).unwrap().unwrap();
-        let (loss, gradients) = (lessons.iter().map(alone).sum::<Tensor>(), model.take_gradients());
+        let samples = documents.each_ref().map(|document| model.sample(document));
+        let alone = |sample| model.learn(sample, 0.5, Seed(0), false).unwrap().unwrap();
+        let (loss, gradients) = (samples.iter().map(alone).sum::<Tensor>(), model.take_gradients());
         let check = |checkpointing| {
             let pass = model.training(Seed(0), checkpointing);
-            assert_close(&model.learn_together(&lessons, 0.5, pass).unwrap().unwrap(), &loss, name);
+            assert_close(&model.learn_together(&samples, 0.5, pass).unwrap().unwrap(), &loss, name);
             for (parameter, gradient) in model.take_gradients() {
                 assert_close(&gradient, &gradients[&parameter], &parameter);
             }
@@ -56,7 +56,7 @@ fn segments_get_the_same_states_in_batches_as_all_at_once() {
             "tasks.qasper.input.scope=node",
         ];
         let model = tiny(name, "qasper", &sets);
-        let input = model.lesson(&document).input;
+        let input = model.sample(&document).input;
         assert!(input.ids.len() > crate::model::CPU_BATCH_TOKENS);
         let at_once = tch::no_grad(|| model.layer_states(&input, true, &model.evaluation()));
         for (batched, at_once) in itertools::zip_eq(model.inferred_states(&input, true), at_once) {
@@ -73,8 +73,8 @@ fn a_step_that_is_not_finite_changes_no_weight() {
     let schedule = serde_json::from_str(r#"{"steps": 2}"#).unwrap();
     let mut changes_weights = |done| {
         let before = tensors["led.shared.weight"].copy();
-        let (lessons, pass) = ([model.lesson(&document)], |_| model.training(Seed(0), false));
-        let step = Step::take(&model, &mut optimizer, &schedule, done, &lessons, pass).unwrap();
+        let (samples, pass) = ([model.sample(&document)], |_| model.training(Seed(0), false));
+        let step = Step::take(&model, &mut optimizer, &schedule, done, &samples, pass).unwrap();
         (step.loss.is_finite(), !tensors["led.shared.weight"].equal(&before))
     };
     assert_eq!(changes_weights(0), (true, true));

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::nn::device::as_on_a_gpu;
-use crate::train::{Lessons, Objective, Training};
+use crate::train::{Objective, Samples, Training};
 
 const INFUSED: &str = "infusion={emb=['depth'], tok=['type']}";
 
@@ -11,11 +11,11 @@ pub(super) fn activation_checkpointing_keeps_gradients_with_dropout_on() {
     let document = document(8);
     for (name, task) in itertools::iproduct!(CHECKPOINTS, ["qasper", "evidence-inference"]) {
         let model = tiny(name, task, &[INFUSED]);
-        let lesson = model.lesson(&document);
+        let sample = model.sample(&document);
         let ((loss, plain), (same_loss, recomputed)) =
-            (model.gradients(&lesson, 1, false), model.gradients(&lesson, 1, true));
+            (model.gradients(&sample, 1, false), model.gradients(&sample, 1, true));
         assert_eq!(loss, same_loss);
-        assert_ne!(loss, model.gradients(&lesson, 2, false).0, "dropout is off");
+        assert_ne!(loss, model.gradients(&sample, 2, false).0, "dropout is off");
         for (parameter, gradient) in &plain {
             // Gradients that gather from several layers are summed in another order.
             assert!(
@@ -35,9 +35,9 @@ pub(super) fn bf16_tracks_fp32_and_keeps_fp32_weights() {
     for (name, checkpointing) in itertools::iproduct!(CHECKPOINTS, [false, true]) {
         let [(loss, exact), (rough_loss, rough)] = ["fp32", "bf16"].map(|precision| {
             let model = tiny(name, "qasper", &[INFUSED, &format!("runtime.precision={precision}")]);
-            let lesson = model.lesson(&document);
-            assert_eq!(model.predict(&document, &lesson.input).unwrap().len(), 2);
-            model.gradients(&lesson, 1, checkpointing)
+            let sample = model.sample(&document);
+            assert_eq!(model.predict(&document, &sample.input).unwrap().len(), 2);
+            model.gradients(&sample, 1, checkpointing)
         });
         assert!(
             loss != rough_loss && (loss - rough_loss).abs() < 0.02 * loss,
@@ -82,7 +82,7 @@ fn training_and_prediction_get_the_same_states() {
     for name in ["bart", "longt5-tglobal"] {
         let model =
             tiny(name, "qasper", &[INFUSED, "encoder.dropout=0", "encoder.max_tokens=1500"]);
-        let input = model.lesson(&document).input;
+        let input = model.sample(&document).input;
         assert_eq!(input.ids.len(), 1500);
         let training = crate::nn::Pass::training(model.blueprint.spec.precision, Seed(0), false);
         assert_close(&model.token_states(&input, &training), &model.encode(&input), name);
@@ -95,11 +95,11 @@ fn every_head_runs_past_the_decoders_positions() {
     let document = document(20);
     for task in ["qasper", "evidence-inference"] {
         let model = tiny("led", task, &[]);
-        let mut lesson = model.lesson(&document);
-        lesson.targets["answer"] = Target::Text("a long answer ".repeat(50));
-        assert!(Some(lesson.input.ids.len()) > model.blueprint.facts.max_target_tokens);
-        assert!(model.gradients(&lesson, 0, false).0.is_finite());
-        assert_eq!(model.predict(&document, &lesson.input).unwrap().len(), 2);
+        let mut sample = model.sample(&document);
+        sample.targets["answer"] = Target::Text("a long answer ".repeat(50));
+        assert!(Some(sample.input.ids.len()) > model.blueprint.info.max_target_tokens);
+        assert!(model.gradients(&sample, 0, false).0.is_finite());
+        assert_eq!(model.predict(&document, &sample.input).unwrap().len(), 2);
     }
 }
 
@@ -110,7 +110,7 @@ fn led_classifies_from_its_first_token_and_t5_from_its_decoder() {
         let model = tiny(name, "evidence-inference", &[]);
         let tensors: HashMap<_, _> = model.parameters.all().into_iter().collect();
         assert_eq!(tensors.keys().any(|key| key.contains("decoder")), name != "led");
-        let input = model.lesson(&document).input;
+        let input = model.sample(&document).input;
         let tokens = model.encode(&input);
         let state = match &model.backbone.decoder {
             Some(decoder) => {
@@ -141,7 +141,7 @@ fn balanced_weights_are_the_other_classs_count_plus_one() {
             &format!("tasks.qasper.heads.evidence.class_weights={weights}"),
         ];
         let model = tiny("led", "qasper", &sets);
-        model.loss(&model.lesson(&document)).unwrap()
+        model.loss(&model.sample(&document)).unwrap()
     };
     assert_eq!(loss("balanced"), loss("[2, 4]"));
     assert_ne!(loss("balanced"), loss("false"));
@@ -187,9 +187,9 @@ fn last_parameter(model: &Model) -> Tensor {
 }
 
 impl Objective for Scripted {
-    fn lessons(&self) -> Lessons<'_> {
+    fn samples(&self) -> Samples<'_> {
         let Self { document, input, targets, .. } = self;
-        Lessons::new(1, move |_, _| Lesson {
+        Samples::new(1, move |_, _| Sample {
             document,
             input: input.clone(),
             targets: targets.clone(),
@@ -199,7 +199,7 @@ impl Objective for Scripted {
     fn validate(
         &self,
         model: &Model,
-        _: crate::train::Journal,
+        _: crate::train::PredictionLog,
     ) -> Result<Option<(crate::Metrics, f64)>> {
         self.seen.borrow_mut().push(last_parameter(model));
         Ok(Some((crate::Metrics::new(), self.merits[self.seen.borrow().len() - 1])))
@@ -210,7 +210,7 @@ impl Objective for Scripted {
 fn training_ends_with_the_later_of_the_best_checkpoints() {
     let (model, folder) = (tiny("led", "qasper", &[]), tempfile::TempDir::new().unwrap());
     let document = document(3);
-    let Lesson { input, targets, .. } = model.lesson(&document);
+    let Sample { input, targets, .. } = model.sample(&document);
     let objective = Scripted {
         input,
         targets,

@@ -226,8 +226,8 @@ fn a_saved_model_predicts_as_before_and_tolerates_no_gap() {
         let folder = temporary.path().join("model");
         model.save(&folder, Value::Null, &Registry::builtin()).unwrap();
         let reopened = Model::open(&folder, DeviceChoice::Cpu, &registry).unwrap();
-        let input = model.lesson(&document).input;
-        assert_eq!(reopened.lesson(&document).input, input);
+        let input = model.sample(&document).input;
+        assert_eq!(reopened.sample(&document).input, input);
         assert_eq!(
             reopened.predict(&document, &input).unwrap(),
             model.predict(&document, &input).unwrap(),

@@ -16,7 +16,7 @@ use std::path::Path;
 
 use tch::Tensor;
 
-use super::{Blueprint, Lesson, Model, Purpose};
+use super::{Blueprint, Model, Purpose, Sample};
 use crate::data::input::{ModelInput, Segment};
 use crate::document::{Document, DocumentBuilder};
 use crate::modules::backbone::generation::Search;
@@ -101,7 +101,7 @@ fn assert_close(actual: &Tensor, expected: &Tensor, what: &str) {
 impl Model {
     fn teacher_forced_logits(&self, input: &ModelInput, labels: &[u32]) -> Tensor {
         let (decoder, pass) = (self.backbone.decoder.as_ref().unwrap(), self.evaluation());
-        let inputs = [self.blueprint.facts.special.decoder_start]
+        let inputs = [self.blueprint.info.special.decoder_start]
             .into_iter()
             .chain(labels.iter().copied())
             .take(labels.len());
@@ -117,23 +117,23 @@ impl Model {
 
     fn learn(
         &self,
-        lesson: &Lesson,
+        sample: &Sample,
         share: f64,
         seed: Seed,
         again: bool,
     ) -> Result<Option<Tensor>> {
-        self.learn_together(std::slice::from_ref(lesson), share, self.training(seed, again))
+        self.learn_together(std::slice::from_ref(sample), share, self.training(seed, again))
     }
 
-    /// The loss and every gradient of one lesson.
+    /// The loss and every gradient of one sample.
     fn gradients(
         &self,
-        lesson: &Lesson,
+        sample: &Sample,
         seed: u64,
         checkpointing: bool,
     ) -> (f64, HashMap<String, Tensor>) {
         let loss =
-            self.learn(lesson, 1.0, Seed(seed), checkpointing).unwrap().unwrap().double_value(&[]);
+            self.learn(sample, 1.0, Seed(seed), checkpointing).unwrap().unwrap().double_value(&[]);
         (loss, self.take_gradients())
     }
 
@@ -144,15 +144,15 @@ impl Model {
             .collect()
     }
 
-    /// A lesson for every head of either task.
-    fn lesson<'a>(&self, document: &'a Document) -> Lesson<'a> {
+    /// A sample for every head of either task.
+    fn sample<'a>(&self, document: &'a Document) -> Sample<'a> {
         let targets = [
             ("answer", Target::Text("the data set".to_owned())),
             ("label", Target::Class(2)),
             ("evidence", Target::Nodes(vec![document.reading_order()[3]])),
         ];
         let input = self.input(document, Some("Which data?")).unwrap();
-        Lesson {
+        Sample {
             document,
             input,
             targets: targets.map(|(name, target)| (name.to_owned(), target)).into(),

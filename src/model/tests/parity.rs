@@ -36,12 +36,12 @@ pub(super) fn matches_transformers(name: &str, lengths: &[usize]) {
             assert_eq!(generated, ids(&case, key), "{name}/{length} {key}");
         }
 
-        let lesson = Lesson {
+        let sample = Sample {
             document: &document,
             input,
             targets: [("answer".to_owned(), Target::Tokens(labels))].into(),
         };
-        let (_, gradients) = model.gradients(&lesson, 0, false);
+        let (_, gradients) = model.gradients(&sample, 0, false);
         assert_eq!(
             gradients.len(),
             case.names().iter().filter(|key| key.starts_with("grad.")).count()
@@ -113,7 +113,7 @@ struct CurveExample {
 }
 
 impl CurveExample {
-    fn lesson<'a>(&self, document: &'a Document) -> Lesson<'a> {
+    fn sample<'a>(&self, document: &'a Document) -> Sample<'a> {
         let nodes = document.reading_order().iter().copied();
         let spans = nodes.clone().zip(&self.anchors).map(|(node, &start)| NodeSpan {
             node,
@@ -134,7 +134,7 @@ impl CurveExample {
             ("answer".to_owned(), Target::Tokens(self.labels.clone())),
             ("evidence".to_owned(), Target::Nodes(evidence)),
         ];
-        Lesson { document, input, targets: targets.into() }
+        Sample { document, input, targets: targets.into() }
     }
 }
 
@@ -154,7 +154,7 @@ fn twenty_adamw_steps_of_the_infused_model_follow_pytorch() {
     for (step, (batch, expected)) in curve.examples.chunks(2).cycle().zip(curve.losses).enumerate()
     {
         let learn = |example: &CurveExample| {
-            model.learn(&example.lesson(&document), 0.5, Seed(0), false).unwrap().unwrap()
+            model.learn(&example.sample(&document), 0.5, Seed(0), false).unwrap().unwrap()
         };
         let loss: f64 = batch.iter().map(|example| learn(example).double_value(&[])).sum();
         assert!((loss - expected).abs() < TOLERANCE, "step {step}: {loss}, not {expected}");

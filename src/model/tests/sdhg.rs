@@ -14,12 +14,12 @@ fn model(recipe: &str, checkpoint: &str, sets: &[&str]) -> Model {
         .unwrap()
 }
 
-fn lesson<'a>(
+fn sample<'a>(
     model: &Model,
     (document, question, answer): &'a (Document, String, Answer),
-) -> Lesson<'a> {
+) -> Sample<'a> {
     let targets = [("answer".to_owned(), Target::Answers(vec![answer.clone()]))].into();
-    Lesson { document, input: model.input(document, Some(question)).unwrap(), targets }
+    Sample { document, input: model.input(document, Some(question)).unwrap(), targets }
 }
 
 #[test]
@@ -33,9 +33,9 @@ fn fid_and_sdhg_match_their_dense_statement_on_transformers() {
         let (model, case) =
             (model(recipe, "t5", sets), expected(&format!("sdhg/{recipe}.safetensors")));
         model.parameters.restore(&case, |name| name.starts_with("graph.")).unwrap();
-        let lesson = lesson(&model, &figure);
-        assert_eq!(lesson.input.ids, ids(&case, "input_ids"));
-        let (loss, gradients) = model.gradients(&lesson, 0, false);
+        let sample = sample(&model, &figure);
+        assert_eq!(sample.input.ids, ids(&case, "input_ids"));
+        let (loss, gradients) = model.gradients(&sample, 0, false);
         assert!((loss - case.get("loss").unwrap().double_value(&[])).abs() < TOLERANCE, "{recipe}");
         let names = case.names().into_iter().filter(|name| name.starts_with("grad.")).collect_vec();
         assert_eq!(names.len(), gradient_count);
@@ -98,12 +98,12 @@ fn graph_modules_learn_the_same_with_checkpointing_and_in_bf16() {
     for (recipe, checkpoint) in [("sdhg-emb-depth-tok-type", "t5"), ("led-section-graph", "led")] {
         let [exact, rough] = ["fp32", "bf16"]
             .map(|kind| model(recipe, checkpoint, &[&format!("runtime.precision={kind}")]));
-        let lesson =
-            if checkpoint == "t5" { lesson(&exact, &figure) } else { exact.lesson(&paper) };
+        let sample =
+            if checkpoint == "t5" { sample(&exact, &figure) } else { exact.sample(&paper) };
         let [(loss, plain), (same_loss, recomputed)] =
-            [false, true].map(|again| exact.gradients(&lesson, 1, again));
+            [false, true].map(|again| exact.gradients(&sample, 1, again));
         assert_eq!(loss, same_loss);
-        assert!((rough.gradients(&lesson, 1, true).0 - loss).abs() < 0.02 * loss);
+        assert!((rough.gradients(&sample, 1, true).0 - loss).abs() < 0.02 * loss);
         for (name, gradient) in &plain {
             assert!(max_difference(&recomputed[name], gradient) < 1e-5, "{recipe} {name}");
         }

@@ -180,7 +180,7 @@ fn layerdrop_skips_layers_in_training_alike_when_they_are_computed_again() {
     ] {
         let model = Variant::of("led", json!({ key: 0.5 })).model();
         let is_skipped = |seed, checkpointing| {
-            let (_, gradients) = model.gradients(&model.lesson(&document), seed, checkpointing);
+            let (_, gradients) = model.gradients(&model.sample(&document), seed, checkpointing);
             gradients[tensor].abs().max().double_value(&[]) == 0.0
         };
         let skips = (0..8).map(|seed| is_skipped(seed, false)).collect_vec();

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::{Device, Kind, Tensor};
 
-use super::{Decoding, Facts};
+use super::{BackboneInfo, Decoding};
 use crate::Result;
 use crate::nn::indices;
 
@@ -38,7 +38,7 @@ impl Search {
     pub fn run(
         &self,
         decoding: &mut dyn Decoding,
-        backbone: &Facts,
+        backbone: &BackboneInfo,
         device: Device,
     ) -> Result<Vec<u32>> {
         let special = backbone.special;
@@ -84,7 +84,7 @@ impl Search {
         &self,
         running: &[Sequence],
         logits: &Tensor,
-        backbone: &Facts,
+        backbone: &BackboneInfo,
     ) -> Result<Vec<(usize, Sequence)>> {
         let vocabulary = logits.size()[1] as usize;
         let so_far: Vec<f32> = running.iter().map(|beam| beam.score as f32).collect();

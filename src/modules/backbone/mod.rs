@@ -67,7 +67,7 @@ impl Shared for EncoderSettings {
 /// One model of a family, with its sizes known.
 pub trait Architecture {
     /// What the rest of a model must know of it.
-    fn facts(&self) -> Facts;
+    fn info(&self) -> BackboneInfo;
 
     /// Gives the checkpoint's tensors the names and shapes that [`Self::build`] asks for.
     fn adapt(&self, weights: &mut Weights) -> Result<()>;
@@ -83,7 +83,7 @@ pub trait Architecture {
 /// What inputs, infusion and heads need to know of a backbone.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Facts {
+pub struct BackboneInfo {
     /// The width of its states.
     pub hidden: i64,
     /// The rows of its stored token embeddings.
@@ -100,7 +100,7 @@ pub struct Facts {
     pub(crate) other_ends: Vec<u32>,
 }
 
-impl Facts {
+impl BackboneInfo {
     /// Facts of a backbone that has no limit on targets and is loaded as it was stored.
     pub fn new(
         hidden: i64,

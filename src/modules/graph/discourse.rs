@@ -15,7 +15,7 @@ use crate::component::Choice;
 use crate::data::input::ModelInput;
 use crate::document::Document;
 use crate::document::discourse::{DiscourseTree, Nuclearity, Relation};
-use crate::modules::auxiliary::CompanionSource;
+use crate::modules::auxiliary::AuxiliarySource;
 use crate::modules::encoded::{CONTEXTUAL, Level, Reads, TOKENS};
 use crate::modules::head::HeadContext;
 use crate::nn::{Init, Scope, embed, indices};
@@ -46,8 +46,8 @@ impl GraphModule for Discourse {
         Level::Section
     }
 
-    fn companion(&self, registry: &Registry) -> Result<Option<CompanionSource>> {
-        Ok(registry.discourse_parsers.build(&self.parser)?.companion())
+    fn auxiliary(&self, registry: &Registry) -> Result<Option<AuxiliarySource>> {
+        Ok(registry.discourse_parsers.build(&self.parser)?.auxiliary())
     }
 
     fn folder(&self, registry: &Registry) -> Result<Option<PathBuf>> {
@@ -61,7 +61,7 @@ impl GraphModule for Discourse {
         };
         let parser = supplies.registry.discourse_parsers.build(&self.parser)?;
         Ok(Box::new(Network {
-            trees: Trees::new(parser.open(supplies.companion)?),
+            trees: Trees::new(parser.open(supplies.auxiliary)?),
             reads: self.reads.clone(),
             relation: self.relation,
             relations: table("relations", Relation::ALL.len())?,

@@ -21,8 +21,8 @@ pub use parser::{DiscourseParser, Parsing};
 use crate::component::{Catalog, Choice, Role, Shared, role};
 use crate::data::input::ModelInput;
 use crate::document::Document;
-use crate::modules::auxiliary::{Companion, CompanionSource};
-use crate::modules::backbone::Facts;
+use crate::modules::auxiliary::{AuxiliaryModel, AuxiliarySource};
+use crate::modules::backbone::BackboneInfo;
 use crate::modules::encoded::{ENCODER_STATES, Level};
 use crate::modules::head::HeadContext;
 use crate::nn::Scope;
@@ -37,7 +37,7 @@ pub trait GraphModule {
     fn level(&self) -> Level;
 
     /// Another trained model that it needs. `run` provides that, and a saved model carries it.
-    fn companion(&self, _registry: &Registry) -> Result<Option<CompanionSource>> {
+    fn auxiliary(&self, _registry: &Registry) -> Result<Option<AuxiliarySource>> {
         Ok(None)
     }
 
@@ -68,11 +68,11 @@ impl Shared for GraphSettings {
 #[non_exhaustive]
 pub struct Supplies<'a> {
     /// The encoder's sizes.
-    pub backbone: &'a Facts,
+    pub backbone: &'a BackboneInfo,
     /// For a module whose settings choose further components.
     pub registry: &'a Registry,
-    /// The model that [`GraphModule::companion`] asked for.
-    pub companion: Option<Companion>,
+    /// The model that [`GraphModule::auxiliary model`] asked for.
+    pub auxiliary: Option<AuxiliaryModel>,
 }
 
 /// A graph module with its weights.

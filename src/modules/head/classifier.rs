@@ -8,7 +8,7 @@ use super::{Head, HeadContext, HeadNetwork};
 use crate::Result;
 use crate::component::is_default;
 use crate::data::input::segment_rows;
-use crate::modules::backbone::Facts;
+use crate::modules::backbone::BackboneInfo;
 use crate::modules::encoded::{Level, Reads};
 use crate::nn::{Scope, indices};
 use crate::task::prediction::{Output, OutputKind, Target};
@@ -41,14 +41,14 @@ impl Head for Classifier {
         self.reads.names().to_vec()
     }
 
-    fn needs_decoder(&self, backbone: &Facts) -> bool {
+    fn needs_decoder(&self, backbone: &BackboneInfo) -> bool {
         self.state.map_or(backbone.special.start.is_none(), |state| state == State::Decoder)
     }
 
     fn build(
         &self,
         scope: &Scope,
-        backbone: &Facts,
+        backbone: &BackboneInfo,
         kind: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>> {
         let OutputKind::Class(labels) = kind else {

@@ -9,7 +9,7 @@ use super::{Head, HeadContext, HeadNetwork, answers};
 use crate::Result;
 use crate::component::is_default;
 use crate::data::input::Vocabulary;
-use crate::modules::backbone::Facts;
+use crate::modules::backbone::BackboneInfo;
 use crate::modules::backbone::generation::Search;
 use crate::modules::encoded::Reads;
 use crate::nn::{Scope, indices};
@@ -30,7 +30,7 @@ pub(super) struct Generator {
 }
 
 impl Generator {
-    fn search_within(&self, backbone: &Facts) -> Search {
+    fn search_within(&self, backbone: &BackboneInfo) -> Search {
         let limit = backbone.max_target_tokens.unwrap_or(usize::MAX);
         Search { max_tokens: self.search.max_tokens.min(limit), ..self.search }
     }
@@ -55,7 +55,7 @@ impl Head for Generator {
         self.reads.names().to_vec()
     }
 
-    fn needs_decoder(&self, _: &Facts) -> bool {
+    fn needs_decoder(&self, _: &BackboneInfo) -> bool {
         true
     }
 
@@ -63,7 +63,7 @@ impl Head for Generator {
         &self,
         target: &Target,
         vocabulary: &Vocabulary,
-        backbone: &Facts,
+        backbone: &BackboneInfo,
     ) -> Result<bool> {
         // The decoder's start token and the end token count too.
         let most = self.search_within(backbone).max_tokens;
@@ -73,7 +73,7 @@ impl Head for Generator {
     fn build(
         &self,
         _: &Scope,
-        backbone: &Facts,
+        backbone: &BackboneInfo,
         kind: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>> {
         Ok(Box::new(Network {
@@ -89,7 +89,7 @@ impl Head for Generator {
 
 struct Network {
     search: Search,
-    backbone: Facts,
+    backbone: BackboneInfo,
     reads: Reads,
     question_once: bool,
     gives_answers: bool,

@@ -16,7 +16,7 @@ use crate::Result;
 use crate::component::{Catalog, Role, Shared, role};
 use crate::data::input::{ModelInput, Vocabulary};
 use crate::document::Document;
-use crate::modules::backbone::{Decoder, Facts};
+use crate::modules::backbone::{BackboneInfo, Decoder};
 use crate::modules::encoded::{Encoded, TOKENS};
 use crate::nn::{Pass, Scope};
 use crate::task::prediction::{Output, OutputKind, Target};
@@ -36,7 +36,7 @@ pub trait Head {
     }
 
     /// Whether it runs this backbone's decoder. One that no head needs is not loaded.
-    fn needs_decoder(&self, _backbone: &Facts) -> bool {
+    fn needs_decoder(&self, _backbone: &BackboneInfo) -> bool {
         false
     }
 
@@ -45,7 +45,7 @@ pub trait Head {
         &self,
         _target: &Target,
         _vocabulary: &Vocabulary,
-        _backbone: &Facts,
+        _backbone: &BackboneInfo,
     ) -> Result<bool> {
         Ok(false)
     }
@@ -54,7 +54,7 @@ pub trait Head {
     fn build(
         &self,
         scope: &Scope,
-        backbone: &Facts,
+        backbone: &BackboneInfo,
         kind: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>>;
 }

@@ -8,7 +8,7 @@ use super::scorer::Scorer;
 use super::{Head, HeadContext, HeadNetwork};
 use crate::Result;
 use crate::component::is_default;
-use crate::modules::backbone::Facts;
+use crate::modules::backbone::BackboneInfo;
 use crate::modules::encoded::Reads;
 use crate::nn::{Scope, indices, upload};
 use crate::task::prediction::{Output, OutputKind, Target};
@@ -58,7 +58,7 @@ impl Head for NodeClassifier {
     fn build(
         &self,
         scope: &Scope,
-        backbone: &Facts,
+        backbone: &BackboneInfo,
         _: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>> {
         Ok(Box::new(Network {

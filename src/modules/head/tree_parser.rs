@@ -9,7 +9,7 @@ use tch::{Kind, Tensor};
 use super::{Head, HeadContext, HeadNetwork};
 use crate::Result;
 use crate::document::discourse::{DiscourseTree, Join, Nuclearity, Relation, TREE};
-use crate::modules::backbone::Facts;
+use crate::modules::backbone::BackboneInfo;
 use crate::modules::encoded::TOKENS;
 use crate::nn::{Init, Linear, Pass, Scope, embed, indices};
 use crate::support::error::require;
@@ -47,7 +47,7 @@ impl Head for TreeParser {
     fn build(
         &self,
         scope: &Scope,
-        backbone: &Facts,
+        backbone: &BackboneInfo,
         _: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>> {
         let classifier =

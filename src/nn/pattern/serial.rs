@@ -44,7 +44,7 @@ impl Serial {
         };
         let learned = self.biases.iter().filter(|_| call.learns_bias);
         let (inputs, mixed) = (tables.into_iter().chain(learned).collect_vec(), call.forward());
-        with_backward(&inputs, || mixed, move |upstream| call.backward(upstream))
+        with_backward(&inputs, || mixed, move |grad_output| call.backward(grad_output))
     }
 }
 
@@ -124,21 +124,22 @@ impl Call {
     }
 
     /// The gradients of the three tables, then those of the biases if they learn.
-    fn backward(&self, upstream: &Tensor) -> Vec<Tensor> {
+    fn backward(&self, grad_output: &Tensor) -> Vec<Tensor> {
         let (kind, scale) = (self.tables[0].kind(), self.attention.scale);
         let zeros = |table: &Tensor| Tensor::zeros(table.size(), (Kind::Float, Device::Cpu));
         let [of_queries, of_keys, of_values] = self.tables.each_ref().map(zeros);
         let mut of_biases = Vec::new();
-        let upstreams = upstream.split_with_sizes(self.queries_per_block(), 0);
-        for ((block, bias, dropout), [queries, keys, values], upstream) in
+        let upstreams = grad_output.split_with_sizes(self.queries_per_block(), 0);
+        for ((block, bias, dropout), [queries, keys, values], grad_output) in
             izip!(&self.parts, self.operands(), upstreams)
         {
-            let upstream = self.by_head(&upstream);
+            let grad_output = self.by_head(&grad_output);
             let shares = self.attention.shares(&queries, &keys, Some(bias)); // [1, heads, queries, keys]
             let mask = dropout.map(|dropout| dropout.mask(&shares));
             let dropped =
                 |all: &Tensor| mask.as_ref().map_or(all.shallow_clone(), |mask| mask(all));
-            let of_shares = dropped(&upstream.matmul(&values.transpose(2, 3)).to_kind(Kind::Float));
+            let of_shares =
+                dropped(&grad_output.matmul(&values.transpose(2, 3)).to_kind(Kind::Float));
             let of_scores =
                 Tensor::internal_softmax_backward_data(&of_shares, &shares, -1, Kind::Float)
                     .to_kind(kind);
@@ -153,7 +154,7 @@ impl Call {
             };
             add(&of_queries, &block.queries, of_scores.matmul(&keys) * scale);
             spread(&of_keys, of_scores.transpose(2, 3).matmul(&(queries * scale)));
-            spread(&of_values, dropped(&shares).to_kind(kind).transpose(2, 3).matmul(&upstream));
+            spread(&of_values, dropped(&shares).to_kind(kind).transpose(2, 3).matmul(&grad_output));
             if self.learns_bias {
                 of_biases.push(of_scores);
             }

@@ -26,7 +26,7 @@ impl Finder<'_> {
             }
             self.reads(&at, &format!("graph module `{name}`"), &module.reads());
             if module
-                .companion(registry)?
+                .auxiliary(registry)?
                 .is_some_and(|source| source.recipe.is_none() && source.model.is_none())
             {
                 let help =

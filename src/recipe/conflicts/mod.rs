@@ -4,7 +4,7 @@ mod graph;
 
 use super::{Settings, TaskSettings};
 use crate::component::{Catalog, Choice, Role, Shared};
-use crate::data::input::{InputSettings, Scope};
+use crate::data::input::{InputScope, InputSettings};
 use crate::support::wording::{quoted, suggest};
 use crate::task::Outputs;
 use crate::task::prediction::OutputKind;
@@ -142,7 +142,7 @@ impl Finder<'_> {
                 help,
             );
         }
-        if settings.pretrain.is_some() && input.scope != Scope::Document {
+        if settings.pretrain.is_some() && input.scope != InputScope::Document {
             let help = format!("set `tasks.{name}.pretrain = false`");
             self.add(
                 written_at("scope"),

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, Trial};
+use super::{Baseline, BaselineInput};
 use crate::Result;
 use crate::support::lexer;
 use crate::task::prediction::{Output, OutputKind};
@@ -41,13 +41,13 @@ impl Baseline for Bm25 {
         *kind == OutputKind::Nodes
     }
 
-    fn predict(&self, trial: &Trial) -> Result<Vec<Output>> {
-        let examples = trial.examples;
+    fn predict(&self, input: &BaselineInput) -> Result<Vec<Output>> {
+        let examples = input.examples;
         let by_document = (0..examples.len())
             .into_group_map_by(|&number| Arc::as_ptr(&examples[number].document));
         let answer = |numbers: Vec<usize>| {
             let first = &examples[numbers[0]];
-            let candidates = trial.candidates(first);
+            let candidates = input.candidates(first);
             let texts = candidates.iter().map(|&id| first.document.node(id).text()).collect_vec();
             let mut index = Index::new(&texts, self);
             let select = |number: usize| {

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, Trial, commonest};
+use super::{Baseline, BaselineInput, commonest};
 use crate::Result;
 use crate::task::prediction::{Output, OutputKind};
 
@@ -14,8 +14,8 @@ impl Baseline for Majority {
         matches!(kind, OutputKind::Text | OutputKind::Answers | OutputKind::Class(_))
     }
 
-    fn predict(&self, trial: &Trial) -> Result<Vec<Output>> {
-        trial.require_training()?;
-        Ok(vec![trial.certain_of(commonest(trial.training.iter())?)?; trial.examples.len()])
+    fn predict(&self, input: &BaselineInput) -> Result<Vec<Output>> {
+        input.require_training()?;
+        Ok(vec![input.certain_of(commonest(input.training.iter())?)?; input.examples.len()])
     }
 }

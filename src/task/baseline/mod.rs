@@ -27,7 +27,7 @@ pub trait Baseline {
     fn gives(&self, kind: &OutputKind) -> bool;
 
     /// An output for each of the trial's examples.
-    fn predict(&self, trial: &Trial) -> Result<Vec<Output>>;
+    fn predict(&self, input: &BaselineInput) -> Result<Vec<Output>>;
 }
 role!(Baseline, "baseline");
 
@@ -48,7 +48,7 @@ impl Shared for BaselineSettings {
 
 /// All that a baseline may look at.
 #[non_exhaustive]
-pub struct Trial<'a> {
+pub struct BaselineInput<'a> {
     /// The output that is wanted.
     pub kind: &'a OutputKind,
     /// That output's target in each annotation of the training split.
@@ -61,7 +61,7 @@ pub struct Trial<'a> {
     pub seed: u64,
 }
 
-impl Trial<'_> {
+impl BaselineInput<'_> {
     /// The nodes of an example's whole document that may be evidence.
     pub fn candidates(&self, example: &Example) -> Vec<NodeId> {
         let document = &example.document;

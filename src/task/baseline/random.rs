@@ -6,7 +6,7 @@ use rand::seq::IndexedRandom;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, Trial};
+use super::{Baseline, BaselineInput};
 use crate::data::dataset::Example;
 use crate::task::prediction::{Output, OutputKind, Target};
 use crate::{Result, Seed};
@@ -23,27 +23,27 @@ impl Baseline for Random {
         )
     }
 
-    fn predict(&self, trial: &Trial) -> Result<Vec<Output>> {
-        let mut rng = Seed(trial.seed).rng();
+    fn predict(&self, input: &BaselineInput) -> Result<Vec<Output>> {
+        let mut rng = Seed(input.seed).rng();
         let mut candidates = HashMap::new();
-        let guess = |example: &Example| match trial.kind {
+        let guess = |example: &Example| match input.kind {
             OutputKind::Class(labels) => {
-                trial.certain_of(&Target::Class(rng.random_range(0..labels.len())))
+                input.certain_of(&Target::Class(rng.random_range(0..labels.len())))
             }
             OutputKind::Nodes => Ok(Output::Nodes(
                 candidates
                     .entry(Arc::as_ptr(&example.document))
-                    .or_insert_with(|| trial.candidates(example))
+                    .or_insert_with(|| input.candidates(example))
                     .choose(&mut rng)
                     .map(|&node| (node, 1.0))
                     .into_iter()
                     .collect(),
             )),
             _ => {
-                trial.require_training()?;
-                trial.certain_of(&trial.training[rng.random_range(0..trial.training.len())])
+                input.require_training()?;
+                input.certain_of(&input.training[rng.random_range(0..input.training.len())])
             }
         };
-        trial.examples.iter().map(guess).collect()
+        input.examples.iter().map(guess).collect()
     }
 }

@@ -2,7 +2,7 @@ use anyhow::bail;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, Trial, commonest};
+use super::{Baseline, BaselineInput, commonest};
 use crate::Result;
 use crate::document::discourse::{DiscourseTree, Join, TREE};
 use crate::task::prediction::{Output, OutputKind, Target};
@@ -17,16 +17,16 @@ impl Baseline for RightBranching {
         *kind == OutputKind::Custom(TREE.to_owned())
     }
 
-    fn predict(&self, trial: &Trial) -> Result<Vec<Output>> {
-        trial.require_training()?;
+    fn predict(&self, input: &BaselineInput) -> Result<Vec<Output>> {
+        input.require_training()?;
         let mut joins = Vec::new();
-        for target in trial.training {
+        for target in input.training {
             let Target::Custom(tree) = target else { bail!("{target:?} is no tree") };
             joins.extend(DiscourseTree::deserialize(tree)?.joins());
         }
         let nuclearity = commonest(joins.iter().map(|join: &Join| join.nuclearity))?;
         let relation = commonest(joins.iter().map(|join| join.relation))?;
-        let trees = trial.examples.iter().map(|example| {
+        let trees = input.examples.iter().map(|example| {
             DiscourseTree::right_branching(
                 example.document.reading_order().len() - 1,
                 nuclearity,

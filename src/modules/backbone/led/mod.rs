@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::embedding::{self, TokenTable};
-use super::{Architecture, Backbone, Checkpoint, CheckpointName, Encoder, Facts, prefix};
+use super::{Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Encoder, prefix};
 use crate::Result;
 use crate::data::input::SpecialTokens;
 use crate::nn::{Init, Scope, Weights};
@@ -91,7 +91,7 @@ struct LedArchitecture {
 }
 
 impl Architecture for LedArchitecture {
-    fn facts(&self) -> Facts {
+    fn info(&self) -> BackboneInfo {
         let config = &self.config;
         let (end, other_ends) = config.eos_token_id.split(config::END);
         let special =
@@ -100,11 +100,16 @@ impl Architecture for LedArchitecture {
             "BART extended to LED with {} positions",
             config.max_encoder_position_embeddings
         );
-        Facts {
+        BackboneInfo {
             max_target_tokens: Some(config.max_decoder_position_embeddings as usize),
             conversion: self.from_bart.then_some(conversion),
             other_ends,
-            ..Facts::new(config.d_model, config.vocab_size as usize, special, TABLE_DEVIATION)
+            ..BackboneInfo::new(
+                config.d_model,
+                config.vocab_size as usize,
+                special,
+                TABLE_DEVIATION,
+            )
         }
     }
 

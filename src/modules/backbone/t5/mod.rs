@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::embedding::{self, TokenTable};
-use super::{Architecture, Backbone, Checkpoint, CheckpointName, Encoder, Facts, prefix};
+use super::{Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Encoder, prefix};
 use crate::Result;
 use crate::data::input::SpecialTokens;
 use crate::nn::{Init, Scope, Weights};
@@ -140,7 +140,7 @@ impl T5Architecture {
 }
 
 impl Architecture for T5Architecture {
-    fn facts(&self) -> Facts {
+    fn info(&self) -> BackboneInfo {
         let config = &self.config;
         let (end, other_ends) = config.eos_token_id.split(config::END);
         let special = SpecialTokens::new(None, end, config.decoder_start_token_id);
@@ -148,10 +148,15 @@ impl Architecture for T5Architecture {
         let conversion = attention.map(|attention| {
             format!("T5 warm-started with {attention} attention, which is not Google's LongT5")
         });
-        Facts {
+        BackboneInfo {
             conversion,
             other_ends,
-            ..Facts::new(config.d_model, config.vocab_size as usize, special, TABLE_DEVIATION)
+            ..BackboneInfo::new(
+                config.d_model,
+                config.vocab_size as usize,
+                special,
+                TABLE_DEVIATION,
+            )
         }
     }
 

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::data::dataset::Location;
 use crate::document::discourse::{DiscourseTree, dis};
 use crate::document::{Document, NodeId};
-use crate::modules::auxiliary::Companion;
+use crate::modules::auxiliary::AuxiliaryModel;
 use crate::support::error::{bad_input, require};
 
 /// Trees from another parser: a `.dis` file per document, whose leaves hold its text in order. They
@@ -25,7 +25,7 @@ impl DiscourseParser for Files {
         self.path.fetch().map(Some)
     }
 
-    fn open(&self, _: Option<Companion>) -> Result<Box<dyn Parsing>> {
+    fn open(&self, _: Option<AuxiliaryModel>) -> Result<Box<dyn Parsing>> {
         Ok(Box::new(Folder(self.path.fetch()?)))
     }
 }

@@ -19,7 +19,7 @@ use crate::component::{Catalog, Role, Shared, role};
 use crate::data::input::ModelInput;
 use crate::document::discourse::DiscourseTree;
 use crate::document::{Document, NodeId};
-use crate::modules::auxiliary::{Companion, CompanionSource};
+use crate::modules::auxiliary::{AuxiliaryModel, AuxiliarySource};
 use crate::support::hash;
 
 /// More than any training set has, and a bound on the memory of a long-running service.
@@ -28,7 +28,7 @@ const DOCUMENTS_REMEMBERED: usize = 20_000;
 /// A kind of discourse parser, as a recipe chooses and configures it.
 pub trait DiscourseParser {
     /// A trained model that it needs.
-    fn companion(&self) -> Option<CompanionSource> {
+    fn auxiliary(&self) -> Option<AuxiliarySource> {
         None
     }
 
@@ -37,8 +37,8 @@ pub trait DiscourseParser {
         Ok(None)
     }
 
-    /// Readies it, with the model that [`Self::companion`] asked for.
-    fn open(&self, companion: Option<Companion>) -> Result<Box<dyn Parsing>>;
+    /// Readies it, with the model that [`Self::auxiliary model`] asked for.
+    fn open(&self, auxiliary: Option<AuxiliaryModel>) -> Result<Box<dyn Parsing>>;
 }
 role!(DiscourseParser, "discourse parser");
 

@@ -9,7 +9,7 @@ use super::{DiscourseParser, Parsing};
 use crate::Result;
 use crate::document::discourse::{DiscourseTree, Join, Nuclearity, Relation};
 use crate::document::{Document, Node, NodeId, kind};
-use crate::modules::auxiliary::Companion;
+use crate::modules::auxiliary::AuxiliaryModel;
 
 static CONDITION_CUE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\b(if|unless|when|must|provided|providing|as long as|eligible|qualify)\b")
@@ -22,7 +22,7 @@ static CONDITION_CUE: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) struct Rules {}
 
 impl DiscourseParser for Rules {
-    fn open(&self, _: Option<Companion>) -> Result<Box<dyn Parsing>> {
+    fn open(&self, _: Option<AuxiliaryModel>) -> Result<Box<dyn Parsing>> {
         Ok(Box::new(self.clone()))
     }
 }

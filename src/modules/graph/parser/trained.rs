@@ -7,7 +7,7 @@ use super::{DiscourseParser, Parsing};
 use crate::Result;
 use crate::document::discourse::{DiscourseTree, TREE};
 use crate::document::{Document, NodeId};
-use crate::modules::auxiliary::{Companion, CompanionSource};
+use crate::modules::auxiliary::{AuxiliaryModel, AuxiliarySource};
 use crate::support::error::bad_input;
 use crate::task::prediction::Output;
 
@@ -15,20 +15,20 @@ use crate::task::prediction::Output;
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Trained {
     #[serde(flatten)]
-    source: CompanionSource,
+    source: AuxiliarySource,
 }
 
 impl DiscourseParser for Trained {
-    fn companion(&self) -> Option<CompanionSource> {
-        Some(CompanionSource { output: TREE.to_owned(), ..self.source.clone() })
+    fn auxiliary(&self) -> Option<AuxiliarySource> {
+        Some(AuxiliarySource { output: TREE.to_owned(), ..self.source.clone() })
     }
 
-    fn open(&self, companion: Option<Companion>) -> Result<Box<dyn Parsing>> {
-        Ok(Box::new(Parser(companion.context("the parser's model is missing")?)))
+    fn open(&self, auxiliary: Option<AuxiliaryModel>) -> Result<Box<dyn Parsing>> {
+        Ok(Box::new(Parser(auxiliary.context("the parser's model is missing")?)))
     }
 }
 
-struct Parser(Companion);
+struct Parser(AuxiliaryModel);
 
 impl Parsing for Parser {
     fn parse(&self, document: &Document, sections: &[Vec<NodeId>]) -> Result<Vec<DiscourseTree>> {
