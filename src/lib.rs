@@ -27,7 +27,7 @@ pub use data::input::{Cut, ModelInput, NodeSpan, SectionSpan, Segment};
 pub use experiment::run::{Outcome, RunOptions, Scores, run};
 pub use inference::Predictor;
 pub use model::Model;
-pub use nn::device::DeviceChoice;
+pub use nn::device::{DeviceChoice, keep_freed_memory};
 pub use probing::{LabelCounts, ProbeReport};
 pub use recipe::{Overrides, Recipe};
 pub use registry::Registry;
@@ -54,7 +54,7 @@ pub mod plugin {
         DiscourseParser, GraphModule, GraphNetwork, Parsing, Supplies,
     };
     pub use crate::modules::head::{Head, HeadContext, HeadNetwork};
-    pub use crate::nn::{Init, Linear, Pass, Scope, Weights};
+    pub use crate::nn::{Adapter, Init, LayerNorm, Linear, ParameterPolicy, Pass, Scope, Weights};
     pub use crate::recipe::check_model::check_model;
     pub use crate::task::baseline::{Baseline, BaselineInput};
     pub use crate::task::prediction::{OutputKind, Target, Targets};

@@ -93,6 +93,7 @@ pub fn main(registry: Registry) -> ExitCode {
         }
         Err(error) => error.exit(),
     };
+    crate::keep_freed_memory();
     let Err(error) = failure::caught(|| execute(command, &registry)) else {
         return ExitCode::SUCCESS;
     };

@@ -121,7 +121,7 @@ impl Case {
         let schedule: &Schedule =
             recipe.task(&self.task)?.shared.train.as_ref().context("the task does not train")?;
         let settings = schedule.optimizer.apply(&recipe.settings.optimizer)?;
-        let mut optimizer = AdamW::new(settings, model.parameters().trainable());
+        let mut optimizer = AdamW::new(settings, model.parameters());
         let pass = |seed| model.training(seed, recipe.settings.runtime.activation_checkpointing);
         let first = Step::take(model, &mut optimizer, schedule, 0, samples, |_| {
             pass(Seed(0)).without_dropout()

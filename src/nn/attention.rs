@@ -80,20 +80,22 @@ impl Attention {
         pass: &Pass,
     ) -> Tensor {
         let (queries, states) = (self.split_heads(&queries.unsqueeze(0)), pass.cast(states));
-        if queries.size()[2] > queries.size()[3] {
+        let is_few = queries.size()[2] <= queries.size()[3];
+        let (true, [Some((key, _)), Some((value, value_bias))]) =
+            (is_few, maps.map(Linear::unadapted))
+        else {
             let [keys, values] = self.project(&states, maps, pass);
             return self.attend(&queries, &keys, &values, None, pass).squeeze_dim(0);
-        }
+        };
         // With so few queries it is cheaper to fold the key and value maps into them than to project
         // every row. The key's bias moves all scores of a query alike, and so drops out.
-        let [key, value] = maps;
         let per_head = |weight: &Tensor| pass.cast(weight).unflatten(0, [self.heads, -1]);
-        let folded = (queries.squeeze_dim(0) * self.scale).matmul(&per_head(&key.weight)); // [heads, few, hidden]
+        let folded = (queries.squeeze_dim(0) * self.scale).matmul(&per_head(key)); // [heads, few, hidden]
         let shares = folded.matmul(&states.tr()).softmax(-1, Kind::Float); // [heads, few, rows]
         let shares = pass.cast(&pass.dropout(&shares, self.dropout));
         // The map comes first, so that its gradient has its layout and need not be transposed.
-        let mut mixed = per_head(&value.weight).matmul(&shares.matmul(&states).transpose(1, 2)); // [heads, head_size, few]
-        if let Some(bias) = &value.bias {
+        let mut mixed = per_head(value).matmul(&shares.matmul(&states).transpose(1, 2)); // [heads, head_size, few]
+        if let Some(bias) = value_bias {
             mixed +=
                 shares.sum_dim_intlist(-1, false, None).unsqueeze(1) * per_head(bias).unsqueeze(2);
         }

@@ -54,7 +54,6 @@ impl DeviceChoice {
     pub(crate) fn resolve(self) -> Result<Device> {
         libtorch::check_version()?;
         cuda::preload();
-        keep_freed_memory();
         match self {
             Self::Cpu => Ok(Device::Cpu),
             Self::Auto => {
@@ -142,9 +141,11 @@ pub(crate) fn as_on_a_gpu<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// glibc gives each large block back to the kernel, and the next layer pays a page fault for every
-/// 4 kB of the same size again.
-fn keep_freed_memory() {
+/// Tells glibc to keep freed memory for the whole process, which speeds up models on a CPU.
+///
+/// By default glibc returns each large block to the kernel, and the next layer pays a page fault
+/// for every 4 kB of the same size again. The command line calls this; the library never does.
+pub fn keep_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: `mallopt` only sets thresholds, under the allocator's own lock.
     unsafe {

@@ -3,53 +3,90 @@
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
-use super::{Init, Pass, Scope, product};
+use super::{Adapter, Init, Pass, Scope, matmul};
 use crate::Result;
 
-/// `x Wᵀ + b`, computed in the pass's precision.
+/// `x Wᵀ + b`, computed in the pass's precision. It applies the parameter policy of its scope.
 pub struct Linear {
     /// `[outputs, inputs]`
-    pub(crate) weight: Tensor,
-    pub(crate) bias: Option<Tensor>,
+    weight: Tensor,
+    bias: Option<Tensor>,
+    adapter: Option<Box<LowRank>>,
+}
+
+/// The update that LoRA trains, with its tensors under PEFT's names.
+struct LowRank {
+    down: Linear,
+    up: Linear,
+    scale: f64,
+    dropout: f64,
 }
 
 impl Linear {
-    /// A layer that the checkpoint must hold.
+    /// A pretrained layer, which the checkpoint must hold.
     pub fn load(scope: &Scope, inputs: i64, outputs: i64, has_bias: bool) -> Result<Self> {
-        let weight = scope.load("weight", &[outputs, inputs])?;
-        Ok(Self { weight, bias: has_bias.then(|| scope.load("bias", &[outputs])).transpose()? })
+        let weight = scope.load_matrix("weight", &[outputs, inputs])?;
+        let bias = has_bias.then(|| scope.load("bias", &[outputs])).transpose()?;
+        let adapter = scope.adapter().map(|&Adapter { rank, alpha, dropout, .. }| -> Result<_> {
+            // `up` starts at zero, so that training starts from the pretrained function.
+            let down = Self::without_bias(&scope.at("lora_A"), inputs, rank, Init::linear(inputs))?;
+            let up = Self::without_bias(&scope.at("lora_B"), rank, outputs, Init::Constant(0.0))?;
+            Ok(Box::new(LowRank { down, up, scale: alpha / rank as f64, dropout }))
+        });
+        Ok(Self { weight, bias, adapter: adapter.transpose()? })
     }
 
-    /// A layer with a bias that a pretrained checkpoint lacks, drawn as PyTorch draws it.
+    /// A layer with a bias that a pretrained checkpoint lacks, initialised as in PyTorch.
     pub fn new(scope: &Scope, inputs: i64, outputs: i64) -> Result<Self> {
-        let init = Init::Uniform(1.0 / (inputs as f64).sqrt());
+        let init = Init::linear(inputs);
+        let layer = Self::without_bias(scope, inputs, outputs, init)?;
+        Ok(Self { bias: Some(scope.load_or_init("bias", &[outputs], init)?), ..layer })
+    }
+
+    /// A layer without a bias that a pretrained checkpoint lacks.
+    pub fn without_bias(scope: &Scope, inputs: i64, outputs: i64, init: Init) -> Result<Self> {
         let weight = scope.load_or_init("weight", &[outputs, inputs], init)?;
-        Ok(Self { weight, bias: Some(scope.load_or_init("bias", &[outputs], init)?) })
+        Ok(Self { weight, bias: None, adapter: None })
     }
 
     /// `[..., inputs]` to `[..., outputs]`.
     pub fn forward(&self, input: &Tensor, pass: &Pass) -> Tensor {
         let bias = self.bias.as_ref().map(|bias| pass.cast_weight(bias));
-        product::linear(&pass.cast(input), &pass.cast_weight(&self.weight), bias.as_ref())
+        let output =
+            matmul::linear(&pass.cast(input), &pass.cast_weight(&self.weight), bias.as_ref());
+        let Some(adapter) = &self.adapter else { return output };
+        let low_rank = adapter.down.forward(&pass.dropout(input, adapter.dropout), pass);
+        output + adapter.up.forward(&low_rank, pass) * adapter.scale
+    }
+
+    /// The matrix `[outputs, inputs]` and the bias, if they are all that the layer applies.
+    pub(super) fn unadapted(&self) -> Option<(&Tensor, Option<&Tensor>)> {
+        self.adapter.is_none().then_some((&self.weight, self.bias.as_ref()))
     }
 }
 
-pub(crate) struct LayerNorm {
+/// Layer normalisation over the last axis, computed in fp32.
+pub struct LayerNorm {
     weight: Tensor,
     bias: Tensor,
+    epsilon: f64,
 }
 
 impl LayerNorm {
-    pub fn load(scope: &Scope, hidden: i64) -> Result<Self> {
-        Ok(Self { weight: scope.load("weight", &[hidden])?, bias: scope.load("bias", &[hidden])? })
+    /// A pretrained norm, which adds `epsilon` to the variance.
+    pub fn load(scope: &Scope, hidden: i64, epsilon: f64) -> Result<Self> {
+        let (weight, bias) = (scope.load("weight", &[hidden])?, scope.load("bias", &[hidden])?);
+        Ok(Self { weight, bias, epsilon })
     }
 
+    /// `[..., hidden]` to the same shape.
     pub fn forward(&self, input: &Tensor) -> Tensor {
+        let Self { weight, bias, epsilon } = self;
         input.to_kind(Kind::Float).layer_norm(
-            self.weight.size(),
-            Some(&self.weight),
-            Some(&self.bias),
-            1e-5,
+            weight.size(),
+            Some(weight),
+            Some(bias),
+            *epsilon,
             false,
         )
     }

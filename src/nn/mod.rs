@@ -8,21 +8,23 @@ mod dropout;
 mod fused;
 mod layers;
 pub(crate) mod libtorch;
+mod matmul;
 mod parameters;
 mod pass;
 pub(crate) mod pattern;
-mod product;
+mod policy;
 pub(crate) mod shim;
 pub(crate) mod weights;
 
 use tch::{Device, Tensor};
 
-pub use layers::Linear;
-pub(crate) use layers::{Activation, LayerNorm, embed};
+pub(crate) use layers::{Activation, embed};
+pub use layers::{LayerNorm, Linear};
 pub use parameters::{Init, Scope};
 pub(crate) use parameters::{Loader, Parameters, RowSources};
 pub use pass::Pass;
 pub(crate) use pass::Precision;
+pub use policy::{Adapter, ParameterPolicy};
 pub use weights::Weights;
 
 /// An `i64` vector of ids or positions.

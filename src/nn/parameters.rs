@@ -3,13 +3,14 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::rc::Rc;
 
 use indexmap::IndexMap;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 use tch::{Device, Kind, Tensor};
 
-use super::Weights;
+use super::{Adapter, ParameterPolicy, Weights};
 use crate::support::error::require;
 use crate::{Result, Seed};
 
@@ -26,10 +27,15 @@ pub enum Init {
 }
 
 impl Init {
+    /// PyTorch's default for a linear layer with this many inputs.
+    pub(crate) fn linear(inputs: i64) -> Self {
+        Self::Uniform(1.0 / (inputs as f64).sqrt())
+    }
+
     pub(crate) fn draw(self, shape: &[i64], seed: Seed) -> Tensor {
         let mut rng = seed.rng();
         let mut value = || match self {
-            Self::Normal(deviation) => deviation * rng.sample::<f64, _>(StandardNormal),
+            Self::Normal(std) => std * rng.sample::<f64, _>(StandardNormal),
             Self::Uniform(bound) => rng.random_range(-bound..=bound),
             Self::Constant(value) => value,
         };
@@ -38,16 +44,30 @@ impl Init {
     }
 }
 
-/// Every tensor of a model, in fp32. Those that require no gradient are constants.
-pub(crate) struct Parameters(IndexMap<String, Tensor>);
+/// Every tensor of a model by name. Frozen tensors and constants require no gradient.
+pub(crate) struct Parameters(IndexMap<String, Parameter>);
+
+struct Parameter {
+    tensor: Tensor,
+    lr_factor: f64,
+}
 
 impl Parameters {
     pub fn all(&self) -> Vec<(String, Tensor)> {
-        self.0.iter().map(|(name, tensor)| (name.clone(), tensor.shallow_clone())).collect()
+        self.0.iter().map(|(name, own)| (name.clone(), own.tensor.shallow_clone())).collect()
     }
 
     pub fn trainable(&self) -> Vec<(String, Tensor)> {
         self.all().into_iter().filter(|(_, tensor)| tensor.requires_grad()).collect()
+    }
+
+    /// The factor on the learning rate of the tensor `name`.
+    pub fn lr_factor(&self, name: &str) -> f64 {
+        self.0[name].lr_factor
+    }
+
+    pub fn is_trainable(&self, name: &str) -> bool {
+        self.0[name].tensor.requires_grad()
     }
 
     /// The gradient of each trainable tensor, or `None` where none arrived. Leaves them at zero.
@@ -66,7 +86,7 @@ impl Parameters {
     /// Overwrites each tensor that `is_wanted` with the stored one. Where that is larger, as with
     /// the sentinel rows of a pre-trained vocabulary, its end is dropped.
     pub fn restore(&self, weights: &Weights, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
-        for (name, tensor) in self.0.iter().filter(|(name, _)| is_wanted(name)) {
+        for (name, Parameter { tensor, .. }) in self.0.iter().filter(|(name, _)| is_wanted(name)) {
             let mut stored = weights.get(name)?;
             for (axis, size) in (0..).zip(tensor.size()) {
                 stored = stored.f_narrow(axis, 0, size)?;
@@ -94,7 +114,7 @@ pub(crate) struct Loader {
     /// Draws new tensors. A saved model has none, so that a gap in it is an error.
     seed: Option<Seed>,
     rows: RowSources,
-    tensors: RefCell<IndexMap<String, Tensor>>,
+    tensors: RefCell<IndexMap<String, Parameter>>,
     drawn: RefCell<Vec<String>>,
 }
 
@@ -114,7 +134,7 @@ impl Loader {
     }
 
     pub fn root(&self) -> Scope<'_> {
-        Scope { loader: self, prefix: String::new() }
+        Scope { loader: self, prefix: String::new(), policy: Rc::default() }
     }
 
     /// The tensors, and the names of those that the checkpoint did not hold.
@@ -126,16 +146,31 @@ impl Loader {
     }
 }
 
-/// A place in the tree of parameter names, such as `led.encoder.layers.0`.
+/// A place in the tree of parameter names, such as `led.encoder.layers.0`, and the
+/// [`ParameterPolicy`] for the tensors below it.
 pub struct Scope<'a> {
     loader: &'a Loader,
     prefix: String,
+    policy: Rc<ParameterPolicy>,
 }
 
 impl<'a> Scope<'a> {
     /// The scope one or more levels down.
     pub fn at(&self, name: impl Display) -> Scope<'a> {
-        Scope { loader: self.loader, prefix: format!("{}{name}.", self.prefix) }
+        let prefix = format!("{}{name}.", self.prefix);
+        Scope { loader: self.loader, prefix, policy: self.policy.clone() }
+    }
+
+    /// The same place under another policy.
+    pub fn with(&self, policy: ParameterPolicy) -> Scope<'a> {
+        Scope { loader: self.loader, prefix: self.prefix.clone(), policy: Rc::new(policy) }
+    }
+
+    /// The policy's adapter, if it targets the layer at this place.
+    pub(super) fn adapter(&self) -> Option<&Adapter> {
+        let is_here =
+            |target: &String| format!(".{}", self.prefix).ends_with(&format!(".{target}."));
+        self.policy.adapter.as_ref().filter(|adapter| adapter.targets.iter().any(is_here))
     }
 
     /// Whether the checkpoint holds this tensor.
@@ -143,14 +178,21 @@ impl<'a> Scope<'a> {
         self.loader.weights.contains(&self.path(name))
     }
 
-    /// A trainable tensor that the checkpoint must hold in this shape.
+    /// A pretrained tensor, which the checkpoint must hold in this shape.
     pub fn load(&self, name: &str, shape: &[i64]) -> Result<Tensor> {
-        Ok(self.keep(name, self.read(name, shape)?))
+        Ok(self.keep(name, self.read(name, shape)?, !self.policy.frozen))
+    }
+
+    /// [`Self::load`] for the matrix of a linear layer, which may be frozen in a narrower type.
+    pub(super) fn load_matrix(&self, name: &str, shape: &[i64]) -> Result<Tensor> {
+        let ParameterPolicy { frozen, frozen_kind, .. } = *self.policy;
+        let kind = if frozen { frozen_kind } else { Kind::Float };
+        Ok(self.keep(name, self.read(name, shape)?.to_kind(kind), !frozen))
     }
 
     /// A trainable tensor that is new unless the checkpoint holds it.
     pub fn load_or_init(&self, name: &str, shape: &[i64], init: Init) -> Result<Tensor> {
-        Ok(self.keep(name, self.read_or_draw(name, shape, init)?))
+        Ok(self.keep(name, self.read_or_draw(name, shape, init)?, true))
     }
 
     /// A tensor of `shape` whose `axis` has a row per token, grown to `tokens` rows by `init`.
@@ -185,7 +227,7 @@ impl<'a> Scope<'a> {
                 })?;
             }
         }
-        Ok(self.keep(name, tensor))
+        Ok(self.keep(name, tensor, !self.policy.frozen))
     }
 
     fn path(&self, name: &str) -> String {
@@ -224,9 +266,10 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn keep(&self, name: &str, tensor: Tensor) -> Tensor {
-        let tensor = tensor.contiguous().to_device(self.loader.device).set_requires_grad(true);
-        self.loader.tensors.borrow_mut().insert(self.path(name), tensor.shallow_clone());
+    fn keep(&self, name: &str, tensor: Tensor, trains: bool) -> Tensor {
+        let tensor = tensor.contiguous().to_device(self.loader.device).set_requires_grad(trains);
+        let own = Parameter { tensor: tensor.shallow_clone(), lr_factor: self.policy.lr_factor };
+        self.loader.tensors.borrow_mut().insert(self.path(name), own);
         tensor
     }
 }

@@ -162,8 +162,10 @@ impl Pass {
         let end = leaf.shallow_clone();
         let resume = move || {
             let grad_output = end.grad();
-            if grad_output.defined() {
-                (attached() * grad_output).sum(None).backward();
+            // A frozen layer with a constant input has nowhere to send a gradient.
+            if let Some(output) = grad_output.defined().then(attached).filter(Tensor::requires_grad)
+            {
+                (output * grad_output).sum(None).backward();
             }
         };
         if let Some(tape) = &self.tape {

@@ -118,7 +118,7 @@ struct Learner {
 
 impl Learner {
     fn new(probe: Fitted, settings: OptimizerSettings) -> Self {
-        let optimizer = AdamW::new(settings, probe.parameters.trainable());
+        let optimizer = AdamW::new(settings, &probe.parameters);
         Self { probe, optimizer, steps: 0, best_loss: f64::INFINITY, best_weights: Vec::new() }
     }
 

@@ -38,6 +38,7 @@ pub(super) fn snapped(
             .map(|(_, node)| quote(node).to_owned())
     };
     let snap = |answer: &Answer| Answer {
+        score: answer.score,
         text: answer.text.clone(),
         conditions: answer.conditions.iter().filter_map(nearest).unique().collect(),
     };
@@ -66,6 +67,7 @@ mod tests {
         outline.block("li", "you are a resident.");
         outline.block("p", "You must be 18 or over.");
         let answer = |text: &str, conditions: &[&str]| Answer {
+            score: None,
             text: text.to_owned(),
             conditions: conditions.iter().map(|text| text.to_string()).collect(),
         };

@@ -67,10 +67,8 @@ impl Training<'_> {
         keep: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let store = Store::new(state_folder, self.model.parameters());
-        let mut optimizer = AdamW::new(
-            self.schedule.optimizer.apply(self.optimizer)?,
-            self.model.parameters().trainable(),
-        );
+        let mut optimizer =
+            AdamW::new(self.schedule.optimizer.apply(self.optimizer)?, self.model.parameters());
         let saved = store.load(&mut optimizer)?;
         let log = match &saved {
             Some(position) => {

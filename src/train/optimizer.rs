@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
+use crate::nn::Parameters;
 use crate::nn::shim::{self, AdamWStep};
 
 /// AdamW, on every parameter.
@@ -45,17 +46,19 @@ impl Default for OptimizerSettings {
 pub(crate) struct AdamW {
     settings: OptimizerSettings,
     names: Vec<String>,
+    lr_factors: Vec<f64>,
     parameters: Vec<Tensor>,
     means: Vec<Tensor>,
     square_means: Vec<Tensor>,
 }
 
 impl AdamW {
-    /// There must be a parameter.
-    pub fn new(settings: OptimizerSettings, parameters: Vec<(String, Tensor)>) -> Self {
-        let (names, parameters): (_, Vec<_>) = parameters.into_iter().unzip();
+    /// Optimizes the trainable tensors of `all`, of which there must be at least one.
+    pub fn new(settings: OptimizerSettings, all: &Parameters) -> Self {
+        let (names, parameters): (Vec<_>, Vec<_>) = all.trainable().into_iter().unzip();
+        let lr_factors = names.iter().map(|name| all.lr_factor(name)).collect();
         let zeros = || parameters.iter().map(Tensor::zeros_like).collect();
-        Self { settings, names, means: zeros(), square_means: zeros(), parameters }
+        Self { settings, names, lr_factors, means: zeros(), square_means: zeros(), parameters }
     }
 
     /// The state, by name. The tensors share their memory with the optimizer's.
@@ -87,22 +90,53 @@ impl AdamW {
                 .filter(Tensor::defined)
                 .map_or_else(|| parameter.zeros_like(), |own| own.contiguous())
         };
-        shim::adamw(
-            [
-                &self.parameters,
-                &self.parameters.iter().map(gradient).collect_vec(),
-                &self.means,
-                &self.square_means,
-            ],
-            AdamWStep { lr, beta1, beta2, weight_decay, eps },
-            &self.scalar(done as f64 + 1.0),
-            clip.map(|clip| ((&gradient_norm + 1e-6) / clip).clamp_min(1.0)).as_ref(),
-            &gradient_norm.isfinite().logical_not().to_kind(Kind::Float),
-        );
+        let gradients = self.parameters.iter().map(gradient).collect_vec();
+        let step = self.scalar(done as f64 + 1.0);
+        let divisor = clip.map(|clip| ((&gradient_norm + 1e-6) / clip).clamp_min(1.0));
+        let skip = gradient_norm.isfinite().logical_not().to_kind(Kind::Float);
+        let mut start = 0;
+        for group in self.lr_factors.chunk_by(|one, other| one == other) {
+            let members = start..start + group.len();
+            start = members.end;
+            shim::adamw(
+                [&self.parameters, &gradients, &self.means, &self.square_means]
+                    .map(|all| &all[members.clone()]),
+                AdamWStep { lr: lr * group[0], beta1, beta2, weight_decay, eps },
+                &step,
+                divisor.as_ref(),
+                &skip,
+            );
+        }
         lr
     }
 
     fn scalar(&self, value: f64) -> Tensor {
         Tensor::scalar_tensor(value, (Kind::Float, self.parameters[0].device()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tch::Device;
+
+    use super::*;
+    use crate::Seed;
+    use crate::nn::{Init, Loader, ParameterPolicy, Weights};
+
+    #[test]
+    fn each_group_moves_by_its_own_learning_rate() {
+        let loader = Loader::new(Weights::default(), Device::Cpu, Some(Seed(0)));
+        let tensors = [("a", 1.0), ("b", 10.0), ("c", 1.0)].map(|(name, lr_factor)| {
+            let scope = loader.root().with(ParameterPolicy { lr_factor, ..Default::default() });
+            scope.load_or_init(name, &[1], Init::Constant(0.0)).unwrap()
+        });
+        let settings = OptimizerSettings { lr: 0.1, ..OptimizerSettings::default() };
+        let mut optimizer = AdamW::new(settings, &loader.finish().0);
+        Tensor::cat(&tensors, 0).sum(None).backward();
+        optimizer.step(0, 0, optimizer.gradient_norm());
+        // Adam's first step is the learning rate, against the sign of the gradient.
+        for (tensor, expected) in tensors.iter().zip([-0.1, -1.0, -0.1]) {
+            assert!((tensor.double_value(&[0]) - expected).abs() < 1e-6);
+        }
     }
 }

@@ -42,7 +42,7 @@ struct Note<P> {
     position: P,
 }
 
-/// Whether a stage has saved a state in `folder`, which then has all of the model's weights.
+/// Whether a stage has saved a state in `folder`, which then has all of the model's trainable weights.
 pub(crate) fn has_state(folder: &Path) -> bool {
     folder.join(LAST_FILE).exists()
 }
@@ -58,7 +58,7 @@ impl<'a> Store<'a> {
     }
 
     pub fn save(&self, position: &Position, optimizer: &AdamW) -> Result<()> {
-        let mut tensors = self.parameters.all();
+        let mut tensors = self.parameters.trainable();
         tensors.extend(optimizer.moments());
         let note = serde_json::to_string(&Note { format: FORMAT, position })?;
         weights::save_with_checksums(&self.folder.join(LAST_FILE), &tensors, Some(note))?;
@@ -77,7 +77,7 @@ impl<'a> Store<'a> {
         let Note::<Position> { position, .. } = stored::parse(note, &path, FORMAT, &self.remedy())?;
         // Now, and not when the training is over.
         position.best.map(|best| self.open(&self.best_file(best))).transpose()?;
-        self.parameters.restore(&weights, |_| true)?;
+        self.restore(&weights)?;
         for (name, mut moment) in optimizer.moments() {
             moment.f_copy_(&weights.get(&name)?)?;
         }
@@ -91,11 +91,15 @@ impl<'a> Store<'a> {
     }
 
     pub fn save_best(&self, best: Best) -> Result<()> {
-        weights::save_with_checksums(&self.best_file(best), &self.parameters.all(), None)
+        weights::save_with_checksums(&self.best_file(best), &self.parameters.trainable(), None)
     }
 
     pub fn restore_best(&self, best: Best) -> Result<()> {
-        self.parameters.restore(&self.open(&self.best_file(best))?, |_| true)
+        self.restore(&self.open(&self.best_file(best))?)
+    }
+
+    fn restore(&self, weights: &Weights) -> Result<()> {
+        self.parameters.restore(weights, |name| self.parameters.is_trainable(name))
     }
 
     /// Deletes all that `position` does not need. A prediction log of a later step must go too: on a GPU,

@@ -146,7 +146,7 @@ impl Question {
         let reference = self.answers.map(|answers| Reference {
             answers: answers
                 .into_iter()
-                .map(|(text, conditions)| Answer { text, conditions })
+                .map(|(text, conditions)| Answer { text, conditions, score: None })
                 .collect(),
             evidence: places_of(&document, &self.evidences).collect(),
             ..Reference::default()

@@ -1,6 +1,7 @@
 //! What a model is asked, and what annotators answered.
 
 use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -81,8 +82,8 @@ impl Reference {
     }
 }
 
-/// An answer, with the conditions under which it holds.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// An answer, with the conditions under which it holds. Equality ignores the score.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Answer {
     /// The answer itself.
@@ -90,12 +91,29 @@ pub struct Answer {
     /// Empty where it always holds.
     #[serde(default)]
     pub conditions: Vec<String>,
+    /// The model's confidence, from 0 to 1. Gold answers and baselines' answers have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
+}
+
+impl PartialEq for Answer {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.text, &self.conditions) == (&other.text, &other.conditions)
+    }
+}
+
+impl Eq for Answer {}
+
+impl Hash for Answer {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.text, &self.conditions).hash(state);
+    }
 }
 
 impl Answer {
     /// An answer without conditions.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), conditions: Vec::new() }
+        Self { text: text.into(), conditions: Vec::new(), score: None }
     }
 }
 

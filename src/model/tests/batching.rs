@@ -69,7 +69,7 @@ fn segments_get_the_same_states_in_batches_as_all_at_once() {
 fn a_step_that_is_not_finite_changes_no_weight() {
     let (model, document) = (tiny("led", "qasper", &[]), document(3));
     let tensors: HashMap<_, _> = model.parameters.all().into_iter().collect();
-    let mut optimizer = AdamW::new(Default::default(), model.parameters.trainable());
+    let mut optimizer = AdamW::new(Default::default(), &model.parameters);
     let schedule = serde_json::from_str(r#"{"steps": 2}"#).unwrap();
     let mut changes_weights = |done| {
         let before = tensors["led.shared.weight"].copy();

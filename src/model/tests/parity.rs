@@ -149,7 +149,7 @@ fn twenty_adamw_steps_of_the_infused_model_follow_pytorch() {
     model.parameters.restore(&expected("training/start.safetensors"), |_| true).unwrap();
     let curve: Curve = files::read_json(&fixture("expected/training/curve.json")).unwrap();
     let settings = serde_json::from_str(r#"{"lr": 3e-3, "clip": 1.0}"#).unwrap();
-    let mut optimizer = AdamW::new(settings, model.parameters.trainable());
+    let mut optimizer = AdamW::new(settings, &model.parameters);
     assert_eq!(curve.losses.len(), 20);
     for (step, (batch, expected)) in curve.examples.chunks(2).cycle().zip(curve.losses).enumerate()
     {

@@ -40,7 +40,9 @@ pub(super) struct Gat {
 
 struct Layer {
     /// From `[target; source]` to an edge's score.
-    score: Linear,
+    /// `[1, 2 * hidden]`
+    score: Tensor,
+    score_bias: Tensor,
     /// The paper's `W`.
     message: Linear,
 }
@@ -113,10 +115,12 @@ impl Gat {
             let scope = scope.at("layers").at(index);
             // Glorot's bound, as in the original GAT.
             let init = Init::Uniform((3.0 / hidden as f64).sqrt());
-            let weight = scope.load_or_init("message.weight", &[hidden, hidden], init)?;
+            let message = Linear::without_bias(&scope.at("message"), hidden, hidden, init)?;
+            let init = Init::linear(2 * hidden);
             Ok(Layer {
-                score: Linear::new(&scope.at("score"), 2 * hidden, 1)?,
-                message: Linear { weight, bias: None },
+                score: scope.load_or_init("score.weight", &[1, 2 * hidden], init)?,
+                score_bias: scope.load_or_init("score.bias", &[1], init)?,
+                message,
             })
         };
         Ok(Self { settings, layers: (0..settings.layers).map(layer).collect::<Result<_>>()? })
@@ -128,14 +132,11 @@ impl Gat {
             return states;
         }
         let (edges, dropout) = (Edges::of(graph, states.device()), self.settings.dropout);
-        for Layer { score, message } in &self.layers {
+        for Layer { score, score_bias, message } in &self.layers {
             let input = pass.dropout(&states, dropout);
             // A linear map of a pair is the sum of a map of each, so no pair is ever built.
-            let halves = score.weight.view([2, -1]).matmul(&input.tr()); // [2, vertices]
-            let (mut as_target, as_source) = (halves.get(0), halves.get(1));
-            if let Some(bias) = &score.bias {
-                as_target = &as_target + bias;
-            }
+            let halves = score.view([2, -1]).matmul(&input.tr()); // [2, vertices]
+            let (as_target, as_source) = (halves.get(0) + score_bias, halves.get(1));
             let scores = |as_source: &Tensor| {
                 leaky_relu(&(as_target.index_select(0, &edges.targets) + as_source))
             };

@@ -36,7 +36,7 @@ pub(super) fn decode(ids: &[u32], vocabulary: &Vocabulary) -> Result<Vec<Answer>
         conditions.retain(|condition| !condition.is_empty());
         let declines = index == 0 && text.eq_ignore_ascii_case(NO_ANSWER);
         if !text.is_empty() && !declines {
-            answers.push(Answer { text, conditions });
+            answers.push(Answer { text, conditions, score: None });
         }
     }
     Ok(answers)
@@ -49,6 +49,7 @@ mod tests {
 
     fn answer(text: &str, conditions: &[&str]) -> Answer {
         Answer {
+            score: None,
             text: text.to_owned(),
             conditions: conditions.iter().map(|text| text.to_string()).collect(),
         }

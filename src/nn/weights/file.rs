@@ -122,6 +122,7 @@ fn header(
     for (name, tensor) in tensors {
         let dtype = match tensor.kind() {
             Kind::Float => Dtype::F32,
+            Kind::BFloat16 => Dtype::BF16,
             Kind::Int64 => Dtype::I64,
             other => bail!("cannot save `{name}`, whose type is {other:?}"),
         };

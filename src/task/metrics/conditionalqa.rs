@@ -99,7 +99,7 @@ mod tests {
     fn answers(written: &[&str]) -> Vec<Answer> {
         let answer = |written: &&str| {
             let mut parts = written.split('|').map(String::from);
-            Answer { text: parts.next().unwrap(), conditions: parts.collect() }
+            Answer { text: parts.next().unwrap(), conditions: parts.collect(), score: None }
         };
         written.iter().map(answer).collect()
     }
@@ -178,7 +178,7 @@ mod tests {
     fn some_answers(count: std::ops::Range<usize>) -> impl Strategy<Value = Vec<Answer>> {
         let answer = ("[xyz]( [xyz]){0,2}", prop::collection::vec("[pq]", 0..3));
         prop::collection::vec(
-            answer.prop_map(|(text, conditions)| Answer { text, conditions }),
+            answer.prop_map(|(text, conditions)| Answer { text, conditions, score: None }),
             count,
         )
     }

@@ -152,5 +152,5 @@ fn answer(value: Value, unknown: &mut Unknown) -> Result<Answer> {
     let text = fields.trimmed("text")?.context("an answer needs one `text`")?;
     let conditions = fields.texts("conditions")?.unwrap_or_default();
     unknown.of_answers.extend(fields.unknown(&["conditions", "answer_start"]));
-    Ok(Answer { text, conditions })
+    Ok(Answer { text, conditions, score: None })
 }

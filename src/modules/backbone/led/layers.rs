@@ -7,6 +7,9 @@ use crate::Result;
 use crate::nn::attention::Attention;
 use crate::nn::{Activation, LayerNorm, Linear, Pass, Scope, embed};
 
+/// PyTorch's default, which LED and BART have no setting for.
+const NORM_EPSILON: f64 = 1e-5;
+
 pub(super) fn attention(config: &Config, heads: i64) -> Attention {
     Attention {
         heads,
@@ -41,7 +44,7 @@ impl Embeddings {
         Ok(Self {
             tokens: shared.shallow_clone(),
             positions: scope.load("embed_positions.weight", &[positions, config.d_model])?,
-            norm: LayerNorm::load(&scope.at("layernorm_embedding"), config.d_model)?,
+            norm: LayerNorm::load(&scope.at("layernorm_embedding"), config.d_model, NORM_EPSILON)?,
             dropout: config.dropout,
         })
     }
@@ -64,7 +67,7 @@ pub(super) struct Residual {
 impl Residual {
     pub fn load(scope: &Scope, name: &str, config: &Config) -> Result<Self> {
         Ok(Self {
-            norm: LayerNorm::load(&scope.at(name), config.d_model)?,
+            norm: LayerNorm::load(&scope.at(name), config.d_model, NORM_EPSILON)?,
             dropout: config.dropout,
         })
     }

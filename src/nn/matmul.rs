@@ -1,13 +1,13 @@
-//! The product of a linear layer, by the fastest route that libtorch has for it.
+//! The matrix multiplication of a linear layer, by the fastest route that libtorch has for it.
 
 use tch::{Device, Kind, Tensor};
 
 use super::pass::ROWS_AT_ONCE;
 use super::shim::{self, with_backward};
 
-/// As in a step of beam search.
+/// The most rows of a step of beam search that go to oneDNN.
 const FEW_ROWS: i64 = 16;
-/// Below this many weights, the call costs more than the product.
+/// With fewer weights, the call to oneDNN costs more than the multiplication.
 const MANY_WEIGHTS: usize = 1 << 16;
 
 /// `input` `[..., inputs]` times the transpose of `weight` `[outputs, inputs]`, plus `bias`.
@@ -16,11 +16,12 @@ pub(super) fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> 
         return input.linear(weight, bias);
     }
     let (rows, map, has_bias) = (input.detach(), weight.detach(), bias.is_some());
+    let learns = weight.requires_grad();
     let backward = move |grad_output: &Tensor| {
         let flat = |all: &Tensor| all.flatten(0, -2);
         let mut gradients = vec![
             shim::onednn_linear(grad_output, &map.tr(), None),
-            flat(grad_output).tr().matmul(&flat(&rows)),
+            if learns { flat(grad_output).tr().matmul(&flat(&rows)) } else { Tensor::new() },
         ];
         gradients.extend(has_bias.then(|| flat(grad_output).sum_dim_intlist(0, false, None)));
         gradients
@@ -46,6 +47,14 @@ mod tests {
     use crate::Seed;
     use crate::nn::Init;
     use crate::testing::max_difference;
+
+    #[test]
+    fn a_frozen_matrix_passes_the_gradient_on_to_its_input() {
+        let input = Tensor::ones([4, 256], (Kind::Float, Device::Cpu)).set_requires_grad(true);
+        let weight = Tensor::ones([300, 256], (Kind::Float, Device::Cpu));
+        linear(&input, &weight, None).sum(None).backward();
+        assert!(input.grad().equal(&input.full_like(300.0)) && !weight.grad().defined());
+    }
 
     #[test]
     fn both_routes_give_the_same_outputs_and_gradients() {
