@@ -50,13 +50,13 @@ impl Predict {
                 record.unknown.warn(&record.document);
             }
             if self.json {
-                apply::unread(&record, &example.document)
+                inference::unread(&record, &example.document)
                     .inspect(|text| note(format!("{}: not read: {text}", example.id)));
                 progress.suspend(|| print_json_line(&record))?;
             } else {
                 let gap = if done == 1 { "" } else { "\n" };
                 progress.suspend(|| {
-                    print(&format!("{gap}{}", apply::text(&record, &example.document)))
+                    print(&format!("{gap}{}", inference::text(&record, &example.document)))
                 })?;
             }
             if html.is_some() {

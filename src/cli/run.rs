@@ -23,7 +23,7 @@ impl Run {
         if self.dry_run {
             return print(&crate::experiment::run::plan(&recipe, &self.options, registry)?);
         }
-        crate::experiment::run(
+        crate::run(
             &recipe,
             &self.options,
             registry,

@@ -49,6 +49,12 @@ impl Linear {
         Ok(Self { weight, bias: None, adapter: None })
     }
 
+    /// A layer on tensors that are already loaded, such as an output layer that shares the token
+    /// embeddings `[outputs, inputs]`. It takes no adapter.
+    pub fn tied(weight: Tensor, bias: Option<Tensor>) -> Self {
+        Self { weight, bias, adapter: None }
+    }
+
     /// `[..., inputs]` to `[..., outputs]`.
     pub fn forward(&self, input: &Tensor, pass: &Pass) -> Tensor {
         let bias = self.bias.as_ref().map(|bias| pass.cast_weight(bias));

@@ -133,7 +133,7 @@ impl Order {
                     replace_changed: *replace_changed,
                     ..RunOptions::default()
                 };
-                crate::experiment::run(&recipe, &options, registry, |outcome| {
+                crate::run(&recipe, &options, registry, |outcome| {
                     // Not test, since the run may be a point of a grid that is not chosen.
                     let dev = Some(&outcome.scores.dev).filter(|dev| !dev.is_empty());
                     let dev = dev.map(|dev| format!("; dev {}", wording::metrics(dev)));

@@ -41,7 +41,7 @@ pub(super) fn load(
         .then(load_bias)
         .transpose()?
         .map(|bias| bias.set_requires_grad(false).squeeze_dim(0));
-    let head = Linear { weight: table.load_head(root, shared, config.tie_word_embeddings)?, bias };
+    let head = Linear::tied(table.load_head(root, shared, config.tie_word_embeddings)?, bias);
     Ok(Box::new(DecoderStack { ends, layers, head, output_scale: 1.0 }))
 }
 

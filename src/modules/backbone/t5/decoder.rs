@@ -42,7 +42,7 @@ pub(super) fn load(
         .map(layer)
         .collect::<Result<_>>()?;
     // `long-t5-local` has no head of its own, though its configuration calls the head untied.
-    let head = Linear { weight: table.load_head(root, shared, true)?, bias: None };
+    let head = Linear::tied(table.load_head(root, shared, true)?, None);
     Ok(Box::new(DecoderStack { ends, layers, head, output_scale: config.output_scale() }))
 }
 
