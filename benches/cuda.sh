@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the parity tests and the table of docs/performance.md on a GPU. It needs no Rust and no
+# Runs the tests of the networks and the table of docs/performance.md on a GPU. It needs no Rust and no
 # network: only this folder's checkout, two built binaries, and a Python with torch and transformers.
 set -euo pipefail
 if (($# < 2)); then
@@ -18,9 +18,8 @@ libtorch=$("$python" -c 'import torch; print(torch.__path__[0])')
 export LD_LIBRARY_PATH=$libtorch/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 device=${DOCSTRUCT_TEST_DEVICE:-cuda}
 
-# One at a time, since a GPU's dropout has one generator for all threads. The skipped test needs
-# equal bits and masks from different kernels; the table checks bf16 at real shapes.
+# One at a time, since the largest attention tests take much of a GPU's memory.
 (cd "$root" && DOCSTRUCT_TEST_DEVICE=$device "$tests" --test-threads=1 \
-    model::tests::parity model::tests::batching fid_and_sdhg_match --skip take_bf16)
+    model:: nn:: modules::)
 "$python" "$root/benches/speed/compare.py" --docstruct "$docstruct" --device "$device" \
     --precision bf16 --offline --sides docstruct transformers compiled "$@"

@@ -1,5 +1,5 @@
-//! Our side of `benches/speed/compare.py`: times one piece of work, and leaves its inputs and outputs for
-//! transformers to repeat and to agree with.
+//! Our side of `benches/speed/compare.py`: times one piece of work, and leaves its inputs and
+//! outputs for transformers to repeat and to agree with.
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -20,7 +20,7 @@ use crate::train::optimizer::AdamW;
 use crate::train::{Schedule, Step};
 use crate::{DeviceChoice, Overrides, Recipe, Registry, Result, Seed};
 
-/// One candidate in so many is evidence.
+/// Every nth candidate node is marked as evidence.
 const EVIDENCE_EVERY: usize = 10;
 
 #[derive(Deserialize)]
@@ -34,7 +34,7 @@ pub(crate) struct Case {
     examples: Vec<Example>,
     /// Timed runs, after one that warms up and gives the outputs.
     repeats: usize,
-    /// Where the tensors go that transformers needs.
+    /// The file for the tensors that the transformers side needs.
     tensors: PathBuf,
 }
 
@@ -44,7 +44,7 @@ enum Work {
     Encode,
     /// A step over all examples.
     Train,
-    /// Beam search over so many random encoder states.
+    /// Beam search over `states` random encoder states.
     Generate {
         states: i64,
         search: Search,
@@ -156,7 +156,7 @@ impl Case {
 }
 
 impl Example {
-    /// The sample, and the same as plain numbers.
+    /// A training sample, and its ids and labels as JSON for the transformers side.
     fn sample<'a>(
         &self,
         document: &'a Document,

@@ -124,7 +124,7 @@ pub(super) fn has_bf16(device: Device) -> bool {
 
 #[cfg(test)]
 thread_local! {
-    /// Takes the paths for a GPU without bf16.
+    /// Selects the code paths for a GPU without bf16.
     pub(crate) static AS_BEFORE_AMPERE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 

@@ -132,7 +132,7 @@ pub(crate) fn wants_batches(device: Device) -> bool {
 #[cfg(test)]
 thread_local!(static AS_ON_A_GPU: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
 
-/// Takes the paths that are written for a GPU.
+/// Runs `work` with the batched code paths of a GPU, on any device.
 #[cfg(test)]
 pub(crate) fn as_on_a_gpu<T>(work: impl FnOnce() -> T) -> T {
     let before = AS_ON_A_GPU.replace(true);

@@ -1,10 +1,13 @@
-//! Dropout for the CPU. Sixteen bits a value from our own generator cost a fraction of libtorch's
-//! masks, need not be kept for the backward pass, and share no state with other threads.
+//! Seeded dropout. A CPU draws 16 bits per value from our own generator: that is several times
+//! faster than libtorch's masks, and the backward pass can draw the mask again instead of storing
+//! it.
+
+use std::sync::{Mutex, PoisonError};
 
 use rand::Rng;
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
-use super::shim::with_backward;
+use super::shim::{self, with_backward};
 use crate::Seed;
 
 /// One draw of which values are dropped.
@@ -15,9 +18,19 @@ pub(super) struct Dropout {
 }
 
 impl Dropout {
-    /// Readies a GPU's own dropout.
-    pub fn seed_libtorch(self) {
-        tch::manual_seed(self.seed.0 as i64);
+    /// Calls `kernels` while the generator of the GPU `device` has this draw's seed.
+    /// The generator's state is put back afterwards, since it belongs to the host program.
+    pub fn on_gpu<T>(draw: Option<Self>, device: Device, kernels: impl FnOnce() -> T) -> T {
+        /// All threads share a GPU's generator.
+        static GENERATOR: Mutex<()> = Mutex::new(());
+        let (Some(Self { seed, .. }), Device::Cuda(gpu)) = (draw, device) else {
+            return kernels();
+        };
+        let _lock = GENERATOR.lock().unwrap_or_else(PoisonError::into_inner);
+        let hosts_state = shim::swap_generator(gpu, [seed.0, 0]);
+        let output = kernels();
+        shim::swap_generator(gpu, hosts_state);
+        output
     }
 
     pub fn forward(self, values: &Tensor) -> Tensor {
@@ -25,7 +38,7 @@ impl Dropout {
         with_backward(&[values], || apply(values), move |grad_output| vec![apply(grad_output)])
     }
 
-    /// Drops from any tensor shaped `like` this one, and scales the rest up.
+    /// A function that applies this draw's mask to any tensor with the shape of `like`.
     pub fn mask(self, like: &Tensor) -> impl Fn(&Tensor) -> Tensor + use<> {
         let (mut rng, mut words) = (self.seed.rng(), vec![0i64; like.numel().div_ceil(4)]);
         for word in &mut words {

@@ -43,14 +43,14 @@ pub(super) fn attend(
     operands: [&Tensor; 3],
     bias: Option<&Tensor>,
     scale: f64,
-    dropout: Option<Dropout>,
+    draw: Option<Dropout>,
 ) -> Tensor {
     let (device, kind, head_size) =
         (operands[0].device(), operands[0].kind(), operands[0].size()[3]);
     // Before Ampere, the fused kernels have fp32 but no bf16.
     let kernel_kind = if cuda::has_bf16(device) { kind } else { Kind::Float };
     let operands = operands.map(|operand| aligned(&operand.to_kind(kernel_kind)));
-    let dropout = dropout.inspect(|dropout| dropout.seed_libtorch()).map_or(0.0, |draw| draw.rate);
+    let dropout = draw.map_or(0.0, |draw| draw.rate);
 
     let kernel = |[queries, keys, values]: [&Tensor; 3], bias: Option<&Tensor>| {
         if bias.is_none() && has_flash(device, kind, head_size) {
@@ -70,7 +70,9 @@ pub(super) fn attend(
         let rows = unpadded(aligned(&bias.to_kind(kernel_kind)).contiguous(), bias.size()[3]);
         rows.expand([operands[0].size()[0], operands[0].size()[1], -1, -1], false)
     });
-    let output = in_pieces(operands.each_ref(), bias.as_ref(), MOST_SCORES, &kernel);
+    let output = Dropout::on_gpu(draw, device, || {
+        in_pieces(operands.each_ref(), bias.as_ref(), MOST_SCORES, &kernel)
+    });
     unpadded(output, head_size).to_kind(kind)
 }
 

@@ -22,11 +22,11 @@ pub(crate) enum Precision {
     /// Everything in 32-bit floats.
     #[default]
     Fp32,
-    /// Matrix products in bfloat16; weights, norms, residuals and losses stay in 32 bits.
+    /// Matrix multiplications in bfloat16; weights, norms, residuals and losses stay in 32 bits.
     Bf16,
 }
 
-/// The pieces of the backward pass that autograd does not know of, last first.
+/// The backward steps of checkpointed layers, which run in reverse order after autograd's own.
 type Tape = Rc<RefCell<Vec<Box<dyn FnOnce()>>>>;
 
 /// How layers compute during one forward pass.
@@ -55,7 +55,7 @@ impl Pass {
         }
     }
 
-    /// The same pass with dropout off, whose gradients compare with another program's.
+    /// The same pass with dropout off, so that its gradients can be compared with PyTorch's.
     pub(crate) fn without_dropout(self) -> Self {
         Self { seed: None, ..self }
     }
@@ -75,7 +75,7 @@ impl Pass {
         self.kind
     }
 
-    /// Casts an operand of a matrix product to the recipe's precision.
+    /// Casts an operand of a matrix multiplication to the recipe's precision.
     pub fn cast(&self, operand: &Tensor) -> Tensor {
         operand.to_kind(self.kind)
     }
@@ -102,15 +102,14 @@ impl Pass {
         match self.draw_dropout(rate) {
             None => values.shallow_clone(),
             Some(dropout) if values.device().is_cuda() => {
-                dropout.seed_libtorch();
-                values.dropout(rate, true)
+                Dropout::on_gpu(Some(dropout), values.device(), || values.dropout(rate, true))
             }
             Some(dropout) => dropout.forward(values),
         }
     }
 
-    /// Applies a layer that treats the rows of its `inputs` alike. A CPU takes a few at a time, so
-    /// that the wide inner states stay small.
+    /// Applies a position-wise layer. A CPU takes a few rows at a time, so that the layer's wide
+    /// intermediate states stay small.
     pub(crate) fn by_rows<const N: usize>(
         &self,
         inputs: [&Tensor; N],
@@ -147,8 +146,8 @@ impl Pass {
         self.cut(&output, move || run(&input))
     }
 
-    /// Readies a computed tensor for use by several checkpointed layers: their gradients gather on
-    /// the result, and go on from there once.
+    /// Makes a computed tensor usable by several checkpointed layers. Their gradients accumulate on
+    /// the returned leaf, and are then propagated through `tensor` once.
     pub fn share(&self, tensor: Tensor) -> Tensor {
         if self.tape.is_none() || !tensor.requires_grad() {
             return tensor;
@@ -186,13 +185,25 @@ impl Pass {
 
 #[cfg(test)]
 mod tests {
-    use tch::Device;
-
     use super::*;
 
     #[test]
+    fn dropout_leaves_the_hosts_generator_as_it_was() {
+        let options = (Kind::Float, crate::testing::device());
+        let draw = |work: &dyn Fn()| {
+            tch::manual_seed(7);
+            work();
+            Tensor::rand([8], options)
+        };
+        let pass = Pass::training(Precision::Fp32, Seed(1), false);
+        // Another test may draw from the shared generator in between, so one agreement is enough.
+        let dropout = || drop(pass.dropout(&Tensor::ones([64], options), 0.5));
+        assert!((0..20).any(|_| draw(&|| ()).equal(&draw(&dropout))));
+    }
+
+    #[test]
     fn dropout_drops_its_share_and_keeps_the_mean() {
-        let ones = Tensor::ones([200_000], (Kind::Float, Device::Cpu));
+        let ones = Tensor::ones([200_000], (Kind::Float, crate::testing::device()));
         let pass = Pass::training(Precision::Fp32, Seed(1), false);
         let (first, second) = (pass.dropout(&ones, 0.1), pass.dropout(&ones, 0.1));
         assert!((first.eq(0.0).mean(Kind::Float).double_value(&[]) - 0.1).abs() < 0.003);

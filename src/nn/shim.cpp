@@ -1,5 +1,6 @@
 // The few things that libtorch can do and `tch` does not bind. `shim.rs` is their only caller.
 
+#include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/_flash_attention_forward.h>
 #include <ATen/ops/_foreach_norm.h>
@@ -98,6 +99,19 @@ char* docstruct_onednn_linear(const Tensor* input, const Tensor* weight, const T
 
 char* docstruct_pinned(const Tensor* tensor, Tensor** pinned) {
   return guarded([&] { *pinned = new Tensor(tensor->pin_memory()); });
+}
+
+// Exchanges the seed and the offset of a GPU's default generator with `state`.
+char* docstruct_swap_generator(int8_t gpu, uint64_t* state) {
+  return guarded([&] {
+    auto generator = at::globalContext().defaultGenerator(at::Device(at::kCUDA, gpu));
+    const std::lock_guard lock(generator.mutex());
+    const uint64_t seed = generator.current_seed(), offset = generator.get_offset();
+    generator.set_current_seed(state[0]);
+    generator.set_offset(state[1]);
+    state[0] = seed;
+    state[1] = offset;
+  });
 }
 
 struct Flash {

@@ -48,7 +48,7 @@ pub(super) struct Flash {
 }
 
 type Call = unsafe extern "C" fn(*mut c_void, *mut C_tensor, *mut *mut C_tensor, usize) -> Failure;
-/// Text from `malloc`, or null.
+/// An error message from `malloc`, or null for success.
 type Failure = *mut c_char;
 
 unsafe extern "C" {
@@ -70,6 +70,8 @@ unsafe extern "C" {
     ) -> Failure;
 
     fn docstruct_pinned(tensor: *const C_tensor, pinned: *mut *mut C_tensor) -> Failure;
+
+    fn docstruct_swap_generator(gpu: i8, state: *mut u64) -> Failure;
 
     fn docstruct_flash_attention(
         operands: Tensors,
@@ -103,8 +105,8 @@ unsafe fn raise(failure: Failure) {
     }
 }
 
-/// Computes `forward` from `inputs` out of autograd's sight, so that only what `backward` holds is
-/// kept. That turns the gradient of the result, which must be a new tensor, into one per input.
+/// A custom autograd function. `forward` runs without gradients and must return a new tensor, so
+/// only what `backward` captures is kept. `backward` maps the output's gradient to one per input.
 pub(crate) fn with_backward<F>(
     inputs: &[&Tensor],
     forward: impl FnOnce() -> Tensor,
@@ -176,6 +178,13 @@ pub(super) fn pinned(tensor: &Tensor) -> Tensor {
         raise(docstruct_pinned(tensor.as_ptr(), &mut pinned));
         Tensor::from_ptr(pinned)
     }
+}
+
+/// Sets the seed and the offset of a GPU's default generator, and returns the previous pair.
+pub(super) fn swap_generator(gpu: usize, mut state: [u64; 2]) -> [u64; 2] {
+    // SAFETY: the shim reads and writes two numbers.
+    unsafe { raise(docstruct_swap_generator(gpu as i8, state.as_mut_ptr())) };
+    state
 }
 
 /// CUDA's flash attention, in bf16. Returns the output, the log-sum-exp of each query's scores, and

@@ -1,4 +1,4 @@
-//! What a schema asks of a single value, as a test and in words.
+//! Checks a single value against its schema, and describes what the schema expects.
 
 use itertools::Itertools;
 use serde_json::Value;
@@ -55,7 +55,7 @@ pub(super) fn choices(schema: &Value) -> Vec<&str> {
     listed.filter_map(Value::as_str).collect()
 }
 
-/// `a whole number or a table`
+/// The expected types in words, such as `a whole number or a table`.
 pub(super) fn wanted(schema: &Value) -> String {
     let in_words = |name: &str| match name {
         "string" if !choices(schema).is_empty() => {

@@ -17,17 +17,17 @@ pub(super) const EXTENDS_KEY: &str = "extends";
 pub(super) const PROFILE_KEY: &str = "profile";
 
 pub(crate) struct Layers {
-    /// The file over all that it extends.
+    /// The file's settings, merged over those of every file that it extends.
     files: Item,
     profiles: Table,
     sets: Vec<Item>,
-    /// Whether `sets` bring back a table that `false` removed.
+    /// Whether `--set` can restore a table that a lower layer removed with `false`.
     sets_revive: bool,
     own_source: usize,
 }
 
 impl Layers {
-    /// Fails only if the file itself cannot be had.
+    /// Fails only if the file itself cannot be read. Other mistakes are collected as problems.
     pub fn read(
         file: &Path,
         overrides: &Overrides,
@@ -50,7 +50,7 @@ impl Layers {
         sources: &mut Sources,
     ) -> (Self, Vec<Problem>) {
         let (files, problems) = read_extended(own_source, Shelf::Recipes, sources);
-        let mut reader = Reader { sources, shelf: Shelf::Recipes, problems, files, extended: 0 };
+        let mut reader = Reader { sources, kind: Shelf::Recipes, problems, files, extended: 0 };
         let profiles = reader.take_profiles(&overrides.profiles);
         let sets =
             overrides.sets.iter().filter_map(|assignment| reader.read_set(assignment)).collect();
@@ -85,15 +85,15 @@ impl Layers {
     }
 }
 
-/// A file over all that it extends.
+/// Reads a file, merged over every file that it extends.
 pub(crate) fn read_extended(
     source: usize,
-    shelf: Shelf,
+    kind: Shelf,
     sources: &mut Sources,
 ) -> (Item, Vec<Problem>) {
     let mut reader = Reader {
         sources,
-        shelf,
+        kind,
         problems: Vec::new(),
         files: Item::empty_table(source),
         extended: 0,
@@ -104,7 +104,7 @@ pub(crate) fn read_extended(
 
 struct Reader<'a> {
     sources: &'a mut Sources,
-    shelf: Shelf,
+    kind: Shelf,
     problems: Vec<Problem>,
     files: Item,
     /// How many `extends` entries have been followed. A file counts each time that it is named.
@@ -118,7 +118,7 @@ impl Reader<'_> {
             .ok()
     }
 
-    /// Merges in the last source of `chain`, after all that it extends.
+    /// Merges the last source of the `extends` chain, after the files that this source extends.
     fn add_file(&mut self, chain: &[usize]) {
         let Some(mut tree) = self.parse(chain[chain.len() - 1]) else { return };
         let parents = match tree.take(EXTENDS_KEY) {
@@ -148,7 +148,7 @@ impl Reader<'_> {
             let help = "name each file once, and merge files that always come together";
             return Err(problem(limits::EXTENDED_FILES.refusal(), help));
         }
-        let (noun, example) = match self.shelf {
+        let (noun, example) = match self.kind {
             Shelf::Recipes => ("recipe", "led-vanilla"),
             Shelf::Sweeps => ("sweep", "structure"),
         };
@@ -160,12 +160,12 @@ impl Reader<'_> {
         };
         let child = self.sources.get(entry.place.source);
         let parent = child
-            .open(name, self.shelf)
+            .open(name, self.kind)
             .map_err(|error| problem(format!("cannot read `{name}`"), &format!("{error:#}")))?
             .ok_or_else(|| {
                 problem(
                     format!("no {noun} `{name}`, beside this file or among the shipped ones"),
-                    &child.suggest(name, self.shelf),
+                    &child.suggest(name, self.kind),
                 )
             })?;
         if let Some(start) =
@@ -201,7 +201,7 @@ impl Reader<'_> {
             self.problems.push(Problem::new(limits::PROFILES.refusal(), &extra.key_place, help));
             profiles.clear();
         }
-        // After a file failed to load, the profile may well be in it.
+        // A file that failed to load may define the profile, so its absence is no second error.
         if self.problems.is_empty() {
             for name in wanted.iter().filter(|name| !profiles.contains_key(*name)) {
                 let place = self.flag_place("--profile", name);

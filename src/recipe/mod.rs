@@ -36,7 +36,7 @@ use problem::Problem;
 use sources::Sources;
 use tree::Item;
 
-/// What is laid over a recipe's files.
+/// Profiles and `--set` values that override a recipe's files.
 #[derive(Debug, Clone, Default, clap::Args)]
 #[non_exhaustive]
 pub struct Overrides {
@@ -70,7 +70,7 @@ pub struct Recipe {
     /// `<file name>[@<profiles>]`, which names its runs' folder.
     pub(crate) name: String,
     pub(crate) settings: Settings,
-    /// The profiles that it has but that were not applied.
+    /// The profiles that the recipe defines but that were not applied.
     pub(crate) other_profiles: Vec<String>,
     /// The recipes of the models that graph modules need, by module, where a sweep has read them
     /// ahead. The others are read from their files when they are needed.
@@ -89,7 +89,7 @@ impl Recipe {
         Ok(recipe)
     }
 
-    /// Adds to the `problems` found in reading the layers. With any, the recipe must not be run.
+    /// Merges and checks the layers, adding to `problems`. A recipe with problems must not run.
     pub(crate) fn resolve(
         file: &Path,
         layers: &Layers,
@@ -98,7 +98,7 @@ impl Recipe {
         sources: &Sources,
         registry: &Registry,
     ) -> Result<Self> {
-        // After a file failed to load, whatever is missing may well be in it.
+        // A file that failed to load may hold the missing keys, so they are not reported.
         let is_whole = problems.is_empty();
         let check = |tree: Item| check(&tree, is_whole, sources, registry);
         let (settings, found) = check(layers.resolve(&overrides.profiles))?;
@@ -110,7 +110,7 @@ impl Recipe {
             .cloned()
             .collect();
         for profile in &other_profiles {
-            // A typo in the file's own profile should not wait for the day that it is used.
+            // The file's unused profiles are checked too, so that a typo in one shows at once.
             let (_, found) = check(layers.resolve(std::slice::from_ref(profile)))?;
             problems.extend(
                 found

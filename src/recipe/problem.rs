@@ -7,7 +7,7 @@ use super::sources::{Place, Sources};
 use crate::support::secrets;
 use crate::support::wording::count;
 
-/// More than these are seldom separate mistakes, and each costs a pass over its file.
+/// The most problems that one error shows. Rendering each costs a pass over its file.
 const MOST_SHOWN: usize = 50;
 
 #[derive(Debug)]
@@ -57,6 +57,6 @@ pub(crate) fn render(mut problems: Vec<Problem>, sources: &Sources) -> String {
     if let more @ 1.. = distinct.count() {
         text += &format!("\n\nand {} further on", count(more, "mistake"));
     }
-    // Whoever prints an error starts it with this word.
+    // The caller adds its own `error: ` prefix.
     secrets::redact(text.trim_start_matches("error: "))
 }

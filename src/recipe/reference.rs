@@ -18,13 +18,13 @@ Every key of a recipe, from the schema. [Recipes](recipes.md) says how files, pr
 combine. Defaults hold where no recipe sets the key. Where none is shown or described, a key is
 unset, empty, 0 or false.";
 
-/// The page so far, and what it still owes.
+/// The reference page being written, and the roles that still need a section.
 #[derive(Default)]
 struct Page {
     text: String,
     /// Each role that a key has named, with the keys that all of its components share.
     roles: Vec<(String, Value)>,
-    /// The keys of each table that is listed already, and its name.
+    /// The keys and the name of each table that already has a section.
     listed: Vec<(Value, String)>,
 }
 
@@ -44,7 +44,7 @@ impl Page {
         page.text
     }
 
-    /// A table of all, the keys that they share, and then those of each.
+    /// Writes a role's section: its components, their shared keys, and each component's own keys.
     fn components(&mut self, role: &str, shared: &Value, registry: &Registry) {
         let components = registry.roles()[role];
         self.text += "\n| `type` | Is |\n|---|---|\n";
@@ -57,7 +57,7 @@ impl Page {
         }
     }
 
-    /// Nothing for a table without keys.
+    /// Writes the section of one table, unless the table has no keys.
     fn section(&mut self, opening: &str, schema: &Value) {
         if keys_of(schema).next().is_some() {
             self.text +=
@@ -104,12 +104,12 @@ impl Page {
         if let Some(link) = self.link(&schema["additionalProperties"]) {
             return format!("a table, each one {link}");
         }
-        // No number is within a range if it is NaN.
+        // NaN is outside every range, so this gives the range in words if there is one.
         let range = branches.iter().find_map(|branch| broken_range(f64::NAN, branch));
         [wanted(schema)].into_iter().chain(range).join(", ")
     }
 
-    /// To the section of the role that `schema` picks from, if it does.
+    /// A link to the reference section of the component role, if the key names a component.
     fn link(&mut self, schema: &Value) -> Option<String> {
         let role = schema[ROLE_KEYWORD].as_str()?;
         if self.roles.iter().all(|(known, _)| known != role) {
@@ -123,7 +123,7 @@ fn keys_of(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
     schema["properties"].as_object().into_iter().flatten()
 }
 
-/// With that of each choice.
+/// A key's help text, followed by the help of each value that it allows.
 fn help_of(schema: &Value) -> String {
     let choices = branches(schema).into_iter().filter_map(|branch| {
         Some(format!("`{}`: {}", branch["const"].as_str()?, description(branch)?))

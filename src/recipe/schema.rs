@@ -20,7 +20,7 @@ pub(crate) fn generate(registry: &Registry) -> Value {
     schema
 }
 
-/// For a file with these `settings`, which may extend others of its kind.
+/// The schema of a recipe or sweep file with these `settings`, plus the key `extends`.
 pub(crate) fn of_file(
     settings: &Value,
     title: &str,

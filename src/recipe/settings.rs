@@ -45,7 +45,8 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// Turns `fit.train_tables` off where there are no tables, so that it tells no runs apart.
+    /// Turns `fit.train_tables` off without `emb` tables, so that it does not enter a run's
+    /// identity.
     pub(super) fn normalized(mut self) -> Self {
         for fit in self.tasks.values_mut().filter_map(|task| task.shared.fit.as_mut()) {
             fit.train_tables &= !self.infusion.emb.is_empty();
@@ -105,12 +106,12 @@ pub(crate) struct TaskSettings {
 }
 
 impl TaskSettings {
-    /// Whether its probes train `emb` tables, and so cannot share the encoder's states.
+    /// Whether the task's probes train `emb` tables, and so cannot use cached encoder states.
     pub fn trains_tables(&self) -> bool {
         self.fit.as_ref().is_some_and(|fit| fit.train_tables)
     }
 
-    /// The states that its heads read.
+    /// The names of the states that the task's heads read.
     pub fn reads(&self, registry: &Registry) -> Result<Vec<String>> {
         let heads = self.heads.values().map(|choice| Ok(registry.heads.build(choice)?.reads()));
         heads.flatten_ok().collect()

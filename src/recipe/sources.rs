@@ -1,4 +1,4 @@
-//! The texts that a recipe is made of, and what paths in each are relative to.
+//! The source files and flags of a recipe, and how the paths written in each are resolved.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use crate::Result;
 use crate::data::dataset::Location;
 use crate::support::{bundled, files, limits, wording};
 
-/// A stretch of one source.
+/// A byte range in one source.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Place {
     pub source: usize,
@@ -23,7 +23,7 @@ pub(crate) enum Origin {
     CommandLine,
 }
 
-/// The shipped files that a name may mean.
+/// The kind of shipped file that a name refers to.
 #[derive(Clone, Copy)]
 pub(crate) enum Shelf {
     Recipes,
@@ -40,11 +40,11 @@ impl Shelf {
 }
 
 pub(crate) struct Source {
-    /// As messages show it.
+    /// The source's name in messages.
     pub name: String,
     pub text: String,
     pub origin: Origin,
-    /// The `extends` entry that brought it in.
+    /// The `extends` entry that named this source.
     pub extended_at: Option<Place>,
 }
 
@@ -61,7 +61,7 @@ impl Sources {
         &self.0[index]
     }
 
-    /// `file:line`
+    /// The place as `file:line`.
     pub fn describe(&self, place: &Place) -> String {
         let source = self.get(place.source);
         format!("{}:{}", source.name, files::line_at(&source.text, place.span.start))
@@ -74,7 +74,7 @@ impl Source {
     }
 
     /// The file that this source calls `name`: one beside it, or else a shipped one.
-    pub fn open(&self, name: &str, shelf: Shelf) -> Result<Option<Source>> {
+    pub fn open(&self, name: &str, kind: Shelf) -> Result<Option<Source>> {
         let source = |name, text, origin| Some(Source { name, text, origin, extended_at: None });
         let shipped = name.strip_prefix(bundled::SCHEME);
         let name = shipped.unwrap_or(name);
@@ -97,7 +97,7 @@ impl Source {
                 ));
             }
         }
-        Ok(Self::shipped(name, bundled_folder.unwrap_or(shelf.folder())))
+        Ok(Self::shipped(name, bundled_folder.unwrap_or(kind.folder())))
     }
 
     /// The compiled-in file that `name` means, seen from `folder`.
@@ -114,7 +114,7 @@ impl Source {
     }
 
     /// Help for a `name` that [`Self::open`] did not find.
-    pub fn suggest(&self, name: &str, shelf: Shelf) -> String {
+    pub fn suggest(&self, name: &str, kind: Shelf) -> String {
         let name = Path::new(name);
         let folder = name.parent().unwrap_or(Path::new(""));
         let beside = self
@@ -128,11 +128,11 @@ impl Source {
             .map(|entry| folder.join(entry.file_name()).display().to_string())
             .collect();
         choices.sort();
-        choices.extend(bundled::names_in(shelf.folder()).into_iter().map(String::from));
+        choices.extend(bundled::names_in(kind.folder()).into_iter().map(String::from));
         wording::suggest(&name.to_string_lossy(), choices)
     }
 
-    /// Makes a data location mean the same from any folder.
+    /// Resolves a data location, so that it does not depend on the working directory.
     pub fn locate(&self, written: &str) -> String {
         match &self.origin {
             _ if Location(written.to_owned()).is_url() || written.starts_with(bundled::SCHEME) => {
@@ -146,7 +146,7 @@ impl Source {
         }
     }
 
-    /// Makes the name of a recipe mean the same from any folder.
+    /// Resolves a recipe's name, so that it does not depend on the working directory.
     pub fn locate_recipe(&self, written: &str) -> Option<String> {
         let found = self.open(written, Shelf::Recipes).ok()??;
         Some(if let Origin::Disk(path) = found.origin {

@@ -7,7 +7,7 @@ use crate::support::error::require;
 use crate::support::{bundled, files};
 use crate::{Registry, Result};
 
-/// As the starter's recipe names it in its first line.
+/// The schema file that the first line of the starter recipe refers to.
 const SCHEMA_FILE: &str = "recipe.schema.json";
 const SHIPPED_SCHEMA: &str = "../../schemas/recipe.json";
 

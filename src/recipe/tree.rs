@@ -27,9 +27,9 @@ pub(crate) enum Content {
 pub(crate) struct Item {
     pub content: Content,
     pub place: Place,
-    /// Where its key stands; in an array, the same as `place`.
+    /// Where the item's key was written. For an item of an array, the same as `place`.
     pub key_place: Place,
-    /// Whether it took the place of an earlier value.
+    /// Whether the item replaced a value of a lower layer.
     pub replaces: bool,
 }
 
@@ -78,7 +78,8 @@ impl Item {
             DeValue::Table(table) => {
                 let entries = table.into_iter().map(|(key, value)| {
                     let key_place = Place { source, span: key.span() };
-                    // A sweep divides even a quoted key at its dots.
+                    // A sweep splits even a quoted key at its dots, so each dot counts towards the
+                    // depth.
                     let depth = depth + key.get_ref().split('.').count();
                     let item = Self { key_place, ..Self::convert(value, source, depth)? };
                     Ok((key.into_inner().into_owned(), item))
@@ -180,7 +181,7 @@ impl Item {
     }
 }
 
-/// Word processors and web pages put in characters that look like the right ones.
+/// A hint for a syntax error at a typographic quote or space, as word processors insert them.
 fn syntax_help(text: &str, offset: usize) -> &'static str {
     let line = text.lines().nth(files::line_at(text, offset) - 1).unwrap_or_default();
     if line.contains('\r') {

@@ -25,13 +25,13 @@ pub(crate) struct Outcome {
 }
 
 impl Outcome {
-    /// Whether the value at `path` is not as it was written.
+    /// Whether a value at, above or below `path` was left out as invalid.
     pub fn has_dropped(&self, path: &[String]) -> bool {
         self.dropped.iter().any(|dropped| path.starts_with(dropped) || dropped.starts_with(path))
     }
 }
 
-/// Missing keys are reported only if the tree `is_whole`.
+/// Checks a merged tree. Missing keys are reported only if `is_whole`: every file has loaded.
 pub(crate) fn validate(
     tree: &Item,
     schema: &Value,
@@ -199,7 +199,7 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// A table whose keys are those of all `schemas`. Others are errors if `knows_all_keys`.
+    /// Checks a table against the union of `schemas`. Other keys are errors if `knows_all_keys`.
     fn table(
         &mut self,
         item: &Item,
@@ -226,7 +226,8 @@ impl<'a> Walker<'a> {
                             suggest(key, others),
                         );
                     }
-                    // Null, unlike absence, also unsets a key that a stage would take from `[optimizer]`.
+                    // Null, unlike absence, also unsets a key that a stage would take from
+                    // `[optimizer]`.
                     values.extend(
                         expectation::allows(schema, "null").then(|| (key.clone(), Value::Null)),
                     );
@@ -270,7 +271,7 @@ impl<'a> Walker<'a> {
             suggest(key, known)
         };
         self.fail::<()>(message, &entry.key_place, help);
-        // What it was meant to be is missing now, and that needs no error of its own.
+        // The key that the typo stands for is now missing, which needs no second error.
         self.dropped.push([&self.path[..], &[key.to_owned()]].concat());
     }
 

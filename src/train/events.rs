@@ -88,7 +88,7 @@ fn scalars(tag: String, value: &Value) -> Vec<Scalar> {
     }
 }
 
-/// A whole file for `lines`. The log has durations but no clock times, so its last step ends `now`.
+/// The event file for the log's `lines`. They have no clock times, so the last step ends `now`.
 fn records(lines: &[Value], now: f64) -> Vec<u8> {
     let seconds = |line: &Value| line["seconds"].as_f64().unwrap_or(0.0);
     let mut wall_time = now - lines.iter().map(seconds).sum::<f64>();

@@ -46,7 +46,7 @@ impl Log {
         self.events.append(&line)
     }
 
-    /// Puts the log on disk, and returns its length.
+    /// Flushes the log to disk, and returns its length in bytes.
     pub fn sync(&self) -> Result<u64> {
         self.file.sync_data().with_context(|| format!("cannot write {}", self.path.display()))?;
         Ok(self.file.metadata()?.len())

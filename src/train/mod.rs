@@ -33,11 +33,12 @@ use log::Log;
 use optimizer::{AdamW, OptimizerSettings};
 use state::{Best, Position, Store};
 
-/// What a stage learns from, and how it is judged.
+/// The training samples of a stage, and its validation.
 pub(crate) trait Objective {
     fn samples(&self) -> Samples<'_>;
 
-    /// The dev metrics and their merit, higher being better; `None` without dev data.
+    /// The dev metrics, and the score that picks the best checkpoint (higher is better), if dev
+    /// exists.
     fn validate(
         &self,
         model: &Model,
@@ -174,12 +175,13 @@ impl Loop<'_> {
         Ok(format!("loss {loss:.4}, {:.0} tokens/s", tokens as f64 / seconds))
     }
 
-    /// Returns whether this step is the best so far; the later of equals is.
+    /// Validates on dev, and returns whether this step is the best so far. A tie goes to the later
+    /// step.
     fn validate(&mut self) -> Result<bool> {
         let Training { stage, model, objective, schedule, .. } = *self.training;
         let step = self.position.step;
         let prediction_log = PredictionLog::new(self.store.prediction_log(step));
-        // The prediction log counts only beside the weights that it is of.
+        // Logged predictions can be reused only if the weights that made them are saved too.
         let mut save_in_time = || if self.is_time_to_save() { self.save() } else { Ok(()) };
         let verdict = objective.validate(model, prediction_log.after_each(&mut save_in_time))?;
         let Some((metrics, merit)) = verdict else { return Ok(false) };

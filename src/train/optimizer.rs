@@ -8,16 +8,16 @@ use tch::{Kind, Tensor};
 use crate::nn::Parameters;
 use crate::nn::shim::{self, AdamWStep};
 
-/// AdamW, on every parameter.
+/// AdamW, for every trainable parameter.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct OptimizerSettings {
     /// The learning rate, constant after a stage's `warmup`.
     #[schemars(extend("exclusiveMinimum" = 0))]
     lr: f64,
-    /// How slowly the mean of the gradients, and that of their squares, forget.
+    /// The decay rates of the running means of the gradients and of their squares.
     betas: [Beta; 2],
-    /// Added to the root of the squares' mean.
+    /// Added to the denominator of the update, for numerical stability.
     #[schemars(extend("exclusiveMinimum" = 0))]
     eps: f64,
     /// Each step shrinks the weights by this times the learning rate.
@@ -69,7 +69,7 @@ impl AdamW {
         })
     }
 
-    /// A scalar on the parameters' device, so that a GPU need not be waited for.
+    /// The total gradient norm. It stays on the parameters' device, to avoid a GPU synchronisation.
     pub fn gradient_norm(&self) -> Tensor {
         let gradients = self.parameters.iter().map(Tensor::grad).filter(Tensor::defined);
         match &gradients.collect_vec()[..] {

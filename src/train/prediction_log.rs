@@ -23,7 +23,7 @@ impl<'a> PredictionLog<'a> {
         Self { path, after_each: None }
     }
 
-    /// Has `action` called after each new result.
+    /// Calls `action` after each newly computed result.
     pub(super) fn after_each(self, action: &'a mut dyn FnMut() -> Result<()>) -> Self {
         Self { after_each: Some(action), ..self }
     }

@@ -9,7 +9,7 @@ use rand::seq::SliceRandom;
 use crate::Seed;
 use crate::model::Sample;
 
-/// All that a stage learns from.
+/// The training samples of a stage, made on demand.
 pub(crate) struct Samples<'a> {
     pub count: usize,
     make: Box<dyn Fn(usize, Seed) -> Sample<'a> + Send + 'a>,

@@ -16,7 +16,8 @@ pub(crate) struct Schedule {
     /// The number of optimizer steps.
     #[schemars(range(min = 1))]
     pub steps: usize,
-    /// Examples per step. They pass a few at a time, so memory does not grow with this.
+    /// Examples per optimizer step. Gradients are accumulated, so memory does not grow with the
+    /// batch.
     #[serde(default = "number::<8>")]
     #[schemars(range(min = 1))]
     pub batch: usize,
@@ -41,7 +42,8 @@ impl Schedule {
         self.pack_tokens.unwrap_or(4096)
     }
 
-    /// How much `stage` reads of so many samples of this mean length: in words, and in tokens.
+    /// A description of how much `stage` reads, and its number of tokens, for samples of this mean
+    /// length.
     pub fn size(&self, stage: &str, samples: usize, mean_tokens: usize) -> (String, usize) {
         let examples = self.steps.saturating_mul(self.batch);
         let (epochs, tokens) =
@@ -75,9 +77,10 @@ fn number<const N: usize>() -> usize {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Runtime {
-    /// The type of matrix products. Weights are always fp32.
+    /// The precision of matrix multiplications. Trained weights are always fp32.
     pub precision: Precision,
-    /// Computes each layer again in the backward pass: the same result up to rounding, in far less memory.
+    /// Computes each layer again in the backward pass: the same result up to rounding, in far less
+    /// memory.
     pub activation_checkpointing: bool,
     /// The most work, in minutes, that a killed run loses.
     #[schemars(range(min = 0))]

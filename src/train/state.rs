@@ -1,4 +1,4 @@
-//! What an interrupted stage needs to go on as if nothing had happened.
+//! The training state, from which an interrupted stage resumes exactly.
 
 use std::path::{Path, PathBuf};
 
@@ -24,7 +24,8 @@ pub(super) struct Position {
 }
 
 impl Position {
-    /// Equal for positions with no work between them.
+    /// The work done so far. It is equal for two positions with no training or validation between
+    /// them.
     pub fn progress(&self) -> [usize; 2] {
         [self.step, self.validated_step]
     }
@@ -42,7 +43,8 @@ struct Note<P> {
     position: P,
 }
 
-/// Whether a stage has saved a state in `folder`, which then has all of the model's trainable weights.
+/// Whether a stage has saved a state in `folder`, which then has all of the model's trainable
+/// weights.
 pub(crate) fn has_state(folder: &Path) -> bool {
     folder.join(LAST_FILE).exists()
 }
@@ -62,7 +64,7 @@ impl<'a> Store<'a> {
         tensors.extend(optimizer.moments());
         let note = serde_json::to_string(&Note { format: FORMAT, position })?;
         weights::save_with_checksums(&self.folder.join(LAST_FILE), &tensors, Some(note))?;
-        // Only now does no saved position point at an earlier best.
+        // An earlier best checkpoint may go only now that the saved position no longer names it.
         self.prune(position)
     }
 
@@ -75,7 +77,7 @@ impl<'a> Store<'a> {
         let weights = self.open(&path)?;
         let note = weights.note.as_deref().unwrap_or_default();
         let Note::<Position> { position, .. } = stored::parse(note, &path, FORMAT, &self.remedy())?;
-        // Now, and not when the training is over.
+        // Opening verifies the best checkpoint, so damage shows now and not after training.
         position.best.map(|best| self.open(&self.best_file(best))).transpose()?;
         self.restore(&weights)?;
         for (name, mut moment) in optimizer.moments() {
@@ -85,7 +87,7 @@ impl<'a> Store<'a> {
         Ok(Some(position))
     }
 
-    /// Where the results of the validation after `step` belong.
+    /// The file for the dev predictions of the validation after `step`.
     pub fn prediction_log(&self, step: usize) -> PathBuf {
         self.folder.join(format!("dev-{step}.jsonl"))
     }
@@ -102,8 +104,8 @@ impl<'a> Store<'a> {
         self.parameters.restore(weights, |name| self.parameters.is_trainable(name))
     }
 
-    /// Deletes all that `position` does not need. A prediction log of a later step must go too: on a GPU,
-    /// taking the steps again gives other weights.
+    /// Deletes all that `position` does not need. A prediction log of a later step must go too: on
+    /// a GPU, taking the steps again gives other weights.
     fn prune(&self, position: &Position) -> Result<()> {
         let mut needed = vec![self.folder.join(LAST_FILE), self.prediction_log(position.step)];
         needed.extend(position.best.map(|best| self.best_file(best)));

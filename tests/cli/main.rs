@@ -1,6 +1,5 @@
 //! The `docstruct` binary as users call it. One test binary, since linking libtorch is slow.
 
-mod api;
 mod applying;
 mod baselines;
 mod caches;

@@ -13,13 +13,13 @@ use crate::nn::{Pass, embed, indices};
 
 /// The fused kernel copies a bias whose rows are no multiple of this.
 const KEY_ALIGNMENT: u64 = 16;
-/// Blocks of up to so many queries or keys count as one size.
+/// Blocks with at most this many queries or keys share the smallest size class.
 const SMALLEST_CLASS: u64 = 32;
 
 pub(crate) struct Batched {
     /// For each batch, `[blocks, heads or 1, queries, keys]`.
     pub(super) biases: Vec<Tensor>,
-    /// The rows of the tables that all batches take, end to end.
+    /// The row indices of all batches, concatenated.
     queries: Tensor,
     keys: Tensor,
     /// The places in `queries` of the blocks' own queries, in the blocks' order.

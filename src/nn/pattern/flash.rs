@@ -8,6 +8,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::{WindowedSegment, length};
 use crate::nn::attention::Attention;
+use crate::nn::dropout::Dropout;
 use crate::nn::fused::{LARGEST_BATCH, aligned, unpadded};
 use crate::nn::{Pass, embed, indices, shim};
 
@@ -22,7 +23,7 @@ pub(crate) struct Flash {
     shared: Option<(Sequences, Tensor)>,
 }
 
-/// The rows of the tables that hold the segments' tokens.
+/// Where the segments' tokens lie among the rows of the queries, keys and values.
 enum TokenRows {
     Range { start: i64, length: i64 },
     Listed(Tensor),
@@ -89,8 +90,8 @@ impl Flash {
             // As embeddings, since their gradient sums the copies in fp32.
             parts.push((sequences, [1, 2].map(|table| by_head(embed(tables[table], rows)))));
         }
-        let dropout = pass.draw_dropout(attention.dropout).inspect(|draw| draw.seed_libtorch());
-        let dropout = dropout.map_or(0.0, |draw| draw.rate);
+        let draw = pass.draw_dropout(attention.dropout);
+        let dropout = draw.map_or(0.0, |draw| draw.rate);
         let calls = parts.iter().map(|(sequences, [keys, values])| {
             let Sequences { bounds, longest: [most_queries, most_keys], radius } = sequences;
             let settings = shim::Flash {
@@ -102,7 +103,8 @@ impl Flash {
             };
             Call::forward([&queries, keys, values], bounds, settings)
         });
-        let (calls, softmaxes): (Vec<_>, Vec<_>) = calls.unzip();
+        let (calls, softmaxes): (Vec<_>, Vec<_>) =
+            Dropout::on_gpu(draw, queries.device(), || calls.unzip());
         let merged = softmaxes.into_iter().reduce(Softmax::merge).expect("the windows are a part");
 
         let output = merged.output.detach();

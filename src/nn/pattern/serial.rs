@@ -48,7 +48,7 @@ impl Serial {
     }
 }
 
-/// One layer's attention, cut off from autograd.
+/// The operands of one layer's attention, detached from autograd.
 struct Call {
     attention: Attention,
     tables: [Tensor; 3],
@@ -95,7 +95,8 @@ impl Call {
         self.attention.split_heads(&rows.unsqueeze(0))
     }
 
-    /// Each block's queries, keys and values, which hold until the next are asked for.
+    /// Each block's queries, keys and values. They share a buffer, so the next item overwrites
+    /// them.
     fn operands(&self) -> impl Iterator<Item = [Tensor; 3]> {
         let [queries, keys, values] = &self.tables;
         let mut seen =

@@ -67,7 +67,7 @@ fn verify(bytes: &[u8], checksum: Option<u32>) -> Result<()> {
     Ok(())
 }
 
-/// Writes fp32 and `i64` tensors, atomically.
+/// Writes fp32, bf16 and `i64` tensors, atomically.
 pub(crate) fn save(path: &Path, tensors: &[(String, Tensor)], note: Option<String>) -> Result<()> {
     write(path, tensors, note, false)
 }

@@ -93,7 +93,7 @@ impl Weights {
         self.unread.borrow().iter().cloned().collect()
     }
 
-    /// Leaves out of [`Self::unused`] the tensors whose stored name `is_expected`.
+    /// Stops [`Self::unused`] from reporting the tensors whose stored name `is_expected`.
     pub(crate) fn expect_unused(&mut self, is_expected: impl Fn(&str) -> bool) {
         self.unread.borrow_mut().retain(|name| !is_expected(name));
     }

@@ -64,7 +64,7 @@ impl Finder<'_> {
         Ok(())
     }
 
-    /// Reports each of the `states` that `reader`, whose table is `at`, cannot have.
+    /// Reports each of the `states` that is not available to `reader`, whose table is at `at`.
     pub(super) fn reads(&mut self, at: &[String], reader: &str, states: &[String]) {
         let given =
             self.settings.graph.keys().map(String::as_str).chain(ENCODER_STATES).collect_vec();

@@ -24,7 +24,7 @@ pub(super) struct Conflict {
     pub at: KeyPath,
     pub message: String,
     pub help: String,
-    /// If one of these has a mistake of its own, the conflict may only follow from that.
+    /// The keys involved. If one is invalid, the conflict may be a side effect and is not reported.
     pub relies_on: Vec<KeyPath>,
 }
 
@@ -188,7 +188,7 @@ impl Finder<'_> {
         }
     }
 
-    /// Reports each of a task's `keys` that is set, but that for this `reason` would do nothing.
+    /// Reports each of a task's `keys` that is set but would have no effect, for `reason`.
     fn unused(&mut self, task_at: &[String], keys: &[(&str, bool)], reason: &str) {
         for (key, _) in keys.iter().filter(|(_, is_set)| *is_set) {
             let nothing = if *key == "probes" { "[]" } else { "false" };
