@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use petgraph::graph::NodeIndex;
 use serde_json::{Map, Value, json};
 
-use super::{Document, Edge, Graph, NEXT_EDGE, Node, NodeId, PARENT_EDGE, kind};
+use super::{Document, Edge, Graph, NEXT_EDGE, Node, NodeId, PAGE_KEY, PARENT_EDGE, kind};
 use crate::Result;
 use crate::support::limits;
 
@@ -45,6 +45,11 @@ impl DocumentBuilder {
         NodeId(node.index())
     }
 
+    /// Records the page on which `node` starts, counted from 1.
+    pub fn set_page(&mut self, node: NodeId, page: u32) {
+        self.graph[NodeIndex::new(node.0)].set_meta(PAGE_KEY, page.into());
+    }
+
     /// The finished document, unless it has too many nodes, or too deep or long a one.
     pub fn finish(self) -> Result<Document> {
         let meta = json!({ "ix_counter": self.graph.node_count() });
@@ -60,6 +65,7 @@ impl DocumentBuilder {
             ntype: kind.to_owned(),
             rest: no_meta(),
             is_span: false,
+            number_length: 0,
         })
     }
 }
@@ -74,8 +80,8 @@ impl Document {
         builder.finish()
     }
 
-    /// The tree of the root and the nodes to `keep`, each under its nearest kept ancestor, without
-    /// spans or metadata. Also gives, for each of its nodes, the id here.
+    /// A copy with only the root and the nodes to `keep`, each under its nearest kept ancestor. It
+    /// has no spans, and no metadata but pages. Also returns the original's id for each copied node.
     pub(crate) fn pruned(&self, keep: impl Fn(&Node) -> bool) -> Result<(Document, Vec<NodeId>)> {
         let mut builder = DocumentBuilder::new(self.id(), self.node(self.root()).text());
         let mut copies = IndexMap::from([(self.root(), builder.root())]);
@@ -87,7 +93,9 @@ impl Document {
             copies.insert(id, builder.push(parent, self.node(id).kind(), self.node(id).text()));
         }
         for (copy, &original) in builder.graph.node_weights_mut().zip(copies.keys()) {
-            copy.ix = self.node(original).id().to_owned();
+            let original = self.node(original);
+            (copy.ix, copy.number_length) = (original.ix.clone(), original.number_length);
+            original.page().into_iter().for_each(|page| copy.set_meta(PAGE_KEY, page.into()));
         }
         Ok((builder.finish()?, copies.into_keys().collect()))
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use builder::DocumentBuilder;
-pub use formats::Format;
+pub use formats::{Format, decode_text};
 pub(crate) use outline::Outline;
 
 use crate::Result;
@@ -61,6 +61,9 @@ pub struct Node {
     /// Whether this is one of the file's `span_nodes`: a stretch of another node's text.
     #[serde(skip)]
     is_span: bool,
+    /// The bytes at the start of `content` that are a list item's generated number, such as `3. `.
+    #[serde(skip)]
+    number_length: usize,
 }
 
 impl Node {
@@ -84,6 +87,15 @@ impl Node {
         [kind::TITLE, kind::ABSTRACT].contains(&self.kind())
     }
 
+    /// The page on which the node starts, from 1, if its format has pages. ITG has it as `meta.page`.
+    pub fn page(&self) -> Option<u32> {
+        self.meta(PAGE_KEY)?.as_u64()?.try_into().ok()
+    }
+
+    fn set_meta(&mut self, key: &str, value: Value) {
+        self.rest.entry("meta").or_insert(Value::Null)[key] = value;
+    }
+
     /// An entry of the node's free `meta` object.
     pub fn meta(&self, key: &str) -> Option<&Value> {
         self.rest.get("meta")?.get(key)
@@ -97,6 +109,7 @@ struct Edge {
     rest: Option<Map<String, Value>>,
 }
 
+const PAGE_KEY: &str = "page";
 const PARENT_EDGE: &str = "parent";
 const NEXT_EDGE: &str = "next";
 
@@ -182,7 +195,24 @@ impl Document {
     }
 
     pub(crate) fn set_meta(&mut self, id: NodeId, key: &str, value: Value) {
-        self.graph[NodeIndex::new(id.0)].rest.entry("meta").or_insert(Value::Null)[key] = value;
+        self.graph[NodeIndex::new(id.0)].set_meta(key, value);
+    }
+
+    /// Puts the number that a renderer shows for a list item before the item's text.
+    fn number_item(&mut self, id: NodeId, number: &str) {
+        let node = &mut self.graph[NodeIndex::new(id.0)];
+        node.content = format!("{number} {}", node.content);
+        node.number_length = number.len() + 1;
+    }
+
+    /// A copy whose list items lack their generated numbers, or `None` if no item has one.
+    pub(crate) fn without_item_numbers(&self) -> Option<Self> {
+        self.graph.node_weights().find(|node| node.number_length > 0)?;
+        let mut copy = self.clone();
+        for node in copy.graph.node_weights_mut() {
+            node.content.drain(..std::mem::take(&mut node.number_length));
+        }
+        Some(copy)
     }
 
     /// The headings above a node, outermost first, without the document's title.

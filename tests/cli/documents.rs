@@ -63,7 +63,7 @@ fn unreadable_documents_are_named_with_their_place() {
     let files: [(&str, &[u8], &str); 4] = [
         ("cut.json", b"{\n\"nodes\": [", "at line 2 column 10"),
         ("empty.json", br#"{"nodes": [], "edges": []}"#, "the document has no nodes"),
-        ("latin.json", b"{\n\"caf\xe9\"}", "latin.json:2: not UTF-8"),
+        ("latin.json", b"{\n\"caf\xe9\"}", "latin.json: line 2: not UTF-8"),
         ("paper.pdf", b"", "unknown document format"),
     ];
     for (name, content, message) in files {

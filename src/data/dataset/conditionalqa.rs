@@ -51,10 +51,6 @@ impl Dataset for ConditionalQa {
         &["answers", "evidence"]
     }
 
-    fn has_official_splits(&self) -> bool {
-        true
-    }
-
     fn load(&self, files: &DataFiles, _: &Catalog<dyn Format>) -> Result<Data> {
         let path = files.find("documents.json")?;
         let path =

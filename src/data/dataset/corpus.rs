@@ -115,6 +115,6 @@ fn read_line(line: Value, file: &Path, formats: &Catalog<dyn Format>) -> Result<
     } else {
         let inline = Inline::deserialize(line)
             .context("expected an ITG document, `path`, or `id`, `format` and `text`")?;
-        formats.build_default(&inline.format.to_lowercase())?.parse(&inline.text, &inline.id)
+        formats.build_default(&inline.format.to_lowercase())?.parse_text(&inline.text, &inline.id)
     }
 }

@@ -126,6 +126,27 @@ pub(crate) fn documents_of(examples: &[Example]) -> Vec<&Arc<Document>> {
         .collect()
 }
 
+/// Takes the generated numbers of list items out of the documents, and out of the conditions that
+/// quote those items.
+pub(super) fn remove_item_numbers(examples: &mut [Example]) {
+    let copies = documents_of(examples).into_iter().filter_map(|document| {
+        Some((Arc::as_ptr(document), Arc::new(document.without_item_numbers()?)))
+    });
+    let copies: HashMap<_, _> = copies.collect();
+    for Example { document, references, .. } in examples {
+        let Some(copy) = copies.get(&Arc::as_ptr(document)) else { continue };
+        for answer in references.iter_mut().flat_map(|reference| &mut reference.answers) {
+            let unnumbered = |condition: &String| {
+                let mut nodes = document.reading_order().iter();
+                let node = nodes.find(|&&id| document.node(id).text() == condition);
+                node.map_or(condition.as_str(), |&id| copy.node(id).text()).to_owned()
+            };
+            answer.conditions = answer.conditions.iter().map(unnumbered).unique().collect();
+        }
+        *document = copy.clone();
+    }
+}
+
 /// A hash of all that models and metrics can see of `examples`, whichever files they came from.
 pub(crate) fn fingerprint(examples: &[Example]) -> Result<String> {
     let of_document = |document: &Arc<Document>| {

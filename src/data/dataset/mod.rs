@@ -40,21 +40,22 @@ pub trait Dataset {
     /// What its references hold: `answers`, `label`, `evidence`, or the name of a detail.
     fn provides(&self) -> &[&str];
 
-    /// Whether published scores fix which node types a model reads. Other data is read whole.
+    /// Whether this is a published benchmark, whose splits and node types must stay as published.
+    /// Other data is read whole, and its dev and test splits lose the examples that are in train.
     fn is_benchmark(&self) -> bool {
         false
     }
 
     /// Reads every split that `files` holds, with `formats` for documents in any of them.
     fn load(&self, files: &DataFiles, formats: &Catalog<dyn Format>) -> Result<Data>;
-
-    /// Whether the splits are those of a published benchmark, and so stay as they are. Otherwise
-    /// dev and test lose the examples that are also in train.
-    fn has_official_splits(&self) -> bool {
-        false
-    }
 }
 role!(Dataset, "dataset");
+
+impl dyn Dataset {
+    pub(crate) fn has_official_splits(&self) -> bool {
+        self.is_benchmark()
+    }
+}
 
 pub(crate) fn register(datasets: &mut Catalog<dyn Dataset>) -> Result<()> {
     datasets.add::<qasper::Qasper>("qasper")?;
@@ -138,7 +139,7 @@ impl DataSettings {
     /// out of dev and test, and applies `limit`.
     pub fn load(&self, dataset: &dyn Dataset, formats: &Catalog<dyn Format>) -> Result<Data> {
         let mut data = self.read(dataset, formats, Grouping::ByText)?;
-        if !dataset.has_official_splits() {
+        if !dataset.is_benchmark() {
             data.leave_out_trained(Split::Test)?;
             data.leave_out_trained(Split::Dev)?;
             data.count_test_in_dev()?;
@@ -149,7 +150,8 @@ impl DataSettings {
     }
 
     /// The examples that version 0.1.0 chose, for the runs that it began: `resplit` went by ids
-    /// alone, copies of training examples stayed, and `limit` kept the first examples.
+    /// alone, copies of training examples stayed, `limit` kept the first examples, and list items
+    /// had no numbers.
     pub fn load_as_released(
         &self,
         dataset: &dyn Dataset,
@@ -157,6 +159,7 @@ impl DataSettings {
     ) -> Result<Data> {
         let mut data = self.read(dataset, formats, Grouping::ById)?;
         self.limit.iter().for_each(|limit| limit.truncate(&mut data.splits));
+        data.splits.values_mut().for_each(|examples| example::remove_item_numbers(examples));
         data.splits.retain(|_, examples| !examples.is_empty());
         Ok(data)
     }

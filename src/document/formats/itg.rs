@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Format;
+use super::{Format, decode_text};
 use crate::Result;
 use crate::document::builder::no_meta;
 use crate::document::{Document, Edge, Graph, Node};
@@ -23,9 +23,10 @@ impl Format for Itg {
         &[".json", ".itg"]
     }
 
-    fn parse(&self, text: &str, _id: &str) -> Result<Document> {
-        limits::check_json(text)?;
-        serde_json::from_str::<ItgFile>(text).context("not an ITG document")?.into_document()
+    fn parse(&self, bytes: &[u8], _id: &str) -> Result<Document> {
+        let text = decode_text(bytes)?;
+        limits::check_json(&text)?;
+        serde_json::from_str::<ItgFile>(&text).context("not an ITG document")?.into_document()
     }
 }
 

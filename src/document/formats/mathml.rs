@@ -9,8 +9,12 @@ const PRESCRIPTS: &str = " ";
 /// Signs that are set between spaces.
 const RELATIONS: &str = "=≠<>≤≥≈≡∈∉⊂⊆→⇒⇔⟹⟺↦+×";
 
-/// An element as text, given the texts of its children.
-pub(super) fn join(element: &str, parts: &[String]) -> String {
+/// An element as text, given its tag, its attributes and the texts of its children.
+pub(super) fn join<'a>(
+    element: &str,
+    attribute: impl Fn(&str) -> Option<&'a str>,
+    parts: &[String],
+) -> String {
     match (element, parts) {
         ("msub" | "munder", [base, low]) => format!("{}_{}", base.trim(), grouped(low)),
         ("mover", [base, accent]) if !accent.contains(char::is_alphanumeric) => {
@@ -33,7 +37,12 @@ pub(super) fn join(element: &str, parts: &[String]) -> String {
         ("mfrac", [above, below]) => format!("{}/{}", grouped(above), grouped(below)),
         ("mroot", [base, index]) => format!("{}^(1/{})", grouped(base), grouped(index)),
         ("msqrt", _) => format!("√{}", grouped(&side_by_side(parts))),
-        ("mfenced", _) => format!("({})", parts.join(", ")),
+        ("mfenced", _) => {
+            let (open, close) =
+                (attribute("open").unwrap_or("("), attribute("close").unwrap_or(")"));
+            let separator = attribute("separators").unwrap_or(",").trim().chars().take(1).join("");
+            format!("{open}{}{close}", parts.join(&(separator + " ")))
+        }
         ("mtable", _) => parts.join("; "),
         ("mtr", _) => {
             parts.iter().map(|cell| cell.trim()).filter(|cell| !cell.is_empty()).join(", ")

@@ -7,6 +7,7 @@ pub(crate) mod itg;
 pub(crate) mod jats;
 mod markdown;
 mod mathml;
+mod numbering;
 mod plain;
 mod scripts;
 mod tags;
@@ -14,6 +15,7 @@ mod tags;
 mod tests;
 mod words;
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use super::Document;
@@ -27,16 +29,22 @@ pub trait Format {
     /// The endings of its file names, in lower case and with the dot.
     fn endings(&self) -> &[&str];
 
-    /// The name of the encoding that a file's `bytes` declare, such as `Shift_JIS`. A byte order mark
-    /// outweighs it, and without either the file is UTF-8.
-    fn declared_encoding(&self, _bytes: &[u8]) -> Option<&'static str> {
-        None
-    }
+    /// Parses a file's contents. `id` is the document's id, unless the file states one. A text
+    /// format starts with [`decode_text`].
+    fn parse(&self, bytes: &[u8], id: &str) -> Result<Document>;
 
-    /// Parses a file's text. `id` names the document unless the text does.
-    fn parse(&self, text: &str, id: &str) -> Result<Document>;
+    /// Parses a document that is already text, such as the `text` of a JSON line. A format whose
+    /// files declare their encoding overrides this method, so that the text is not decoded twice.
+    fn parse_text(&self, text: &str, id: &str) -> Result<Document> {
+        self.parse(text.as_bytes(), id)
+    }
 }
 role!(Format, "format");
+
+/// A file's text: UTF-8, or UTF-16 after a byte order mark. Other bytes are an error with their line.
+pub fn decode_text(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    Ok(files::decode(bytes, None)?)
+}
 
 pub(crate) fn register(formats: &mut Catalog<dyn Format>) -> Result<()> {
     formats.add::<itg::Itg>("itg")?;
@@ -73,8 +81,7 @@ impl Catalog<dyn Format> {
             )
         })?;
         let id = path.file_stem().unwrap_or_default().to_string_lossy();
-        let declared = |bytes: &[u8]| format.declared_encoding(bytes);
-        let text = files::read_declared_text(path, limits::DOCUMENT_BYTES, declared)?;
-        format.parse(&text, &id).blame(path.display())
+        let bytes = files::read_bytes(path, limits::DOCUMENT_BYTES);
+        bytes.and_then(|bytes| format.parse(&bytes, &id)).blame(path.display())
     }
 }

@@ -8,8 +8,8 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Format;
 use super::words::{Gap, Words};
+use super::{Format, decode_text};
 use crate::Result;
 use crate::document::{Document, Outline, kind};
 use crate::support::{files, limits};
@@ -23,8 +23,8 @@ impl Format for PlainText {
         &[".txt"]
     }
 
-    fn parse(&self, text: &str, id: &str) -> Result<Document> {
-        let text = lines(text)?;
+    fn parse(&self, bytes: &[u8], id: &str) -> Result<Document> {
+        let text = normalize_lines(&decode_text(bytes)?)?;
         let mut outline = Outline::new(id, id);
         let (is_blank, mut count) = (|line: &&str| line.trim().is_empty(), 0);
         let filled_lines = text.lines().filter(|line| !is_blank(line)).count();
@@ -135,8 +135,9 @@ fn starts_item(line: &str) -> bool {
     MARK.is_match(line)
 }
 
-/// The text with `\n` between its lines. Formats in which any text is valid have no other check.
-pub(super) fn lines(text: &str) -> Result<String> {
+/// Turns all line ends into `\n`. Also refuses empty and binary files, since HTML, Markdown and
+/// plain text have no syntax errors that would show them.
+pub(super) fn normalize_lines(text: &str) -> Result<String> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     if let Some(line) = text.find('\0').map(|offset| files::line_at(&text, offset)) {
         bail!("line {line}: a zero byte, so this is not UTF-8 text; save the file as UTF-8");
@@ -154,7 +155,7 @@ mod tests {
         let text = "\n# One\n  <b>two</b> \n \t\n\n- three\n";
         for end in ["\n", "\r\n", "\r"] {
             assert_eq!(
-                PlainText {}.parse(&text.replace('\n', end), "notes").unwrap().outline(),
+                PlainText {}.parse_text(&text.replace('\n', end), "notes").unwrap().outline(),
                 "[article-title] notes\n  [p] # One <b>two</b>\n  [p] - three\n"
             );
         }
@@ -175,7 +176,7 @@ mod tests {
             "本产品保修两年。|电池保修六个月。",
         ] {
             let text = marked.replace(['|', '/', '_'], "\n");
-            let document = PlainText {}.parse(&text, "a").unwrap();
+            let document = PlainText {}.parse_text(&text, "a").unwrap();
             let texts = document.reading_order()[1..].iter().map(|&id| document.node(id).text());
             let paragraphs = marked.split('|').filter(|paragraph| !paragraph.is_empty());
             let joined = |lines: &str| lines.replace('_', "").split('/').map(str::trim).join(" ");
@@ -185,7 +186,7 @@ mod tests {
 
     #[test]
     fn empty_and_binary_files_are_refused() {
-        let error = |text| PlainText {}.parse(text, "a").unwrap_err().to_string();
+        let error = |text| PlainText {}.parse_text(text, "a").unwrap_err().to_string();
         assert_eq!(error(" \r\n"), "the document is empty");
         assert!(error("a\nb\0").starts_with("line 2: a zero byte"));
     }

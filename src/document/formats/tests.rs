@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use crate::Registry;
-use crate::document::{Document, kind};
+use crate::document::{Document, DocumentBuilder, kind};
 use crate::testing::real_data;
 
 fn read(name: &str) -> Document {
@@ -99,7 +99,43 @@ fn a_file_is_read_in_the_encoding_that_it_declares() {
         "<meta charset=latin1> é"
     );
     let error = read("a.html", &[b"<meta charset=sjis>\n<p>\x81 "]).unwrap_err().to_string();
-    assert!(error.contains("a.html:2: not Shift_JIS text"), "{error}");
+    assert!(error.contains("a.html: line 2: not Shift_JIS text"), "{error}");
+    for (name, text) in STALE_DECLARATIONS {
+        let error = read(&format!("a.{name}"), &[text.as_bytes()]).unwrap_err().to_string();
+        assert!(
+            error.contains("line 2: the file declares windows-1252, but this line is UTF-8"),
+            "{error}"
+        );
+    }
+}
+
+/// Documents that were converted to UTF-8 and still declare their old encoding.
+const STALE_DECLARATIONS: [(&str, &str); 2] = [
+    ("html", "<meta charset=windows-1252>\n<p>crêpe"),
+    (
+        "xml",
+        "<?xml version='1.0' encoding='latin1'?>\n<article><body><p>crêpe</p></body></article>",
+    ),
+];
+
+#[test]
+fn a_document_given_as_text_is_not_decoded_again() {
+    for (format, (_, text)) in ["html", "jats"].into_iter().zip(STALE_DECLARATIONS) {
+        let format = Registry::builtin().formats.build_default(format).unwrap();
+        assert!(format.parse_text(text, "a").unwrap().outline().ends_with("[p] crêpe\n"));
+    }
+}
+
+#[test]
+fn a_page_number_survives_itg_and_pruning_and_adds_nothing_where_it_is_absent() {
+    let mut builder = DocumentBuilder::new("d", "T");
+    let node = builder.push(builder.root(), kind::PARAGRAPH, "a");
+    builder.set_page(node, 7);
+    let itg = builder.finish().unwrap().to_itg().unwrap();
+    assert!(itg["nodes"][0]["meta"].is_null() && itg["nodes"][1]["meta"]["page"] == 7);
+    let format = Registry::builtin().formats.build_default("itg").unwrap();
+    let (copy, _) = format.parse_text(&itg.to_string(), "d").unwrap().pruned(|_| true).unwrap();
+    assert_eq!([copy.root(), node].map(|id| copy.node(id).page()), [None, Some(7)]);
 }
 
 #[test]

@@ -1,5 +1,17 @@
 //! The text of HTML and XML as a reader sees it, without the white space that only lays out tags.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::scripts::{Script, run_together};
+
+/// Unicode's line separator, which counts as a `<br>`.
+pub(super) const LINE_BREAK: char = '\u{2028}';
+/// A longer `sup` or `sub` is small print, and is read as ordinary text.
+const MAX_SCRIPT_WORDS: usize = 8;
+
 /// What separates two words. Where several meet, the widest stands.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Gap {
@@ -17,6 +29,8 @@ pub(super) enum Gap {
 pub(super) struct Words {
     written: String,
     pending: Gap,
+    /// The last superscript or subscript. It waits for what follows, since editors split `−3` in two.
+    script: Option<Script>,
 }
 
 impl Words {
@@ -32,17 +46,57 @@ impl Words {
         }
     }
 
-    /// Like [`Self::append`], but joins the lines of scripts that are written without spaces.
-    pub fn append_wrapped(&mut self, text: &str) {
-        for (index, line) in text.split('\n').enumerate() {
-            if index > 0 {
-                self.separate(Gap::Wrap);
+    /// Like [`Self::append`], but as a renderer shows the text: without hints for line breaking and
+    /// struck-out characters, and with no space for a line break within Chinese or Japanese.
+    pub fn append_rendered(&mut self, text: &str) {
+        static UNSEEN: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"[\xAD\u200B\uFEFF]|.?[\u0335\u0336]").expect("a valid pattern")
+        });
+        let text = if text.is_ascii() { Cow::from(text) } else { UNSEEN.replace_all(text, "") };
+        for line in text.split_inclusive(['\n', LINE_BREAK]) {
+            self.append(line.trim_end_matches(LINE_BREAK));
+            match line.chars().next_back() {
+                Some('\n') => self.separate(Gap::Wrap),
+                Some(LINE_BREAK) => self.separate(Gap::Line),
+                _ => {}
             }
-            self.append(line);
         }
     }
 
+    /// `source` is the script's text as written, whose outer spaces separate it from its neighbours.
+    /// The numerator of a typed fraction, as in `<sup>1</sup>/<sub>2</sub>`, is no exponent.
+    pub fn append_script(&mut self, script: Script, source: &str, is_numerator: bool) {
+        if source.starts_with(char::is_whitespace) {
+            self.separate(Gap::Space);
+        }
+        if is_numerator || script.text.split_whitespace().count() > MAX_SCRIPT_WORDS {
+            self.separate(Gap::Space);
+            self.append_rendered(&script.text);
+        } else if let Some(last) =
+            self.script.as_mut().filter(|last| last.is_raised == script.is_raised)
+        {
+            last.text.push_str(&script.text);
+        } else if !script.text.is_empty() {
+            self.flush_script();
+            self.script = Some(script);
+        }
+        if source.ends_with(char::is_whitespace) {
+            self.separate(Gap::Space);
+        }
+    }
+
+    /// Writes the waiting script, and returns its last character.
+    fn flush_script(&mut self) -> Option<char> {
+        let script = self.script.take()?;
+        self.append(&script.marked(self.last_character()));
+        self.last_character()
+    }
+
     pub fn append_verbatim(&mut self, text: &str) {
+        let script_end = self.flush_script().zip(text.chars().next());
+        if script_end.is_some_and(|(last, next)| run_together(last, next)) {
+            self.separate(Gap::Space);
+        }
         self.written.push_str(match std::mem::take(&mut self.pending) {
             _ if self.written.is_empty() => "",
             Gap::None => "",
@@ -56,20 +110,24 @@ impl Words {
 
     /// Puts at least `gap` before the next word.
     pub fn separate(&mut self, gap: Gap) {
-        self.pending = self.pending.max(gap);
+        if gap > Gap::None {
+            self.flush_script();
+            self.pending = self.pending.max(gap);
+        }
     }
 
     /// The character that the next one would touch.
-    pub fn last_character(&self) -> Option<char> {
+    fn last_character(&self) -> Option<char> {
         self.written.chars().next_back().filter(|_| self.pending == Gap::None)
     }
 
     pub fn is_at_line_start(&self) -> bool {
-        self.pending >= Gap::Line
+        self.script.is_none() && self.pending >= Gap::Line
     }
 
     /// What was appended since the last call.
     pub fn take(&mut self) -> String {
+        self.flush_script();
         std::mem::take(self).written.trim().to_owned()
     }
 }

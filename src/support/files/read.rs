@@ -1,13 +1,15 @@
 //! Reading text files within their limits, with errors that name the file and the line.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
 
 use super::output::open_input;
-use crate::support::error::{Blame, Result, require};
+use crate::support::error::{Blame, Result, bad_input, require};
 use crate::support::limits::{self, Limit};
 
 /// Reads UTF-8, or whichever Unicode encoding a byte order mark announces.
@@ -16,32 +18,45 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
 }
 
 pub(crate) fn read_text_within(path: &Path, limit: Limit) -> Result<String> {
-    read_declared_text(path, limit, |_| None)
-}
-
-/// Reads a file whose format lets it name its encoding. `declared` finds that name in the bytes.
-pub(crate) fn read_declared_text(
-    path: &Path,
-    limit: Limit,
-    declared: impl FnOnce(&[u8]) -> Option<&'static str>,
-) -> Result<String> {
     let bytes = read_bytes(path, limit).blame(path.display())?;
-    let declared =
-        declared(&bytes).and_then(|name| encoding_rs::Encoding::for_label(name.as_bytes()));
-    let (text, encoding, malformed) = declared.unwrap_or(encoding_rs::UTF_8).decode(&bytes);
-    let remedy =
-        if encoding == encoding_rs::UTF_8 { "" } else { ", and declare no other encoding" };
-    require!(
-        !malformed,
-        "{}:{}: not {} text; save the file as UTF-8{remedy}",
-        path.display(),
-        text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1,
-        encoding.name()
-    );
+    let text = decode(&bytes, None)
+        .map_err(|DecodeError { line, cause }| bad_input!("{}:{line}: {cause}", path.display()))?;
     Ok(text.into_owned())
 }
 
-fn read_bytes(path: &Path, limit: Limit) -> Result<Vec<u8>> {
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub(crate) struct DecodeError {
+    line: usize,
+    cause: String,
+}
+
+/// Decodes by the byte order mark, or else as the file has `declared`, or else as UTF-8.
+pub(crate) fn decode<'a>(
+    bytes: &'a [u8],
+    declared: Option<&'static Encoding>,
+) -> std::result::Result<Cow<'a, str>, DecodeError> {
+    let (text, encoding, is_malformed) = declared.unwrap_or(UTF_8).decode(bytes);
+    let (name, is_legacy) = (encoding.name(), encoding != UTF_8 && encoding.is_ascii_compatible());
+    // Most legacy encodings accept any bytes, so a stale declaration would garble the text silently.
+    if is_legacy
+        && let Ok(utf8) = str::from_utf8(bytes)
+        && let Some(offset) = utf8.find(|character: char| !character.is_ascii())
+    {
+        let cause = format!("the file declares {name}, but this line is UTF-8; declare `utf-8`");
+        return Err(DecodeError { line: line_at(utf8, offset), cause });
+    }
+    if is_malformed {
+        let line = line_at(&text, text.find('\u{fffd}').unwrap_or(0));
+        let also = if is_legacy { ", and declare `utf-8`" } else { "" };
+        let cause = format!("not {name} text; save the file as UTF-8{also}");
+        return Err(DecodeError { line, cause });
+    }
+    Ok(text)
+}
+
+/// Reads a whole file, and unpacks it if its name ends in `.gz`. The caller names it in errors.
+pub(crate) fn read_bytes(path: &Path, limit: Limit) -> Result<Vec<u8>> {
     let file = open_input(path)?;
     let size = file.metadata()?.len() as usize;
     limit.check(size)?;

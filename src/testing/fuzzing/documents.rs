@@ -45,7 +45,7 @@ const HTML: &str = "<!DOCTYPE html>
 <math><mfrac><msub><mi>x</mi><mn>1</mn></msub><msqrt><mo>+</mo></msqrt></mfrac></math>
 </main></body></html>
 ";
-const HTML_PIECES: &str = "<?xml ?>¦<p/>¦<main>¦</main>¦<article>¦<table>¦</table>¦<tr>¦<td colspan=3 rowspan=0>¦<td rowspan=3>¦<li>¦</li>¦<a href=#>¦</a>¦<b>¦</b>¦<h1>¦<math>¦<mtable><mtr>¦<mroot>¦<svg>¦<template>¦<select>¦<frameset>¦<plaintext>¦<!--¦ hidden ¦ caption=a ¦<sup>¦<sub>¦<del>¦<pre>¦<style>¦{top:1em;display:none}¦ role=tab aria-controls=a ¦ id=a ¦ role=table ¦<ac:link>¦<![CDATA[¦<template shadowrootmode=open>¦<input type=checkbox>¦&shy;¦<¦>¦/";
+const HTML_PIECES: &str = "<?xml ?>¦<p/>¦<main>¦</main>¦<article>¦<table>¦</table>¦<tr>¦<td colspan=3 rowspan=0>¦<td rowspan=3>¦<li>¦</li>¦<a href=#>¦</a>¦<b>¦</b>¦<h1>¦<math>¦<mtable><mtr>¦<mroot>¦<svg>¦<template>¦<select>¦<ol reversed start=-1>¦<iframe srcdoc='<li>a'></iframe>¦<frameset>¦<plaintext>¦<!--¦ hidden ¦ caption=a ¦<sup>¦<sub>¦<del>¦<pre>¦<style>¦{top:1em;display:none}¦ role=tab aria-controls=a ¦ id=a ¦ role=table ¦<ac:link>¦<![CDATA[¦<template shadowrootmode=open>¦<input type=checkbox>¦&shy;¦<¦>¦/";
 
 const JATS: &str = "<?xml version=\"1.0\"?>
 <!DOCTYPE article PUBLIC \"-//NLM//DTD JATS\" \"absent.dtd\">

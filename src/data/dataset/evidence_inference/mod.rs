@@ -66,10 +66,6 @@ impl Dataset for EvidenceInference {
         &["label", "evidence"]
     }
 
-    fn has_official_splits(&self) -> bool {
-        true
-    }
-
     fn load(&self, files: &DataFiles, _: &Catalog<dyn Format>) -> Result<Data> {
         let mut report = Report::default();
         if let Some(annotations) = files.find(official::ANNOTATIONS_FILE)? {

@@ -53,7 +53,8 @@ impl<'a> Library<'a> {
                 let format = line.format.as_deref().unwrap_or("markdown").to_lowercase();
                 let id = format!("text-{}", hash::short(&hash::of_value(&(&format, text))?));
                 if !self.texts.contains_key(&id) {
-                    let document = self.formats.build_default(&format)?.parse(text, "document")?;
+                    let document =
+                        self.formats.build_default(&format)?.parse_text(text, "document")?;
                     self.texts.insert(id.clone(), Arc::new(document.renamed(&id)));
                 }
                 Ok(Some(self.texts[&id].clone()))

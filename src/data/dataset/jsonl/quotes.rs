@@ -25,6 +25,9 @@ pub(super) struct Quotable {
     sorted: OnceCell<[Vec<NodeId>; 2]>,
     /// Made for the first quotation that is neither an id nor a node's exact text.
     bare: OnceCell<BareText>,
+    /// The index of the document without the numbers of its list items, which people often leave
+    /// out of a quotation.
+    unnumbered: OnceCell<Option<Box<Self>>>,
 }
 
 /// The bare texts of all nodes, end to end.
@@ -42,7 +45,12 @@ struct BareText {
 
 impl Quotable {
     pub fn new(document: Arc<Document>) -> Self {
-        Self { document, sorted: OnceCell::new(), bare: OnceCell::new() }
+        Self {
+            document,
+            sorted: OnceCell::new(),
+            bare: OnceCell::new(),
+            unnumbered: OnceCell::new(),
+        }
     }
 
     pub fn text(&self, id: NodeId) -> &str {
@@ -67,9 +75,17 @@ impl Quotable {
         Ok(found.into_iter().unique().collect())
     }
 
-    /// By id or exact text; or else every node with the same bare text; or else those that its one
-    /// match runs through.
     fn find(&self, quote: &str) -> Result<Vec<NodeId>> {
+        let unnumbered = self.unnumbered.get_or_init(|| {
+            Some(Box::new(Self::new(Arc::new(self.document.without_item_numbers()?))))
+        });
+        let found = unnumbered.as_ref().and_then(|index| index.search(quote).ok());
+        found.map_or_else(|| self.search(quote), Ok)
+    }
+
+    /// The nodes whose id or exact text is `quote`; or else those with the same normalised text; or
+    /// else the nodes that the quotation's only match runs through.
+    fn search(&self, quote: &str) -> Result<Vec<NodeId>> {
         let (document, quote) = (&self.document, quote.trim());
         let (id_of, text_of) =
             (|&id: &NodeId| document.node(id).id(), |&id: &NodeId| self.text(id));

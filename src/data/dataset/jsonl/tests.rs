@@ -9,7 +9,9 @@ use tempfile::TempDir;
 
 use super::{Jsonl, holds_examples};
 use crate::Registry;
-use crate::data::dataset::{Answer, Data, DataFiles, DataSettings, Location, Reference, Split};
+use crate::data::dataset::{
+    Answer, Data, DataFiles, DataSettings, Location, Reference, Split, fingerprint,
+};
 
 fn folder(files: &[(&str, &[u8])]) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
@@ -196,6 +198,32 @@ fn resplit_pools_copies_before_any_is_left_out() {
     let folder = folder(&[("train.jsonl", lines.as_bytes()), ("test.jsonl", lines.as_bytes())]);
     let data = load_with(&folder, json!({ "resplit": {} })).unwrap();
     assert_eq!(data.splits.values().map(Vec::len).collect_vec(), [12, 4, 4]);
+}
+
+#[test]
+fn items_are_quoted_with_or_without_their_numbers_and_released_runs_see_none() {
+    let project = |marks: [&str; 3]| {
+        let manual = format!("{} Rinse\n{} Rinse the lid\n{} Dry it", marks[0], marks[1], marks[2]);
+        let line = json!({ "document": "a.md", "answers": "yes", "conditions": "Rinse", "evidence": "the lid\nDry" });
+        folder(&[("a.md", manual.as_bytes()), ("train.jsonl", line.to_string().as_bytes())])
+    };
+    let (numbered, bulleted) = (project(["1.", "2.", "3."]), project(["-"; 3]));
+    let data = load_with(&numbered, json!({})).unwrap();
+    let reference_read = &data.splits[&Split::Train][0].references[0];
+    assert_eq!(reference_read.answers[0].conditions, ["1. Rinse"]);
+    assert_eq!(reference_read.evidence.len(), 2);
+    let line = br#"{"text": "1. Rinse\n2. Rinse", "evidence": "2. Rinse"}"#;
+    let data = load(&[("train.jsonl", line)]).unwrap();
+    assert_eq!(json!(data.splits[&Split::Train][0].references[0].evidence), json!([2]));
+
+    // Version 0.1.0 read both kinds of list alike.
+    let released = [numbered, bulleted].map(|folder| {
+        let settings: DataSettings =
+            serde_json::from_value(json!({ "path": folder.path() })).unwrap();
+        let data = settings.load_as_released(&Jsonl {}, &Registry::builtin().formats).unwrap();
+        fingerprint(&data.splits[&Split::Train]).unwrap()
+    });
+    assert_eq!(released[0], released[1]);
 }
 
 #[test]

@@ -40,10 +40,6 @@ impl Dataset for Qasper {
         &["answers", "evidence", GOLD_DETAIL]
     }
 
-    fn has_official_splits(&self) -> bool {
-        true
-    }
-
     fn load(&self, files: &DataFiles, _: &Catalog<dyn Format>) -> Result<Data> {
         let mut data = Data::default();
         let names =

@@ -35,10 +35,6 @@ impl Dataset for Rst {
         &[TREE]
     }
 
-    fn has_official_splits(&self) -> bool {
-        true
-    }
-
     fn load(&self, files: &DataFiles, _: &Catalog<dyn Format>) -> Result<Data> {
         // GUM's repository has each tree twice.
         let is_tree =

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use scraper::{ElementRef, Html};
 
 use super::edit::{Edit, rewrite};
-use super::text::Text;
+use super::text;
 use super::tree::{
     Step, Then, heading_rank, is_named, is_small, name, neighbours, parent, selector, walk,
 };
@@ -130,7 +130,7 @@ pub(super) fn label_panels(page: &mut Html) {
     let mut edits: HashMap<NodeId, Edit> = HashMap::new();
     for (tab, panel) in pairs(page) {
         edits.insert(tab.id(), Edit::Remove);
-        edits.insert(panel.id(), Edit::Label(Text::line(tab)));
+        edits.insert(panel.id(), Edit::Prepend("p", text::line(tab)));
     }
     if !edits.is_empty() {
         rewrite(page, |element| edits.remove(&element.id()));

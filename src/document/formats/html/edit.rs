@@ -17,8 +17,8 @@ pub(super) enum Edit {
     Rename(&'static str),
     /// Adds text at its start and its end.
     Surround(&'static str, &'static str),
-    /// Adds a paragraph at its start.
-    Label(String),
+    /// Adds a first child with this tag and text.
+    Prepend(&'static str, String),
 }
 
 impl Edit {
@@ -36,7 +36,8 @@ pub(super) fn rewrite(page: &mut Html, mut decide: impl FnMut(ElementRef) -> Opt
         let Some(edit) = (element != root).then(|| decide(element)).flatten() else {
             return Then::Enter;
         };
-        let keeps_content = matches!(edit, Edit::Rename(_) | Edit::Surround(..) | Edit::Label(_));
+        let keeps_content =
+            matches!(edit, Edit::Rename(_) | Edit::Surround(..) | Edit::Prepend(..));
         edits.push((element.id(), edit));
         if keeps_content { Then::Enter } else { Then::PassOver }
     });
@@ -61,9 +62,9 @@ pub(super) fn rewrite(page: &mut Html, mut decide: impl FnMut(ElementRef) -> Opt
                 node.prepend(text(start));
                 node.append(text(end));
             }
-            Edit::Label(label) => {
-                let paragraph = Node::Element(Element::new(qualified("p"), Vec::new()));
-                node.prepend(paragraph).append(text(&label));
+            Edit::Prepend(tag, content) => {
+                let child = Node::Element(Element::new(qualified(tag), Vec::new()));
+                node.prepend(child).append(text(&content));
             }
             Edit::Keep | Edit::Clear | Edit::Rename(_) => {}
         }

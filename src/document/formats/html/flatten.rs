@@ -3,15 +3,15 @@
 use ego_tree::NodeRef;
 use scraper::{ElementRef, Node};
 
-use super::block::Block;
+use super::block::{Block, FRAME};
+use super::lists::MARKER;
 use super::preformatted;
 use super::style::{Look, Styles};
-use super::table;
-use super::text::{LINE_BREAK, Text};
 use super::tree::{Step, Then, heading_rank, is_block, name, parent, walk};
+use super::{table, text};
 use crate::Result;
 use crate::document::formats::grid::Grid;
-use crate::document::formats::words::Gap;
+use crate::document::formats::words::{Gap, LINE_BREAK, Words};
 use crate::document::kind;
 use crate::support::limits;
 
@@ -38,11 +38,13 @@ pub(super) fn blocks<'a>(
 #[derive(Default)]
 struct Reader {
     blocks: Vec<Block>,
-    text: Text,
+    text: Words,
     /// The looks of the open elements, and what the words of `text` have in common.
     looks: Vec<Look>,
     look: Option<Look>,
     first_line: Option<Look>,
+    /// The number of the list item that `text` starts.
+    number: Option<String>,
     containers: Vec<Container>,
     grid: Grid,
 }
@@ -84,10 +86,20 @@ impl Reader {
     fn open(&mut self, element: ElementRef) -> Result<Then> {
         if let Some(rank) = heading_rank(element) {
             self.end_text();
-            self.push(Block::new(kind::TITLE, Text::line(element), rank));
+            self.push(Block::new(kind::TITLE, text::line(element), rank));
             return Ok(Then::PassOver);
         }
         match name(element) {
+            MARKER => {
+                self.number = Some(text::line(element));
+                return Ok(Then::PassOver);
+            }
+            FRAME => {
+                self.end_text();
+                let source = element.attr("srcdoc").unwrap_or_default().to_owned();
+                self.push(Block::new(FRAME, source, self.container().level));
+                return Ok(Then::PassOver);
+            }
             "pre" => {
                 self.end_text();
                 let blocks = preformatted::blocks(element, self.container().level);
@@ -107,6 +119,7 @@ impl Reader {
             }
             _ if is_container(element) => {
                 self.end_text();
+                self.number = None;
                 let outer = self.container();
                 self.containers.push(match name(element) {
                     "li" => Container {
@@ -122,7 +135,7 @@ impl Reader {
             _ if is_block(element) => self.end_paragraph(),
             _ => {}
         }
-        Ok(self.text.visit(Step::Open(element)))
+        Ok(text::append(&mut self.text, Step::Open(element)))
     }
 
     fn close(&mut self, element: ElementRef) {
@@ -135,14 +148,14 @@ impl Reader {
         // Site generators show this attribute of their components, as in `<Figure caption="…">`.
         if let Some(caption) = element.attr("caption") {
             self.end_text();
-            self.text.append_words(caption);
+            self.text.append_rendered(caption);
             self.end_text();
         }
-        self.text.visit(Step::Close(element));
+        text::append(&mut self.text, Step::Close(element));
     }
 
     fn append(&mut self, text: &str) {
-        self.text.append_words(text);
+        self.text.append_rendered(text);
         if let Some(&look) = self.looks.last().filter(|_| text.contains(char::is_alphanumeric)) {
             let common = self.look.get_or_insert(look);
             common.size = common.size.min(look.size);
@@ -175,13 +188,12 @@ impl Reader {
         let Container { kind, level } = self.container();
         let (text, look) = (self.text.take(), self.look.take().unwrap_or_default());
         // An item is one node. What follows its code or its own list is a paragraph under it.
-        if let Some(item) =
-            self.containers.last_mut().filter(|_| kind == kind::LIST_ITEM && !text.is_empty())
-        {
+        let is_item = kind == kind::LIST_ITEM && !text.is_empty();
+        if let Some(item) = self.containers.last_mut().filter(|_| is_item) {
             *item = Container { kind: kind::PARAGRAPH, level: level + 1 };
         }
-        let first_line = self.first_line.take();
-        self.push(Block { kind, text, level, look, first_line });
+        let (number, first_line) = (self.number.take_if(|_| is_item), self.first_line.take());
+        self.push(Block { kind, text, number, level, look, first_line });
     }
 
     fn push(&mut self, block: Block) {

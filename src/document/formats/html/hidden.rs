@@ -58,7 +58,9 @@ pub(super) fn remove(page: &mut Html, styles: &Styles) {
         if is_not_text(element) || is_hidden(element) && !is_shell() {
             Some(Edit::Remove)
         } else {
-            (name(element) == "del" || styles.of(element).is_struck).then_some(Edit::Clear)
+            // The content of an `iframe` is a fallback that browsers do not show.
+            (matches!(name(element), "del" | "iframe") || styles.of(element).is_struck)
+                .then_some(Edit::Clear)
         }
     });
 }
@@ -75,7 +77,11 @@ pub(super) fn is_consent(element: ElementRef) -> bool {
 fn is_not_text(element: ElementRef) -> bool {
     let names_picture =
         || name(element) == "title" && parent(element).is_some_and(|above| name(above) == "svg");
-    NOT_TEXT.contains(&name(element)) && !READ_LATER.contains(&name(element)) && !names_picture()
+    let is_read_later = || {
+        READ_LATER.contains(&name(element))
+            || selector!("iframe[srcdoc]:not([width='0'], [height='0'])").matches(&element)
+    };
+    NOT_TEXT.contains(&name(element)) && !is_read_later() && !names_picture()
         || selector!(NO_PART_OF_TEXT).matches(&element)
 }
 

@@ -31,7 +31,7 @@ pub(super) fn find_items(blocks: &mut [Block]) {
     static BULLET: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^(?:[•·▪◦●○■‣]\s*|[o–-]\xA0{2}\s*)").expect("a valid pattern")
     });
-    // A number such as 3.2 stays, since the text refers to it.
+    // The bullet or number that Word writes before an item.
     static WORDS_MARK: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^(?:\S|\(?[[:alnum:]]{1,4}[.)]) ?\xA0\s*").expect("a valid pattern")
     });
@@ -45,7 +45,9 @@ pub(super) fn find_items(blocks: &mut [Block]) {
         let is_heading = block.look.is_bold && block.text.starts_with(|c: char| c.is_ascii_digit());
         let is_item = level.is_some() || length > 0 && !block.text.contains('\n');
         if is_item && !is_heading && length < block.text.len() {
-            block.text.drain(..length);
+            let mark: String = block.text.drain(..length).collect();
+            let mark = mark.trim_end();
+            block.number = mark.ends_with(['.', ')']).then(|| mark.to_owned());
             block.kind = kind::LIST_ITEM;
             // The stated level counts first, and the indent among items of one level.
             block.level = 10_000 * usize::from(level.unwrap_or(1))

@@ -51,7 +51,9 @@ pub(super) fn linear(formula: ElementRef) -> String {
             }
             Step::Text(text) if text.trim_ascii().is_empty() => return Then::Enter,
             Step::Text(text) => text.trim_ascii().to_owned(),
-            Step::Close(element) => join(name(element), &open.pop().unwrap_or_default()),
+            Step::Close(element) => {
+                join(name(element), |key| element.attr(key), &open.pop().unwrap_or_default())
+            }
         };
         if let Some(parts) = open.last_mut() {
             parts.push(part);

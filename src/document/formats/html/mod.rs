@@ -11,6 +11,7 @@ mod edit;
 mod flatten;
 mod hidden;
 mod implied;
+mod lists;
 mod math;
 mod parser;
 mod preformatted;
@@ -28,7 +29,6 @@ mod tree;
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use encoding_rs::Encoding;
 use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -36,8 +36,9 @@ use serde::{Deserialize, Serialize};
 use super::{Format, front_matter, plain};
 use crate::Result;
 use crate::document::Document;
+use crate::support::{files, limits};
+use block::Block;
 use style::Styles;
-use text::Text;
 use title::Stated;
 use tree::selector;
 
@@ -50,16 +51,17 @@ impl Format for Html {
         &[".html", ".htm", ".xhtml"]
     }
 
-    fn declared_encoding(&self, bytes: &[u8]) -> Option<&'static str> {
-        parser::declared_encoding(bytes).or_else(|| xmldecl::parse(bytes)).map(Encoding::name)
+    fn parse(&self, bytes: &[u8], id: &str) -> Result<Document> {
+        let declared = parser::declared_encoding(bytes).or_else(|| xmldecl::parse(bytes));
+        self.parse_text(&files::decode(bytes, declared)?, id)
     }
 
-    fn parse(&self, text: &str, id: &str) -> Result<Document> {
-        let text = plain::lines(text)?;
+    fn parse_text(&self, text: &str, id: &str) -> Result<Document> {
+        let text = plain::normalize_lines(text)?;
         // Jekyll fills in only pages that have front matter, which may thus be empty.
         let (title, text) = front_matter::split(text.strip_prefix("---\n---\n").unwrap_or(&text))?;
         let mut page = parser::page(&from_xhtml(text))?;
-        let tab = page.select(selector!("head > title")).next().map(Text::line);
+        let tab = page.select(selector!("head > title")).next().map(text::line);
         streamed::assemble(&mut page)?;
         if confluence::is_storage_format(text) {
             confluence::expand(&mut page);
@@ -67,8 +69,8 @@ impl Format for Html {
         let styles = keep_what_is_seen(&mut page);
         let content = chrome::main_content(&mut page);
         restyle::apply(&mut page, &styles);
-        let mut blocks =
-            flatten::blocks(content.into_iter().filter_map(|id| page.tree.get(id)), &styles)?;
+        let content = content.into_iter().filter_map(|id| page.tree.get(id));
+        let mut blocks = expand_frames(flatten::blocks(content, &styles)?)?;
         preformatted::reflow_page(&mut blocks);
         implied::find_items(&mut blocks);
         implied::find_headings(&mut blocks);
@@ -79,10 +81,36 @@ impl Format for Html {
 
 /// Reads HTML that is content throughout and marks its headings and lists, as what Markdown gives.
 pub(super) fn parse_content(html: &str, id: &str, title: Option<&str>) -> Result<Document> {
+    title::document(id, title.map(Stated::Title), expand_frames(content_blocks(html)?)?)
+}
+
+fn content_blocks(html: &str) -> Result<Vec<Block>> {
     let mut page = parser::fragment(html)?;
     let styles = keep_what_is_seen(&mut page);
     restyle::apply(&mut page, &styles);
-    title::document(id, title.map(Stated::Title), flatten::blocks([*page.root_element()], &styles)?)
+    flatten::blocks([*page.root_element()], &styles)
+}
+
+/// Replaces each frame's block by the blocks of its `srcdoc`. A frame is parsed on its own, so
+/// that its stylesheets do not apply to the page around it.
+fn expand_frames(mut pending: Vec<Block>) -> Result<Vec<Block>> {
+    let (mut blocks, mut frames, mut bytes) = (Vec::new(), 0, 0);
+    pending.reverse();
+    while let Some(block) = pending.pop() {
+        limits::NODES.check(blocks.len() + frames)?;
+        if block.kind != block::FRAME {
+            blocks.push(block);
+            continue;
+        }
+        // Nested frames are parsed once at each level, so the limit is on their sum.
+        (frames, bytes) = (frames + 1, bytes + block.text.len());
+        limits::DOCUMENT_BYTES.check(bytes)?;
+        for mut inner in content_blocks(&block.text)?.into_iter().rev() {
+            inner.level += if inner.is_heading() { 0 } else { block.level };
+            pending.push(inner);
+        }
+    }
+    Ok(blocks)
 }
 
 /// Leaves the text that a reader sees or can open, with words for formulas, icons and controls.

@@ -6,8 +6,9 @@ use itertools::Itertools;
 use scraper::{ElementRef, Node};
 
 use super::block::Block;
-use super::text::{LINE_BREAK, Text};
+use super::text;
 use super::tree::{has_words, heading_rank, is_block, name, selector};
+use crate::document::formats::words::{LINE_BREAK, Words};
 use crate::document::kind;
 
 /// Highlighters make these lines by a style sheet, and may put no line break between them.
@@ -26,7 +27,7 @@ pub(super) fn blocks(pre: ElementRef, level: usize) -> Vec<Block> {
                 match ElementRef::wrap(node).and_then(|one| Some((one, heading_rank(one)?))) {
                     Some((element, rank)) => {
                         blocks.extend(paragraphs(&lines.take(), level));
-                        blocks.push(Block::new(kind::TITLE, Text::line(element), rank));
+                        blocks.push(Block::new(kind::TITLE, text::line(element), rank));
                         (is_prose, heading) = (true, Some(node));
                     }
                     None => lines.open(node),
@@ -69,8 +70,8 @@ fn paragraphs(text: &str, level: usize) -> Vec<Block> {
         if lines.iter().any(is_drawn) {
             return Block::new(kind::CODE, lines.join("\n"), level);
         }
-        let mut text = Text::default();
-        text.append_words(&lines.join("\n"));
+        let mut text = Words::default();
+        text.append_rendered(&lines.join("\n"));
         Block::new(kind::PARAGRAPH, text.take(), level)
     };
     filled.map(|(_, lines)| block(lines.collect())).collect()

@@ -2,6 +2,8 @@
 
 use cssparser::{Parser, Token};
 
+use crate::document::formats::numbering::Numbering;
+
 /// A browser's font size, in points.
 pub(super) const DEFAULT_SIZE: f32 = 12.0;
 
@@ -23,6 +25,7 @@ pub(super) enum Property {
     MarginRight(Length),
     PaddingLeft(Length),
     PaddingRight(Length),
+    ListStyle(Numbering),
     /// Word's level of a list item, from 1.
     ListLevel(Option<u8>),
     /// Word's level of a heading, from 1.
@@ -184,6 +187,9 @@ impl Property {
             "margin-right" => Self::MarginRight(Length::parse(value)?),
             "padding-left" => Self::PaddingLeft(Length::parse(value)?),
             "padding-right" => Self::PaddingRight(Length::parse(value)?),
+            "list-style" | "list-style-type" => {
+                Self::ListStyle(value.split_whitespace().find_map(Numbering::named)?)
+            }
             "mso-list" if value != "ignore" => Self::ListLevel(
                 value.split_whitespace().find_map(|word| word.strip_prefix("level")?.parse().ok()),
             ),

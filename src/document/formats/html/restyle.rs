@@ -3,12 +3,13 @@
 use scraper::{ElementRef, Html, Node};
 
 use super::edit::{Edit, rewrite};
+use super::lists;
 use super::property::{Display, Font, WhiteSpace};
 use super::style::{Style, Styles};
-use super::text::LINE_BREAK;
 use super::tree::{
     HEADINGS, has_words, heading_rank, is_block, is_small, length, name, parent, selector,
 };
+use crate::document::formats::words::LINE_BREAK;
 
 /// The code boxes of GitHub, SyntaxHighlighter, CodeMirror, Monaco and Ace, and HTML's old ones.
 const CODE_BOXES: &str = "table.js-file-line-container, table.highlight, table.hljs-ln, \
@@ -31,6 +32,7 @@ pub(super) fn apply(page: &mut Html, styles: &Styles) {
         _ if is_block(element) => None,
         _ => styles.of(element).is_set_apart.then_some(Edit::Surround(" ", " ")),
     });
+    lists::number_items(page, styles);
 }
 
 fn tag(element: ElementRef, styles: &Styles) -> Option<&'static str> {

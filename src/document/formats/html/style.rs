@@ -9,6 +9,7 @@ use scraper::{ElementRef, Html};
 use super::css::{self, Sheet};
 use super::property::{Align, DEFAULT_SIZE, Display, Font, Length, Property, WhiteSpace};
 use super::tree::{Step, Then, is_block, name, outermost, walk};
+use crate::document::formats::numbering::Numbering;
 
 static DEFAULTS: LazyLock<Sheet> = LazyLock::new(|| {
     let mut sheet = Sheet::default();
@@ -40,6 +41,7 @@ pub(super) struct Style {
     /// Whether there is room between the element and its neighbours.
     pub is_set_apart: bool,
     pub outline_level: Option<u8>,
+    pub numbering: Option<Numbering>,
     pub look: Look,
 }
 
@@ -132,6 +134,7 @@ fn cascade(element: ElementRef, sheet: &Sheet, parent: Style) -> Style {
             Property::PaddingLeft(length) => left[1] = points(length),
             Property::MarginRight(length) => right[0] = points(length),
             Property::PaddingRight(length) => right[1] = points(length),
+            Property::ListStyle(numbering) => style.numbering = Some(numbering),
             Property::ListLevel(level) => style.look.list_level = level,
             Property::OutlineLevel(level) => style.outline_level = level,
         }

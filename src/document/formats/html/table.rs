@@ -2,7 +2,7 @@
 
 use scraper::ElementRef;
 
-use super::text::Text;
+use super::text;
 use super::tree::{length, name, outermost, selector};
 use crate::Result;
 use crate::document::formats::grid::{Cell, Grid};
@@ -27,13 +27,13 @@ fn is_cell(element: ElementRef) -> bool {
 }
 
 pub(super) fn captions(table: ElementRef) -> impl Iterator<Item = String> {
-    table.child_elements().filter(|&part| name(part) == "caption").map(Text::line)
+    table.child_elements().filter(|&part| name(part) == "caption").map(text::line)
 }
 
 pub(super) fn rows(table: ElementRef, grid: &mut Grid) -> Result<Vec<String>> {
     let cell = |cell: ElementRef| {
         let span = |key| cell.attr(key).and_then(|n| n.trim().parse().ok()).unwrap_or(1);
-        Cell { text: Text::line(cell), start: 0, width: span("colspan"), height: span("rowspan") }
+        Cell { text: text::line(cell), start: 0, width: span("colspan"), height: span("rowspan") }
     };
     let cells = |&row: &ElementRef| outermost(row, is_cell).into_iter().map(cell).collect();
     let mut lines = Vec::new();

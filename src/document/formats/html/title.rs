@@ -35,15 +35,18 @@ pub(super) fn document(
         (None, Some(Stated::Title(text) | Stated::Tab(text))) => text.to_owned(),
         (None, None) => id.to_owned(),
     };
-    let mut outline = Outline::new(id, &title);
+    let (mut outline, mut numbers) = (Outline::new(id, &title), Vec::new());
     for block in blocks {
         if block.is_heading() {
             outline.heading(block.level, &block.text);
         } else {
-            outline.nested_block(block.level, block.kind, &block.text);
+            let node = outline.nested_block(block.level, block.kind, &block.text);
+            numbers.extend(block.number.map(|number| (node, number)));
         }
     }
-    Ok(Document { states_title, ..outline.finish()? })
+    let mut document = Document { states_title, ..outline.finish()? };
+    numbers.iter().for_each(|(node, number)| document.number_item(*node, number));
+    Ok(document)
 }
 
 /// The first heading and its index, if it heads the whole document and not just a section.

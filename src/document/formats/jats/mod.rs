@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::Format;
 use crate::Result;
 use crate::document::Document;
+use crate::support::files;
 
 /// A JATS or NXML article: its front matter, body, figures and tables, back matter and sub-articles.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -27,11 +28,11 @@ impl Format for Jats {
         &[".xml", ".nxml"]
     }
 
-    fn declared_encoding(&self, bytes: &[u8]) -> Option<&'static str> {
-        xmldecl::parse(bytes).map(|encoding| encoding.name())
+    fn parse(&self, bytes: &[u8], id: &str) -> Result<Document> {
+        self.parse_text(&files::decode(bytes, xmldecl::parse(bytes))?, id)
     }
 
-    fn parse(&self, text: &str, id: &str) -> Result<Document> {
+    fn parse_text(&self, text: &str, id: &str) -> Result<Document> {
         let document = parse(text, id, Layout::Sections)?;
         let has_text = |&id| !document.node(id).text().is_empty();
         ensure!(document.reading_order().iter().any(has_text), "the document is empty");

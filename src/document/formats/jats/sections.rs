@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use roxmltree::Node;
 
-use super::text::Text;
+use super::text::{Text, numbered_parts};
 use super::xml::{self, child, children, is_among, is_unprinted, name};
 use crate::Result;
 use crate::document::formats::grid::Grid;
@@ -167,10 +167,11 @@ impl SectionTree {
 
     /// A list with lists in it has a node for each item, which is the parent of the items under it.
     fn add_items(&mut self, parent: NodeId, list: Node) -> Result<()> {
-        for item in list.children() {
+        for (item, number) in numbered_parts(list) {
             let (mut text, mut lists) = (Text::new(Some(&mut self.grid)), Vec::new());
             if name(item) == "list-item" {
                 lists.extend(inner_lists(item));
+                text.words.append(&(number.unwrap_or_default() + " "));
                 for part in item.children() {
                     let runs =
                         if name(part) == "p" { part.children().collect() } else { vec![part] };

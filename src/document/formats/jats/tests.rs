@@ -218,6 +218,20 @@ fn scripts_citations_formulas_and_struck_text_keep_their_meaning() {
 }
 
 #[test]
+fn the_items_of_an_ordered_list_are_numbered_but_not_for_evidence_inference() {
+    let list = |kind: &str, items: &[&str]| {
+        let items = items.iter().map(|item| format!("<list-item>{item}</list-item>")).join("");
+        format!("<list list-type='{kind}'>{items}</list>")
+    };
+    let flat = with_body(&list("order", &["<p>a</p>", "<label>(2)</label><p>b</p>", "<p>c</p>"]));
+    assert_eq!(texts(&flat), ["1. a\n(2) b\n3. c"]);
+    assert!(outline(&flat, Layout::SectionsOfParagraphs).ends_with("[p] a (2) b c\n"));
+    let nested =
+        list("roman-lower", &[&format!("<p>a</p>{}", list("bullet", &["<p>b</p>"])), "<p>c</p>"]);
+    assert_eq!(texts(&with_body(&nested)), ["i. a", "b", "ii. c"]);
+}
+
+#[test]
 fn cells_keep_their_columns() {
     let xhtml = "<table><tfoot><tr><td>Sum</td></tr></tfoot><tbody>\
         <tr><th colspan='2'>Roost</th><th>June</th></tr>\
@@ -329,7 +343,8 @@ fn nesting_is_limited() {
 #[ignore = "needs real data"]
 fn an_f1000_article_has_the_headings_and_paragraphs_of_its_published_graph() {
     let read = |format: &dyn Format, path| {
-        let document = format.parse(&read_text(&real_data().join(path)).unwrap(), "a").unwrap();
+        let document =
+            format.parse_text(&read_text(&real_data().join(path)).unwrap(), "a").unwrap();
         let describe = |&id| {
             let node = document.node(id);
             // The published graph has raw XML for these, and no marks for superscripts.

@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use roxmltree::Node;
 
 use super::table;
-use super::xml::{is_among, is_unprinted, name, pieces};
+use super::xml::{child, is_among, is_unprinted, name, pieces};
 use crate::Result;
 use crate::document::formats::grid::Grid;
 use crate::document::formats::mathml;
-use crate::document::formats::scripts::{marked, run_together};
+use crate::document::formats::numbering::Numbering;
+use crate::document::formats::scripts::Script;
 use crate::document::formats::words::{Gap, Words};
 
 /// Identifiers, and second renderings of a formula.
@@ -80,23 +81,34 @@ impl<'g> Text<'g> {
             self.words.separate(Gap::Space);
         }
         match name(node) {
-            _ if node.is_text() => {
-                let text = node.text().unwrap_or_default();
-                // These only hint at where a line may break.
-                self.words.append_wrapped(&text.replace(['\u{ad}', '\u{200b}', '\u{feff}'], ""));
-            }
+            _ if node.is_text() => self.words.append_rendered(node.text().unwrap_or_default()),
             _ if is_unprinted(node) => {}
             "math" => self.words.append(&formula(node)),
             "sup" | "xref" if is_raised_pointer(node) => {
                 let marks = Text::of(node.children(), None)?;
                 let marks = marks.trim_matches(['[', ']', '(', ')']);
-                self.words.append(&if marks.is_empty() {
-                    String::new()
-                } else {
-                    format!("[{marks}]")
-                });
+                if !marks.is_empty() {
+                    self.words.append(&format!("[{marks}]"));
+                }
             }
-            "sup" | "sub" => self.append_script(node)?,
+            "sup" | "sub" => {
+                let is_raised = name(node) == "sup";
+                let is_numerator = is_raised
+                    && matches!(text_after(node), "/" | "⁄")
+                    && node.next_sibling_element().is_some_and(|below| name(below) == "sub");
+                let script = Script { is_raised, text: self.children_text(node)? };
+                self.words.append_script(script, &pieces(node).collect::<String>(), is_numerator);
+            }
+            "list" => {
+                for (part, number) in numbered_parts(node) {
+                    let Some(number) = number else {
+                        self.append(part)?;
+                        continue;
+                    };
+                    let text = self.children_text(part)?;
+                    self.append_line(&format!("{number} {text}"));
+                }
+            }
             "etal" if !has_text(node) => self.words.append("et al."),
             "table" | "array" if table::has_rows(node) => {
                 if let Some(grid) = self.grid.as_deref_mut() {
@@ -132,38 +144,6 @@ impl<'g> Text<'g> {
         Ok(true)
     }
 
-    fn append_script(&mut self, script: Node) -> Result<()> {
-        // Typesetters split `−3` into two elements, which the first of them writes together.
-        let is_part = |part: &Node| name(*part) == name(script) && !is_raised_pointer(*part);
-        if script.prev_sibling().as_ref().is_some_and(is_part) {
-            return Ok(());
-        }
-        let parts: Vec<_> = script.next_siblings().take_while(is_part).collect();
-        let text = Text::of(parts.iter().flat_map(Node::children), self.grid.as_deref_mut())?;
-        let raw: String = parts.iter().copied().flat_map(pieces).collect();
-        let last = parts.last().copied().unwrap_or(script);
-        let is_raised = name(script) == "sup";
-        let is_numerator = is_raised
-            && matches!(text_after(last), "/" | "⁄")
-            && last.next_sibling_element().is_some_and(|below| name(below) == "sub");
-        if is_numerator || raw.starts_with(char::is_whitespace) {
-            self.words.separate(Gap::Space);
-        }
-        if !text.is_empty() {
-            let base = self.words.last_character();
-            self.words.append(&if is_numerator { text } else { marked(is_raised, text, base) });
-        }
-        let next = last.next_sibling().filter(|&next| !is_among(name(next), "sub sup xref"));
-        let next = next.and_then(|next| pieces(next).next()?.chars().next());
-        let ends = self.words.last_character().zip(next);
-        if raw.ends_with(char::is_whitespace)
-            || ends.is_some_and(|(last, next)| run_together(last, next))
-        {
-            self.words.separate(Gap::Space);
-        }
-        Ok(())
-    }
-
     fn children_text(&mut self, element: Node) -> Result<String> {
         Text::of(element.children(), self.grid.as_deref_mut())
     }
@@ -180,6 +160,21 @@ impl<'g> Text<'g> {
         self.words.append_verbatim(line);
         self.words.separate(Gap::Line);
     }
+}
+
+/// The children of a list, each with the number that is printed before it. An item with a `label`
+/// has its number in its own text.
+pub(super) fn numbered_parts<'a>(
+    list: Node<'a, 'a>,
+) -> impl Iterator<Item = (Node<'a, 'a>, Option<String>)> {
+    let numbering = list.attribute("list-type").and_then(Numbering::named);
+    let mut number = 0;
+    list.children().map(move |part| {
+        let is_item = name(part) == "list-item";
+        number += i32::from(is_item);
+        let numbering = numbering.filter(|_| is_item && child(part, "label").is_none());
+        (part, numbering.and_then(|numbering| numbering.label(number)))
+    })
 }
 
 /// Whether it is the number of a citation or a note that is set above the line. Such a number
@@ -229,7 +224,7 @@ fn formula(math: Node) -> String {
         let parts: Vec<_> = node.children().filter_map(linear).map(Cow::into_owned).collect();
         let is_seen =
             node.is_element() && !is_unprinted(node) && !mathml::UNSEEN.contains(&name(node));
-        is_seen.then(|| mathml::join(name(node), &parts).into())
+        is_seen.then(|| mathml::join(name(node), |key| node.attribute(key), &parts).into())
     }
     let text = linear(math).unwrap_or_default();
     if text.trim().is_empty() { math.attribute("alttext").unwrap_or_default() } else { text.trim() }

@@ -21,7 +21,7 @@ use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Format, front_matter, html, plain};
+use super::{Format, decode_text, front_matter, html, plain};
 use crate::Result;
 use crate::document::Document;
 use crate::support::{files, limits, progress};
@@ -40,8 +40,8 @@ impl Format for Markdown {
         &[".md", ".markdown"]
     }
 
-    fn parse(&self, text: &str, id: &str) -> Result<Document> {
-        parse(text, id, false)
+    fn parse(&self, bytes: &[u8], id: &str) -> Result<Document> {
+        parse(bytes, id, false)
     }
 }
 
@@ -54,13 +54,13 @@ impl Format for Mdx {
         &[".mdx"]
     }
 
-    fn parse(&self, text: &str, id: &str) -> Result<Document> {
-        parse(text, id, true)
+    fn parse(&self, bytes: &[u8], id: &str) -> Result<Document> {
+        parse(bytes, id, true)
     }
 }
 
-fn parse(text: &str, id: &str, is_mdx: bool) -> Result<Document> {
-    let text = plain::lines(text)?;
+fn parse(bytes: &[u8], id: &str, is_mdx: bool) -> Result<Document> {
+    let text = plain::normalize_lines(&decode_text(bytes)?)?;
     check_markup(&text)?;
     let (title, body) = front_matter::split(&text)?;
     let source = directives::rewrite(&space_after_marks(body), is_mdx);

@@ -135,7 +135,7 @@ fn is_only_mentioned(tag: &Tag) -> bool {
 }
 
 fn hides_content(tag: &Tag) -> bool {
-    NOT_TEXT.contains(&tag.element.as_str()) || tag.is(STRUCK) || tag.is("dialog noscript select")
+    NOT_TEXT.contains(&tag.element.as_str()) || tag.is(STRUCK)
 }
 
 /// Whether a tag without a partner is HTML all the same.

@@ -1,12 +1,12 @@
 use super::*;
 
 fn outline(markdown: &str) -> String {
-    Markdown {}.parse(markdown, "file").unwrap().outline()
+    Markdown {}.parse_text(markdown, "file").unwrap().outline()
 }
 
 /// The texts of all nodes, the title first.
 fn texts(markdown: &str) -> Vec<String> {
-    let document = Markdown {}.parse(markdown, "file").unwrap();
+    let document = Markdown {}.parse_text(markdown, "file").unwrap();
     document.reading_order().iter().map(|&id| document.node(id).text().to_owned()).collect()
 }
 
@@ -44,7 +44,7 @@ term
   [p] Opening words with a link and $a*b*c$.
   [title] Use it
     [li] one more
-      [li] two
+      [li] 1. two
     [code] # not a heading <script>x</script>
     [quote] quoted
     [title] GET /users/{id}
@@ -79,7 +79,7 @@ fn front_matter_gives_the_title_and_no_text() {
 fn a_no_break_space_may_follow_a_mark() {
     assert_eq!(
         outline(&"x\n\n##_A_b\n-_c\n\n1._d".replace('_', "\u{a0}")),
-        "[article-title] file\n  [p] x\n  [title] A b\n    [li] c\n    [li] d\n"
+        "[article-title] file\n  [p] x\n  [title] A b\n    [li] c\n    [li] 1. d\n"
     );
 }
 
@@ -91,7 +91,7 @@ fn rules_are_not_front_matter() {
 
 #[test]
 fn broken_front_matter_is_refused_with_its_line() {
-    let error = |text| Markdown {}.parse(text, "a").unwrap_err().to_string();
+    let error = |text| Markdown {}.parse_text(text, "a").unwrap_err().to_string();
     assert_eq!(
         error("---\na: 1\ntitle: b: c\n---\nx"),
         "line 3: front matter: the title is not YAML text; put it in quotes"
@@ -133,7 +133,7 @@ fn deep_quotes_are_one_node() {
 #[track_caller]
 fn assert_reads(format: &dyn Format, markdown: &str, expected: &[&str]) {
     for end in ["\n", "\r\n"] {
-        let document = format.parse(&markdown.replace('\n', end), "file").unwrap();
+        let document = format.parse_text(&markdown.replace('\n', end), "file").unwrap();
         let nodes = document.reading_order()[1..].iter().map(|&id| document.node(id));
         let nodes = nodes.map(|node| match node.kind() {
             "p" => node.text().to_owned(),

@@ -9,7 +9,7 @@ use super::*;
 use crate::testing::seeded_cases;
 
 fn read(html: &str) -> Document {
-    Html {}.parse(html, "file").unwrap()
+    Html {}.parse_text(html, "file").unwrap()
 }
 
 /// The nodes below the root, as `type: text`.
@@ -79,7 +79,7 @@ fn each_item_is_one_node_and_quotes_keep_their_paragraphs() {
         <dl><dt>n<dd>o</dl><figure><img alt=unseen><figcaption>p</figcaption></figure>";
     let expected = [
         "li: a\nb",
-        "li: c",
+        "li: 1. c",
         "li: d",
         "p: e",
         "li: f",
@@ -175,7 +175,7 @@ fn xhtml_may_close_any_tag_at_once() {
 
 #[test]
 fn a_page_without_text_is_refused() {
-    let error = Html {}.parse("<title>App</title><script>start()</script>", "a").unwrap_err();
+    let error = Html {}.parse_text("<title>App</title><script>start()</script>", "a").unwrap_err();
     assert!(error.to_string().starts_with("no text to read"));
 }
 

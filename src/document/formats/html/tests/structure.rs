@@ -18,14 +18,14 @@ fn an_item_is_the_child_of_the_item_that_it_stands_under() {
         format!("<p class=MsoListParagraph style='margin-left:{inches}in'>·&nbsp; {text}")
     };
     for html in [
-        "<ul><li>a<ol><li>b<ul><li>c</ul></ol><li>d</ul><p>e",
+        "<ul><li>a<ul><li>b<ul><li>c</ul></ul><li>d</ul><p>e",
         "<ul><li>a</li><ul><li>b</li><ul><li>c</ul></ul><li>d</ul><p>e",
         "<ul class=lst-kix_x-0><li>a</ul><ul class=lst-kix_x-1><li>b</ul><ul><li aria-level=3>c<li>d</ul><p>e",
         &[
-            word(1, "1.", "a"),
-            word(2, "(iv)", "b"),
+            word(1, "·", "a"),
+            word(2, "o", "b"),
             word(3, "§", "c"),
-            word(1, "2.", "d"),
+            word(1, "·", "d"),
             "<p>e".into(),
         ]
         .concat(),
@@ -45,6 +45,35 @@ fn an_item_is_the_child_of_the_item_that_it_stands_under() {
         outline(html),
         "[li] a\n  [code] b\n  [p] c\n[code] d\n[li] e\n[title] F\n  [p] g\n"
     );
+}
+
+#[test]
+fn items_have_the_numbers_that_a_browser_shows() {
+    assert_reads(&[
+        (
+            "<ol><li>a<ol type=a><li>b<li><p>c</ol><li>d<ul><li>e</ul></ol>",
+            "1. a ¦ a. b ¦ b. c ¦ 2. d ¦ e",
+        ),
+        (
+            "<ol start=4><li>a<li hidden>no<li><s>no</s><li>b<li value=9>c<li>d</ol>",
+            "4. a ¦ 6. b ¦ 9. c ¦ 10. d",
+        ),
+        (
+            "<ol reversed><li>a<li>b</ol><ol type=I start=1994><li>c</ol>",
+            "2. a ¦ 1. b ¦ MCMXCIV. c",
+        ),
+        (
+            "<style>ol {list-style: inside upper-alpha}</style><ol start=26><li>a<li>b</ol>",
+            "Z. a ¦ AA. b",
+        ),
+        (
+            "<ol style='list-style-type:none'><li>a</ol><ol><li>1. b<li style='display:flex'>c</ol>",
+            "a ¦ 1. b ¦ c",
+        ),
+        ("<table><tr><th>a<td><ol><li>b<li>c</ol></table>", "a | 1. b; 2. c"),
+        ("<ol><li><pre>a</pre></ol><ul><li>b</ul><pre><ol><li>c</ol></pre>", "a ¦ b ¦ c"),
+        ("<p style='mso-list:l0 level1'><span>(iv)&nbsp;&nbsp; </span>a", "(iv) a"),
+    ]);
 }
 
 #[test]

@@ -133,3 +133,18 @@ fn streamed_content_takes_the_place_of_its_placeholder() {
         ("<x-card><template shadowrootmode=open><p>a</p></template></x-card>", "a"),
     ]);
 }
+
+#[test]
+fn a_frame_shows_its_srcdoc_under_its_own_styles() {
+    assert_reads(&[
+        (
+            "<p>a</p><iframe srcdoc='<style>p {display:none}</style><title>no</title><p>no</p>b &amp;amp; c'>no</iframe><p>d",
+            "a ¦ b & c ¦ d",
+        ),
+        ("<iframe srcdoc='a<iframe srcdoc=\"<p>b\"></iframe>c'></iframe>", "a ¦ b ¦ c"),
+        (
+            "a<iframe hidden srcdoc=no></iframe><iframe width=0 srcdoc=no></iframe><iframe src=x>no</iframe>",
+            "a",
+        ),
+    ]);
+}

@@ -85,6 +85,10 @@ fn every_rendering_of_a_formula_is_read_once() {
             "<math><mmultiscripts><mi>C</mi><mprescripts/><none/><mn>14</mn></mmultiscripts></math>",
             "^14 C",
         ),
+        (
+            "<math><mfenced open=[ close=) separators=;><mn>0</mn><mn>1</mn></mfenced></math>",
+            "[0; 1)",
+        ),
         ("<div class=math><p><img alt='e = mc^2' src=a.png></div>", "e = mc^2"),
     ]);
 }
