@@ -1,5 +1,6 @@
 //! Plumbing that knows nothing of documents or models.
 
+pub(crate) mod bm25;
 pub(crate) mod bundled;
 pub(crate) mod cache;
 pub(crate) mod error;
