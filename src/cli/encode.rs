@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use tch::Device;
 
-use super::reading::{Opened, Reading};
+use super::input::{Opened, Reading};
 use crate::nn::{Weights, indices, weights};
 use crate::support::files::OutputFile;
 use crate::support::progress;

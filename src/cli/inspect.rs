@@ -1,4 +1,4 @@
-use super::reading::{Opened, Reading};
+use super::input::{Opened, Reading};
 use super::{print, print_json_line};
 use crate::data::input::Inspection;
 use crate::{Registry, Result};

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::metrics::conditionalqa::{self as metric, NAMES, OFFICIAL_NAMES, Scores};
 use super::metrics::text::Words;
-use super::tidy::tidied;
+use super::token_spaces::tidied;
 use super::{Breakdown, Group, Metrics, Outputs, Record, ScoreRequest, Task};
 use crate::Result;
 use crate::data::dataset::conditionalqa::{self as dataset, element_of, split_element};

@@ -16,7 +16,7 @@ mod question_answering;
 mod record;
 mod rst;
 mod tally;
-mod tidy;
+mod token_spaces;
 
 use std::collections::HashSet;
 use std::path::Path;

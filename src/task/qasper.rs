@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::metrics::qasper::{self as metric, Guess, Scores};
-use super::tidy::tidied;
+use super::token_spaces::tidied;
 use super::{Metrics, Outputs, Record, ScoreRequest, Task};
 use crate::Result;
 use crate::data::dataset::qasper::{self as dataset, GOLD_DETAIL};
