@@ -51,7 +51,7 @@ impl Evaluation {
                 let files = DataFiles::gather(&[Location(path.clone())])?;
                 if !is_own && jsonl::holds_examples(&files)? {
                     is_own = true;
-                    task = task::general(&outputs).blame(path)?;
+                    task = task::generic_for(&outputs).blame(path)?;
                     Jsonl {}.load(&files, formats)?
                 } else {
                     registry.datasets.build(source)?.load(&files, formats)?

@@ -17,7 +17,7 @@ use crate::task::prediction::{OutputKind, Target, Targets};
 /// Give a document, or a question about it, one of your labels, and select the evidence for it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Classification {
-    /// Every label of the data. Letter case does not matter there, and `1.0` is `1`.
+    /// Every label of the data. The data's labels match in any letter case, and `1.0` matches `1`.
     #[schemars(length(min = 2), extend("uniqueItems" = true))]
     #[schemars(extend("items" = { "type": ["string", "number", "boolean"] }))]
     #[serde(deserialize_with = "labels_as_text")]
@@ -36,7 +36,7 @@ fn labels_as_text<'de, D: Deserializer<'de>>(
 }
 
 /// A label in lower case, and without the `.0` that pandas gives whole numbers in a column with gaps.
-fn plain(label: &str) -> String {
+fn normalised(label: &str) -> String {
     let label = label.trim();
     let whole = label.split_once('.').filter(|(whole, decimals)| {
         whole.parse::<i64>().is_ok() && decimals.bytes().all(|digit| digit == b'0')
@@ -47,8 +47,9 @@ fn plain(label: &str) -> String {
 impl Classification {
     fn class_of(&self, label: &str) -> Result<usize> {
         let exact = self.labels.iter().position(|known| known == label);
-        let class =
-            exact.or_else(|| self.labels.iter().position(|known| plain(known) == plain(label)));
+        let class = exact.or_else(|| {
+            self.labels.iter().position(|known| normalised(known) == normalised(label))
+        });
         class.with_context(|| {
             format!(
                 "the label `{label}` is not among the task's `labels`: {}",

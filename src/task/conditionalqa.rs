@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::metrics::conditionalqa::{self as metric, NAMES, OFFICIAL_NAMES, Scores};
 use super::metrics::text::Words;
-use super::token_spaces::tidied;
+use super::token_spaces::clean_up_spaces;
 use super::{Breakdown, Group, Metrics, Outputs, Record, ScoreRequest, Task};
 use crate::Result;
 use crate::data::dataset::conditionalqa::{self as dataset, element_of, split_element};
@@ -23,7 +23,7 @@ use crate::task::prediction::{OutputKind, Prediction, Target, Targets};
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct ConditionalQa {}
 
-type Guesses = HashMap<String, Vec<Answer>>;
+type AnswersById = HashMap<String, Vec<Answer>>;
 
 impl Task for ConditionalQa {
     fn outputs(&self) -> Outputs {
@@ -54,27 +54,34 @@ impl Task for ConditionalQa {
     }
 
     fn record(&self, example: &Example, prediction: &Prediction) -> Record {
-        Record::quoting(example, &tidied(prediction), &self.outputs(), element_of, Words::squad)
+        Record::quoting(
+            example,
+            &clean_up_spaces(prediction),
+            &self.outputs(),
+            element_of,
+            Words::squad,
+        )
     }
 
     fn score(&self, examples: &[Example], records: &[Record]) -> Result<Metrics> {
-        let questions = scored(examples, &guesses_of(records));
+        let questions = scored(examples, &answers_by_id(records));
         Ok(metric::mean(questions.iter().map(|question| question.scores))
-            .map(named)
+            .map(to_metrics)
             .unwrap_or_default())
     }
 
     fn breakdown(&self, examples: &[Example], records: &[Record]) -> Result<Breakdown> {
-        let questions = scored(examples, &guesses_of(records));
-        let group = |members: Vec<&Question>, mean| {
-            let metrics = named(metric::mean(members.iter().map(|question| question.scores))?);
+        let questions = scored(examples, &answers_by_id(records));
+        let group = |members: Vec<&ScoredQuestion>, mean| {
+            let metrics = to_metrics(metric::mean(members.iter().map(|question| question.scores))?);
             Some(Group { examples: members.len(), mean, metrics })
         };
         let mut groups = Breakdown::new();
         for (name, members) in by_answer_type(&questions) {
             groups.extend(group(members, None).map(|group| (name.to_owned(), group)));
         }
-        // The paper's Tables 5 to 7: all questions in two halves, scored on the conditional ones.
+        // As in Tables 5 to 7 of the SDHG paper: all questions are split at the median size of their
+        // documents, and each half is scored on its conditional questions.
         for (measure, size_of) in SIZES {
             let sized = questions.iter().map(|question| (size_of(question.document), question));
             let sized = sized.sorted_by_key(|&(size, _)| size).collect_vec();
@@ -115,14 +122,14 @@ impl Task for ConditionalQa {
 
     fn score_file(&self, request: &ScoreRequest) -> Result<Value> {
         require!(!request.text_evidence_only, "`--text-evidence-only` is for QASPER");
-        let guesses = request.by_id(read_predictions(request.predictions)?)?;
+        let predicted = request.by_id(read_predictions(request.predictions)?)?;
         let examples = if files::has_ending(request.gold, &[".json"]) {
             dataset::read_questions(request.gold)?
         } else {
-            request.gold_split(&dataset::ConditionalQa {}, &guesses)?
+            request.gold_split(&dataset::ConditionalQa {}, &predicted)?
         };
-        let examples = request.scored(examples, &guesses);
-        let questions = scored(&examples, &guesses);
+        let examples = request.scored(examples, &predicted);
+        let questions = scored(&examples, &predicted);
         require!(
             !questions.is_empty(),
             "{} has no answers to score against",
@@ -138,7 +145,8 @@ impl Task for ConditionalQa {
                 result.insert(name.to_owned(), scores.collect());
             }
         }
-        let missing = examples.iter().filter(|example| !guesses.contains_key(&example.id)).count();
+        let missing =
+            examples.iter().filter(|example| !predicted.contains_key(&example.id)).count();
         result.insert("missing_predictions".to_owned(), missing.into());
         Ok(result.into())
     }
@@ -159,38 +167,41 @@ const SIZES: [(&str, Size); 3] = [
     ("sentences", |document| document.reading_order().len() - 1),
 ];
 
-struct Question<'a> {
+struct ScoredQuestion<'a> {
     document: &'a Document,
     gold: &'a [Answer],
     scores: Scores,
 }
 
-impl Question<'_> {
+impl ScoredQuestion<'_> {
     fn is_in(&self, group: &str) -> bool {
         metric::groups(self.gold).contains(&(group, true))
     }
 }
 
 /// The questions that have gold answers. One without a prediction scores 0.
-fn scored<'a>(examples: &'a [Example], guesses: &Guesses) -> Vec<Question<'a>> {
+fn scored<'a>(examples: &'a [Example], predicted: &AnswersById) -> Vec<ScoredQuestion<'a>> {
     let question = |example: &'a Example| {
         let gold = &example.references_with("answers").next()?.answers;
-        let scores = guesses.get(&example.id).map_or([0.0; 4], |guess| metric::score(guess, gold));
-        Some(Question { document: &example.document, gold, scores })
+        let scores =
+            predicted.get(&example.id).map_or([0.0; 4], |answers| metric::score(answers, gold));
+        Some(ScoredQuestion { document: &example.document, gold, scores })
     };
     examples.iter().filter_map(question).collect()
 }
 
-fn by_answer_type<'a>(questions: &'a [Question<'a>]) -> [(&'static str, Vec<&'a Question<'a>>); 3] {
+fn by_answer_type<'a>(
+    questions: &'a [ScoredQuestion<'a>],
+) -> [(&'static str, Vec<&'a ScoredQuestion<'a>>); 3] {
     metric::groups(&[])
         .map(|(name, _)| (name, questions.iter().filter(|question| question.is_in(name)).collect()))
 }
 
-fn named(scores: Scores) -> Metrics {
+fn to_metrics(scores: Scores) -> Metrics {
     NAMES.map(String::from).into_iter().zip(scores).collect()
 }
 
-fn guesses_of(records: &[Record]) -> Guesses {
+fn answers_by_id(records: &[Record]) -> AnswersById {
     records
         .iter()
         .map(|record| (record.id.clone(), record.answers.clone().unwrap_or_default()))

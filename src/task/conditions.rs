@@ -1,4 +1,4 @@
-//! Generated conditions are only like the document's text, and the metric wants them exact.
+//! Aligns generated conditions with the document's nodes, since the metric compares exact strings.
 
 use std::cell::LazyCell;
 
@@ -9,8 +9,8 @@ use crate::data::dataset::Answer;
 use crate::document::{Document, Node};
 
 /// Replaces each condition by the node with the best word F1, as `quote` spells it. Conditions that
-/// share no word with any node go, and so do repeats of a condition or of a whole answer.
-pub(super) fn snapped(
+/// share no word with any node are dropped, and so are repeats of a condition or of a whole answer.
+pub(super) fn align(
     answers: &[Answer],
     document: &Document,
     quote: fn(&Node) -> &str,
@@ -27,7 +27,7 @@ pub(super) fn snapped(
             return Some(quote(node).to_owned()).filter(|_| !condition.is_empty());
         }
         let words = tokenize(condition);
-        // Of equals: the very same text, then content before a heading, then the first.
+        // Ties go to the identical text, then to a node that is no heading, then to the first node.
         let rank = |(node, own): &(&Node, Words)| {
             (words.f1(own), node.text() == condition, !node.is_heading())
         };
@@ -37,7 +37,7 @@ pub(super) fn snapped(
             .reduce(|best, next| if next.0 > best.0 { next } else { best })
             .map(|(_, node)| quote(node).to_owned())
     };
-    let snap = |answer: &Answer| Answer {
+    let align_answer = |answer: &Answer| Answer {
         score: answer.score,
         text: answer.text.clone(),
         conditions: answer.conditions.iter().filter_map(nearest).unique().collect(),
@@ -45,7 +45,7 @@ pub(super) fn snapped(
     let key = |answer: &Answer| {
         (tokenize(&answer.text), answer.conditions.iter().cloned().sorted().collect_vec())
     };
-    answers.iter().map(snap).unique_by(key).collect()
+    answers.iter().map(align_answer).unique_by(key).collect()
 }
 
 #[cfg(test)]
@@ -57,7 +57,7 @@ mod tests {
     fn answers_that_differ_in_a_number_are_no_repeats() {
         let answers = ["1.5 m", "15 m", "-15 m"].map(Answer::new);
         let document = Outline::new("d", "").finish().unwrap();
-        assert_eq!(snapped(&answers, &document, Node::text, Words::of), answers);
+        assert_eq!(align(&answers, &document, Node::text, Words::of), answers);
     }
 
     #[test]
@@ -77,7 +77,7 @@ mod tests {
             answer("yes", &["You are a Resident"]),
         ];
         assert_eq!(
-            snapped(&generated, &outline.finish().unwrap(), Node::text, Words::of),
+            align(&generated, &outline.finish().unwrap(), Node::text, Words::of),
             [
                 answer("yes", &["You must be 18 or over.", "you are a resident."]),
                 answer("yes", &["You are a Resident"])

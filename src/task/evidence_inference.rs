@@ -57,14 +57,15 @@ impl Task for EvidenceInference {
         require!(!request.text_evidence_only, "`--text-evidence-only` is for QASPER");
         let records = request.by_id(files::read_json_lines(request.predictions, read_line)?)?;
         require!(!records.is_empty(), "{} holds no predictions", request.predictions.display());
-        // Node ids depend on the tree, so the predictions' own texts tell which one they are for.
-        let mut stray = String::new();
+        // Node ids depend on how the articles were parsed, so find the tree that the predictions fit.
+        let mut mismatch = String::new();
         for dataset in dataset::EvidenceInference::with_each_tree() {
             let examples = request.gold_split(&dataset, &records)?;
-            if let Some(node) =
-                examples.iter().find_map(|example| foreign_node(example, records.get(&example.id)?))
+            if let Some(node) = examples
+                .iter()
+                .find_map(|example| mismatched_node(example, records.get(&example.id)?))
             {
-                stray = node.to_owned();
+                mismatch = node.to_owned();
                 continue;
             }
             let examples = request.scored(examples, &records);
@@ -74,7 +75,7 @@ impl Task for EvidenceInference {
             return Ok(scores);
         }
         Err(bad_input!(
-            "{}: the evidence fits neither tree of the articles, as at node `{stray}`",
+            "{}: the evidence fits neither tree of the articles, as at node `{mismatch}`",
             request.predictions.display()
         ))
     }
@@ -97,12 +98,12 @@ fn score(examples: &[Example], records: &HashMap<String, Record>) -> Result<Tall
             record.and_then(|record| record.label.as_deref()).map(class_of).transpose()?;
         labels.push((predicted, example.references.iter().map(gold_class).try_collect()?));
         let selected = record.and_then(|record| record.evidence.as_ref()).into_iter().flatten();
-        let marked = |reference: &Reference| {
+        let annotated = |reference: &Reference| {
             reference.evidence.iter().map(|&node| example.document.node(node).id()).collect()
         };
         evidence.push((
             selected.map(|node| node.node.as_str()).collect(),
-            example.references.iter().map(marked).collect(),
+            example.references.iter().map(annotated).collect(),
         ));
     }
     let mut metrics = Tallies::new();
@@ -119,7 +120,7 @@ fn score(examples: &[Example], records: &HashMap<String, Record>) -> Result<Tall
 }
 
 /// The first predicted node that the example's document lacks, or has with another text.
-fn foreign_node<'a>(example: &Example, record: &'a Record) -> Option<&'a str> {
+fn mismatched_node<'a>(example: &Example, record: &'a Record) -> Option<&'a str> {
     let document = &example.document;
     let is_in_document = |evidence: &Evidence| {
         let mut nodes = document.reading_order().iter().map(|&id| document.node(id));
@@ -135,7 +136,7 @@ fn foreign_node<'a>(example: &Example, record: &'a Record) -> Option<&'a str> {
         .map(|evidence| evidence.node.as_str())
 }
 
-/// A run's own line. Ids may be numbers, labels may be codes, and evidence may be bare node ids.
+/// Reads a line as a run writes it. Ids may be numbers, labels may be codes, and evidence may be bare node ids.
 fn read_line(mut line: Value) -> Result<(String, Record)> {
     ensure!(line.is_object(), "expected an object with `id`, `label` and `evidence`");
     if let Some(id) = line["id"].as_u64() {

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::data::dataset::{Example, Reference};
 use crate::task::prediction::{OutputKind, Target, Targets};
 
-/// Select the parts of a document that bear on a question.
+/// Select the parts of a document that are relevant to a question.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct EvidenceSelection {}
 
@@ -36,11 +36,11 @@ impl Task for EvidenceSelection {
             let ids = |reference: &Reference| {
                 reference.evidence.iter().map(|&id| example.document.node(id).id()).collect()
             };
-            let marked = example.references_with("evidence").map(ids).collect_vec();
-            if let Some(selected) = record.evidence.as_ref().filter(|_| !marked.is_empty()) {
+            let annotated = example.references_with("evidence").map(ids).collect_vec();
+            if let Some(selected) = record.evidence.as_ref().filter(|_| !annotated.is_empty()) {
                 cases.push((
                     selected.iter().map(|evidence| evidence.node.as_str()).collect(),
-                    marked,
+                    annotated,
                 ));
             }
         }

@@ -50,7 +50,7 @@ impl ScoreRequest<'_> {
         Ok(splits.into_values().flatten().collect())
     }
 
-    /// The examples to score. Says where they and the predictions do not match up.
+    /// The examples to score. Reports examples without a prediction, and predictions without an example.
     pub(super) fn scored<T>(
         &self,
         mut examples: Vec<Example>,
@@ -59,8 +59,8 @@ impl ScoreRequest<'_> {
         let is_predicted = |example: &Example| predictions.contains_key(&example.id);
         let predicted = examples.iter().filter(|example| is_predicted(example)).count();
         if predicted < predictions.len() {
-            let strays = wording::count(predictions.len() - predicted, "prediction");
-            progress::note(format!("not scored, as the gold data lacks their ids: {strays}"));
+            let unknown = wording::count(predictions.len() - predicted, "prediction");
+            progress::note(format!("not scored, as the gold data lacks their ids: {unknown}"));
         }
         if self.only_predicted {
             examples.retain(is_predicted);

@@ -1,4 +1,4 @@
-//! Tasks: what to learn from an example, and how to score predictions. They know no encoder.
+//! Tasks: what to learn from an example, and how to score predictions. Nothing here uses tensors.
 
 pub(crate) mod baseline;
 mod classification;
@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use probing::Verdict;
-pub use record::{Evidence, Record};
+pub use record::{Evidence, HeadOutput, Record};
 pub(crate) use tally::drop_empty_ratios;
 pub use tally::{Tallies, Tally};
 
@@ -39,34 +39,34 @@ use crate::task::prediction::{OutputKind, Prediction, Targets};
 /// Scores by name, as fractions from 0 to 1.
 pub type Metrics = IndexMap<String, f64>;
 
-/// The scores of parts of a split, by the parts' names.
+/// The scores of subsets of a split, by the subsets' names.
 pub type Breakdown = IndexMap<String, Group>;
 
-/// A part of a split, such as its yes-no questions.
+/// A subset of a split, such as its yes-no questions.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Group {
     /// How many examples were scored.
     pub examples: usize,
-    /// For a part that is chosen by a size, the mean of that.
+    /// For a subset that is chosen by a size, such as the number of words, the mean size.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mean: Option<f64>,
-    /// Their scores.
+    /// The scores on these examples.
     pub metrics: Metrics,
 }
 
-/// What a task wants predicted, by the names that `heads` must use.
+/// A task's outputs, by the names that a recipe's `heads` must use.
 pub type Outputs = IndexMap<String, OutputKind>;
 
 /// Turns references into targets, and predictions into metrics.
-pub trait Task {
-    /// What it wants predicted. A recipe may leave some out.
+pub trait Task: Send + Sync {
+    /// The outputs to predict. A recipe may leave some of them out.
     fn outputs(&self) -> Outputs;
 
     /// What the data set must [provide](crate::plugin::Dataset::provides).
     fn needs(&self) -> &[&str];
 
-    /// Whether an example without a question is a mistake.
+    /// Whether an example without a question is an error.
     fn needs_question(&self) -> bool {
         false
     }
@@ -74,7 +74,7 @@ pub trait Task {
     /// The target of each output for one annotation.
     fn targets(&self, reference: &Reference) -> Result<Targets>;
 
-    /// A prediction as it is stored and scored.
+    /// Turns a prediction into the form that is stored and scored.
     fn record(&self, example: &Example, prediction: &Prediction) -> Record {
         Record::new(example, prediction, &self.outputs())
     }
@@ -96,12 +96,12 @@ pub trait Task {
         false
     }
 
-    /// The scores of parts of the examples.
+    /// The scores of subsets of the examples, such as each type of question.
     fn breakdown(&self, _examples: &[Example], _records: &[Record]) -> Result<Breakdown> {
         Ok(Breakdown::new())
     }
 
-    /// The records as the data set's organisers take them, for a split whose answers they withhold.
+    /// The records in the data set's submission format, for a split whose answers are withheld.
     fn submission(&self, _records: &[Record]) -> Option<Value> {
         None
     }
@@ -109,7 +109,7 @@ pub trait Task {
     /// How [`Self::score`] works, in a line that is shown with the results.
     fn protocol(&self) -> String;
 
-    /// What the best checkpoint is highest in.
+    /// The figure that picks the best checkpoint on dev; higher is better. By default, the sum of the metrics.
     fn merit(&self, metrics: &Metrics) -> f64 {
         metrics.values().sum()
     }
@@ -133,7 +133,7 @@ pub(crate) fn register(tasks: &mut Catalog<dyn Task>) -> Result<()> {
 }
 
 /// The task that scores a model with these outputs on any data, whatever it was trained on.
-pub(crate) fn general(outputs: &Outputs) -> Result<Box<dyn Task>> {
+pub(crate) fn generic_for(outputs: &Outputs) -> Result<Box<dyn Task>> {
     Ok(match (outputs.get("answer"), outputs.get("label"), outputs.get("evidence")) {
         (Some(kind), ..) => Box::new(question_answering::QuestionAnswering {
             conditional: *kind == OutputKind::Answers,
@@ -175,7 +175,7 @@ pub struct ScoreRequest<'a> {
     pub predictions: &'a Path,
     /// Which split of a whole data set; by default the one that the predictions are for.
     pub split: Option<Split>,
-    /// Whether examples without a prediction are left out, in place of counting as wrong.
+    /// Whether examples without a prediction are left out, instead of counting as wrong.
     pub only_predicted: bool,
     /// Whether figures and tables are left out of the gold evidence.
     pub text_evidence_only: bool,

@@ -1,4 +1,4 @@
-//! What passes between tasks and heads: targets one way, outputs the other. No tensors.
+//! The targets that tasks give to heads, and the outputs that heads give back.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use crate::document::NodeId;
 /// What a generator writes where a document has no answer.
 pub(crate) const NO_ANSWER: &str = "unanswerable";
 
-/// The shape of something that a task wants predicted.
+/// The type of one of a task's outputs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -39,7 +39,7 @@ impl OutputKind {
     }
 }
 
-/// What a head should have given.
+/// The training target of one head.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Target {
@@ -57,13 +57,14 @@ pub enum Target {
     Custom(Value),
 }
 
-/// What a head gave.
+/// The prediction of one head.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Output {
     /// Generated text.
     Text(String),
-    /// Generated answers, with their conditions as they were generated.
+    /// Generated answers, with their scores and their conditions as generated. A head may also give
+    /// one such answer for [`OutputKind::Text`], in order to attach a score to the text.
     Answers(Vec<Answer>),
     /// The selected nodes with their scores.
     Nodes(Vec<(NodeId, f64)>),

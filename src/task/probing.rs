@@ -8,11 +8,11 @@ use crate::Result;
 use crate::data::dataset::{Example, Reference};
 use crate::task::prediction::Targets;
 
-/// Measure how much of a document's tree the frozen encoder's states give away, by `probes`.
+/// Measure how well `probes` can predict a document's structure from the frozen encoder's states.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Probing {}
 
-/// One probe example in a record. A record lists these under each probe's name.
+/// A probe's prediction for one example. A record lists these in `custom`, under the probe's name.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Verdict {
     pub nodes: Vec<String>,

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::metrics::qasper::{self as metric, Guess, Scores};
-use super::token_spaces::tidied;
+use super::metrics::qasper::{self as metric, Predicted, Scores};
+use super::token_spaces::clean_up_spaces;
 use super::{Metrics, Outputs, Record, ScoreRequest, Task};
 use crate::Result;
 use crate::data::dataset::qasper::{self as dataset, GOLD_DETAIL};
@@ -51,12 +51,12 @@ impl Task for Qasper {
     }
 
     fn record(&self, example: &Example, prediction: &Prediction) -> Record {
-        Record::new(example, &tidied(prediction), &self.outputs())
+        Record::new(example, &clean_up_spaces(prediction), &self.outputs())
     }
 
     fn score(&self, examples: &[Example], records: &[Record]) -> Result<Metrics> {
-        let guesses = records.iter().cloned().map(guess_of).collect();
-        let scores = score(examples, &guesses, self.text_evidence_only)?;
+        let predicted = records.iter().cloned().map(from_record).collect();
+        let scores = score(examples, &predicted, self.text_evidence_only)?;
         let answer = records
             .iter()
             .any(|record| record.answers.is_some())
@@ -82,37 +82,37 @@ impl Task for Qasper {
     }
 
     fn score_file(&self, request: &ScoreRequest) -> Result<Value> {
-        let guesses = request.by_id(files::read_json_lines(request.predictions, read_line)?)?;
+        let predicted = request.by_id(files::read_json_lines(request.predictions, read_line)?)?;
         let examples =
             if files::has_ending(request.gold, &[".json", ".jsonl", ".json.gz", ".jsonl.gz"]) {
                 dataset::read_file(request.gold, &mut Data::default())?
             } else {
-                request.gold_split(&dataset::Qasper {}, &guesses)?
+                request.gold_split(&dataset::Qasper {}, &predicted)?
             };
-        let examples = request.scored(examples, &guesses);
-        Ok(serde_json::to_value(score(&examples, &guesses, request.text_evidence_only)?)?)
+        let examples = request.scored(examples, &predicted);
+        Ok(serde_json::to_value(score(&examples, &predicted, request.text_evidence_only)?)?)
     }
 }
 
 fn score(
     examples: &[Example],
-    guesses: &HashMap<String, Guess>,
+    predicted: &HashMap<String, Predicted>,
     text_evidence_only: bool,
 ) -> Result<Scores> {
     let case = |example: &Example| {
         let golds: Result<_> =
             example.references.iter().map(|reference| reference.detail(GOLD_DETAIL)).collect();
-        Ok((guesses.get(&example.id), golds?))
+        Ok((predicted.get(&example.id), golds?))
     };
     Ok(metric::score(&examples.iter().map(case).collect::<Result<Vec<_>>>()?, text_evidence_only))
 }
 
-fn guess_of(record: Record) -> (String, Guess) {
+fn from_record(record: Record) -> (String, Predicted) {
     let answer =
         record.answers.into_iter().flatten().next().map(|answer| answer.text).unwrap_or_default();
     (
         record.id,
-        Guess {
+        Predicted {
             answer,
             evidence: record.evidence.into_iter().flatten().map(|node| node.text).collect(),
         },
@@ -120,7 +120,7 @@ fn guess_of(record: Record) -> (String, Guess) {
 }
 
 /// A line in the official format or in a run's own.
-fn read_line(line: Value) -> Result<(String, Guess)> {
+fn read_line(line: Value) -> Result<(String, Predicted)> {
     #[derive(Deserialize)]
     struct Official {
         question_id: String,
@@ -138,11 +138,11 @@ fn read_line(line: Value) -> Result<(String, Guess)> {
             line["evidence"].as_array().into_iter().flatten().all(is_quoted),
             "QASPER compares evidence by its `text`, which is missing"
         );
-        return Ok(guess_of(record));
+        return Ok(from_record(record));
     }
     let line = Official::deserialize(line)?;
     Ok((
         line.question_id,
-        Guess { answer: line.predicted_answer, evidence: line.predicted_evidence },
+        Predicted { answer: line.predicted_answer, evidence: line.predicted_evidence },
     ))
 }

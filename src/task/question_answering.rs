@@ -15,24 +15,25 @@ use crate::task::prediction::{NO_ANSWER, OutputKind, Prediction, Target, Targets
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct QuestionAnswering {
-    /// Asks for all of an example's `answers`, each with its conditions. Otherwise any one is right,
-    /// and the first is learnt.
+    /// Asks for all of an example's `answers`, each with its conditions. Otherwise any one of them is
+    /// right, and the first is the training target.
     pub conditional: bool,
 }
 
 impl QuestionAnswering {
-    /// The scores against the nearest of what would be right.
+    /// Each metric's best score over the acceptable gold answers.
     fn best(&self, predicted: &[Answer], example: &Example) -> Option<metric::Scores> {
-        let wholes = example.references_with("answers").map(|reference| &reference.answers[..]);
+        let annotations =
+            example.references_with("answers").map(|reference| &reference.answers[..]);
         let size = |answers: &[Answer]| if self.conditional { answers.len().max(1) } else { 1 };
-        let right = wholes.flat_map(|answers| {
+        let acceptable = annotations.flat_map(|answers| {
             answers.chunks(size(answers)).chain(answers.is_empty().then_some(answers))
         });
-        let scores = right.map(|gold| {
+        let scores = acceptable.map(|gold| {
             metric::score_with(
                 Words::of,
                 predicted,
-                if gold.iter().all(declines) { &[] } else { gold },
+                if gold.iter().all(is_no_answer) { &[] } else { gold },
             )
         });
         scores.reduce(|best, other| std::array::from_fn(|index| best[index].max(other[index])))
@@ -72,7 +73,7 @@ impl Task for QuestionAnswering {
     fn record(&self, example: &Example, prediction: &Prediction) -> Record {
         let mut record = Record::new(example, prediction, &self.outputs());
         if let Some(answers) = &mut record.answers {
-            answers.retain(|answer| !declines(answer));
+            answers.retain(|answer| !is_no_answer(answer));
         }
         record
     }
@@ -106,6 +107,6 @@ impl Task for QuestionAnswering {
     }
 }
 
-fn declines(answer: &Answer) -> bool {
+fn is_no_answer(answer: &Answer) -> bool {
     answer.text.is_empty() || answer.text.eq_ignore_ascii_case(NO_ANSWER)
 }

@@ -9,7 +9,7 @@ use crate::data::dataset::{Example, Reference};
 use crate::document::discourse::{DiscourseTree, TREE};
 use crate::task::prediction::{OutputKind, Target, Targets};
 
-/// Give a document its discourse tree, whose leaves are its nodes.
+/// Predict a document's RST discourse tree, whose leaves are the document's nodes.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Rst {}
 

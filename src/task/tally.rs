@@ -1,4 +1,4 @@
-//! Metrics as counts that add up over documents, so that a report can resample those.
+//! Metrics as counts that add up over documents, so that a report can resample the documents.
 
 use std::collections::HashSet;
 
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Metrics;
 
 /// A metric as the mean of some ratios, each a numerator and a denominator. A mean or a micro F1
-/// has one, and a macro F1 one per class.
+/// has one ratio, and a macro F1 has one per class.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tally(pub Vec<[f64; 2]>);
 

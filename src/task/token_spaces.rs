@@ -6,7 +6,7 @@ use crate::task::prediction::{Output, Prediction};
 const SPACED: [&str; 10] = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"];
 
 /// The prediction with no space before punctuation or a contraction in its generated text.
-pub(super) fn tidied(prediction: &Prediction) -> Prediction {
+pub(super) fn clean_up_spaces(prediction: &Prediction) -> Prediction {
     let tidy = |text: &mut String| {
         SPACED.iter().for_each(|spaced| *text = text.replace(spaced, spaced.trim()))
     };

@@ -1,11 +1,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, BaselineInput, commonest};
+use super::{Baseline, BaselineInput, most_frequent};
 use crate::Result;
 use crate::task::prediction::{Output, OutputKind};
 
-/// Always the label or answer that is most frequent in training; of equals, the first.
+/// Predicts the label or answer that is most frequent in training. Ties go to the first.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Majority {}
 
@@ -16,6 +16,6 @@ impl Baseline for Majority {
 
     fn predict(&self, input: &BaselineInput) -> Result<Vec<Output>> {
         input.require_training()?;
-        Ok(vec![input.certain_of(commonest(input.training.iter())?)?; input.examples.len()])
+        Ok(vec![input.output_for(most_frequent(input.training.iter())?)?; input.examples.len()])
     }
 }

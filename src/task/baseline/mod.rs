@@ -1,4 +1,4 @@
-//! Baselines: predictions without a model, for a score to be read against.
+//! Baselines: predictions without a model, against which to compare a model's scores.
 
 mod bm25;
 mod majority;
@@ -23,10 +23,10 @@ use crate::task::prediction::{Output, OutputKind, Target};
 
 /// Predicts one output of a task with no weights.
 pub trait Baseline {
-    /// Whether it can predict this kind of output.
+    /// Whether the baseline can predict this kind of output.
     fn gives(&self, kind: &OutputKind) -> bool;
 
-    /// An output for each of the trial's examples.
+    /// An output for each of the input's examples.
     fn predict(&self, input: &BaselineInput) -> Result<Vec<Output>>;
 }
 role!(Baseline, "baseline");
@@ -38,7 +38,7 @@ pub(crate) fn register(baselines: &mut Catalog<dyn Baseline>) -> Result<()> {
     baselines.add::<right_branching::RightBranching>("right-branching")
 }
 
-/// What predicts one output of the task without a model.
+/// A baseline, which predicts one output of the task without a model.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct BaselineSettings {}
 
@@ -49,15 +49,15 @@ impl Shared for BaselineSettings {
 /// All that a baseline may look at.
 #[non_exhaustive]
 pub struct BaselineInput<'a> {
-    /// The output that is wanted.
+    /// The kind of output to predict.
     pub kind: &'a OutputKind,
     /// That output's target in each annotation of the training split.
     pub training: &'a [Target],
-    /// What to predict for.
+    /// The examples to predict for.
     pub examples: &'a [Example],
-    /// Says which nodes may be evidence.
+    /// The input settings, which say which nodes may be evidence.
     pub input: &'a InputSettings,
-    /// Differs between runs, outputs and splits.
+    /// A seed that differs between runs, outputs and splits.
     pub seed: u64,
 }
 
@@ -73,8 +73,8 @@ impl BaselineInput<'_> {
             .collect()
     }
 
-    /// The output that is sure of `target`.
-    fn certain_of(&self, target: &Target) -> Result<Output> {
+    /// The output that predicts `target` with probability 1.
+    fn output_for(&self, target: &Target) -> Result<Output> {
         match (target, self.kind) {
             (Target::Text(text), _) => Ok(Output::Text(text.clone())),
             (Target::Answers(answers), _) => Ok(Output::Answers(answers.clone())),
@@ -94,8 +94,8 @@ impl BaselineInput<'_> {
     }
 }
 
-/// The most frequent of `values`; of equals, the first.
-fn commonest<T: Eq + Hash>(values: impl Iterator<Item = T> + Clone) -> Result<T> {
+/// The most frequent of `values`. Ties go to the first.
+fn most_frequent<T: Eq + Hash>(values: impl Iterator<Item = T> + Clone) -> Result<T> {
     let counts = values.clone().counts();
     values.min_by_key(|value| Reverse(counts[value])).context("the training split has no labels")
 }

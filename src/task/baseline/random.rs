@@ -11,7 +11,7 @@ use crate::data::dataset::Example;
 use crate::task::prediction::{Output, OutputKind, Target};
 use crate::{Result, Seed};
 
-/// A uniformly drawn label, answer from training, or evidence candidate.
+/// Draws a label, a training answer or an evidence candidate uniformly at random.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Random {}
 
@@ -28,7 +28,7 @@ impl Baseline for Random {
         let mut candidates = HashMap::new();
         let guess = |example: &Example| match input.kind {
             OutputKind::Class(labels) => {
-                input.certain_of(&Target::Class(rng.random_range(0..labels.len())))
+                input.output_for(&Target::Class(rng.random_range(0..labels.len())))
             }
             OutputKind::Nodes => Ok(Output::Nodes(
                 candidates
@@ -41,7 +41,7 @@ impl Baseline for Random {
             )),
             _ => {
                 input.require_training()?;
-                input.certain_of(&input.training[rng.random_range(0..input.training.len())])
+                input.output_for(&input.training[rng.random_range(0..input.training.len())])
             }
         };
         input.examples.iter().map(guess).collect()

@@ -2,13 +2,13 @@ use anyhow::bail;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Baseline, BaselineInput, commonest};
+use super::{Baseline, BaselineInput, most_frequent};
 use crate::Result;
 use crate::document::discourse::{DiscourseTree, Join, TREE};
 use crate::task::prediction::{Output, OutputKind, Target};
 
-/// A discourse tree that joins each node to all that follow it, with the nuclearity and the
-/// relation that are most frequent in training.
+/// Predicts the discourse tree that joins each node to all that follow it, with the nuclearity and
+/// the relation that are most frequent in training.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct RightBranching {}
 
@@ -24,8 +24,8 @@ impl Baseline for RightBranching {
             let Target::Custom(tree) = target else { bail!("{target:?} is no tree") };
             joins.extend(DiscourseTree::deserialize(tree)?.joins());
         }
-        let nuclearity = commonest(joins.iter().map(|join: &Join| join.nuclearity))?;
-        let relation = commonest(joins.iter().map(|join| join.relation))?;
+        let nuclearity = most_frequent(joins.iter().map(|join: &Join| join.nuclearity))?;
+        let relation = most_frequent(joins.iter().map(|join| join.relation))?;
         let trees = input.examples.iter().map(|example| {
             DiscourseTree::right_branching(
                 example.document.reading_order().len() - 1,

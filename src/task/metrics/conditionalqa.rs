@@ -8,7 +8,7 @@ use pathfinding::matrix::Matrix;
 use super::text::{self, Tokenize, Words};
 use crate::data::dataset::Answer;
 
-/// The solver takes integers. This keeps twelve digits, and its sums far from overflow.
+/// The assignment solver takes integers. This scale keeps twelve digits, and sums far from overflow.
 const PRECISION: f64 = 1e12;
 
 /// Exact match and F1 of the answers, each alone and then times the F1 of its conditions.
@@ -16,11 +16,11 @@ pub(crate) type Scores = [f64; 4];
 
 /// A run's names for [`Scores`].
 pub(crate) const NAMES: [&str; 4] = ["answer_em", "answer_f1", "conditional_em", "conditional_f1"];
-/// The official script's.
+/// The official script's names for [`Scores`].
 pub(crate) const OFFICIAL_NAMES: [&str; 4] =
     ["EM", "F1", "EM_with_conditions", "F1_with_conditions"];
 
-/// The official scores.
+/// The scores of one question, with the official script's normalisation.
 pub(crate) fn score(predicted: &[Answer], gold: &[Answer]) -> Scores {
     score_with(Words::squad, predicted, gold)
 }
@@ -32,8 +32,8 @@ pub(crate) fn score_with(tokenize: Tokenize, predicted: &[Answer], gold: &[Answe
     }
     let (nothing, columns) = (Answer::new(""), predicted.len().max(gold.len()));
     let padded = predicted.iter().chain(std::iter::repeat(&nothing)).take(columns);
-    let predicted: Vec<_> = padded.map(|answer| Compared::new(answer, tokenize)).collect();
-    let gold: Vec<_> = gold.iter().map(|answer| Compared::new(answer, tokenize)).collect();
+    let predicted: Vec<_> = padded.map(|answer| TokenizedAnswer::new(answer, tokenize)).collect();
+    let gold: Vec<_> = gold.iter().map(|answer| TokenizedAnswer::new(answer, tokenize)).collect();
     let pairs =
         Matrix::from_fn(gold.len(), columns, |(row, column)| predicted[column].against(&gold[row]));
     let penalty = (1.0 - columns as f64 / gold.len() as f64).exp();
@@ -55,7 +55,7 @@ pub(crate) fn groups(gold: &[Answer]) -> [(&'static str, bool); 3] {
     ]
 }
 
-/// `None` of no questions.
+/// `None` if there are no questions.
 pub(crate) fn mean(questions: impl Iterator<Item = Scores>) -> Option<Scores> {
     let questions: Vec<_> = questions.collect();
     let mean = |score: usize| {
@@ -64,12 +64,12 @@ pub(crate) fn mean(questions: impl Iterator<Item = Scores>) -> Option<Scores> {
     (!questions.is_empty()).then(|| std::array::from_fn(mean))
 }
 
-struct Compared<'a> {
+struct TokenizedAnswer<'a> {
     words: Words,
     conditions: HashSet<&'a String>,
 }
 
-impl<'a> Compared<'a> {
+impl<'a> TokenizedAnswer<'a> {
     fn new(answer: &'a Answer, tokenize: Tokenize) -> Self {
         Self { words: tokenize(&answer.text), conditions: answer.conditions.iter().collect() }
     }
@@ -191,7 +191,7 @@ mod tests {
             let penalty = (1.0 - predicted.len() as f64 / gold.len() as f64).exp();
             for (index, solved) in score(&predicted, &gold).into_iter().enumerate() {
                 let total = |order: Vec<&Answer>| -> f64 {
-                    order.iter().zip(&gold).map(|(one, other)| Compared::new(one, Words::squad).against(&Compared::new(other, Words::squad))[index]).sum()
+                    order.iter().zip(&gold).map(|(one, other)| TokenizedAnswer::new(one, Words::squad).against(&TokenizedAnswer::new(other, Words::squad))[index]).sum()
                 };
                 let best = predicted.iter().permutations(gold.len()).map(total).fold(0.0, f64::max);
                 prop_assert!((solved - best / gold.len() as f64 * penalty).abs() < 1e-9);

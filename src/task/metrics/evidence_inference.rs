@@ -5,10 +5,10 @@ use std::hash::Hash;
 
 use crate::task::Tally;
 
-/// The macro F1 over all `classes`, of cases that are a prediction and the annotators' labels.
+/// The macro F1 over all `classes`. Each case is a predicted class and the annotators' classes.
 ///
 /// The gold label is the prediction if any annotator chose it, and else the first annotator's.
-/// A missing prediction misses that label. A case without labels is passed over.
+/// A missing prediction misses that label. A case without labels is skipped.
 pub(crate) fn classification_f1(cases: &[(Option<usize>, Vec<usize>)], classes: usize) -> Tally {
     let judged = cases.iter().filter_map(|(predicted, labels)| {
         let gold = predicted.filter(|class| labels.contains(class)).or(labels.first().copied())?;
@@ -27,10 +27,10 @@ pub(crate) fn classification_f1(cases: &[(Option<usize>, Vec<usize>)], classes: 
     Tally((0..classes).map(f1_of).flat_map(|tally| tally.0).collect())
 }
 
-/// The micro F1 of cases that are the predicted nodes and each annotator's.
+/// The micro F1 of evidence. Each case is the predicted nodes and each annotator's nodes.
 ///
-/// A case counts against the annotator with the fewest false positives and negatives, the first
-/// of equals. Predicting nothing where nothing is marked earns nothing.
+/// A case counts against the annotator with the fewest false positives and negatives, or on a tie
+/// the first. Predicting nothing where nothing is marked earns nothing.
 pub(crate) fn evidence_f1<T: Eq + Hash>(cases: &[(Vec<T>, Vec<Vec<T>>)]) -> Tally {
     pooled_f1(cases.iter().filter_map(|(predicted, annotations)| {
         let predicted: HashSet<_> = predicted.iter().collect();

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::text::{f1, word_f1};
 use crate::data::dataset::qasper::{AnswerKind, FIGURE_MARK, Gold};
 
-pub(crate) struct Guess {
+pub(crate) struct Predicted {
     pub answer: String,
     pub evidence: Vec<String>,
 }
@@ -25,20 +25,20 @@ pub(crate) struct Scores {
     missing: usize,
 }
 
-/// Each case is a question's guess, if there is one, and its annotations.
-pub(crate) fn score(cases: &[(Option<&Guess>, Vec<Gold>)], text_evidence_only: bool) -> Scores {
+/// Each case is a question's prediction, if there is one, and its annotations.
+pub(crate) fn score(cases: &[(Option<&Predicted>, Vec<Gold>)], text_evidence_only: bool) -> Scores {
     let (mut answers, mut evidence_sum) = (Vec::new(), 0.0);
-    for (guess, golds) in cases {
-        let Some(guess) = guess else { continue };
-        let scored = golds.iter().map(|gold| (gold.kind, word_f1(&guess.answer, &gold.answer)));
-        // `min_by` keeps the first of equals, which decides the type.
+    for (predicted, golds) in cases {
+        let Some(predicted) = predicted else { continue };
+        let scored = golds.iter().map(|gold| (gold.kind, word_f1(&predicted.answer, &gold.answer)));
+        // On a tie the first annotation decides the answer's type, as in the official script.
         answers.extend(scored.min_by(|a, b| b.1.total_cmp(&a.1)));
         let against = |gold: &Gold| {
             let kept = gold
                 .evidence
                 .iter()
                 .filter(|text| !(text_evidence_only && text.contains(FIGURE_MARK)));
-            evidence_f1(&guess.evidence, &kept.collect_vec())
+            evidence_f1(&predicted.evidence, &kept.collect_vec())
         };
         evidence_sum += golds.iter().map(against).fold(0.0, f64::max);
     }
@@ -56,11 +56,11 @@ pub(crate) fn score(cases: &[(Option<&Guess>, Vec<Gold>)], text_evidence_only: b
         answer_f1: mean(sum(&answers), cases.len()),
         by_kind: by_kind.into(),
         evidence_f1: mean(evidence_sum, cases.len()),
-        missing: cases.iter().filter(|(guess, _)| guess.is_none()).count(),
+        missing: cases.iter().filter(|(predicted, _)| predicted.is_none()).count(),
     }
 }
 
-/// The overlap is of sets, but the lengths count duplicates.
+/// As in the official script, the overlap ignores duplicates but the lengths count them.
 fn evidence_f1(predicted: &[String], gold: &[&String]) -> f64 {
     if predicted.is_empty() && gold.is_empty() {
         return 1.0;
@@ -84,8 +84,8 @@ mod tests {
         Gold { answer: answer.into(), kind, evidence: strings(evidence) }
     }
 
-    fn guess(answer: &str, evidence: &[&str]) -> Guess {
-        Guess { answer: answer.into(), evidence: strings(evidence) }
+    fn predicted(answer: &str, evidence: &[&str]) -> Predicted {
+        Predicted { answer: answer.into(), evidence: strings(evidence) }
     }
 
     #[test]
@@ -94,26 +94,26 @@ mod tests {
             gold("Yes", AnswerKind::Boolean, &["p"]),
             gold("Unanswerable", AnswerKind::None, &[]),
         ];
-        let scores = score(&[(Some(&guess("yes.", &[])), golds)], false);
+        let scores = score(&[(Some(&predicted("yes.", &[])), golds)], false);
         assert_eq!((scores.answer_f1, scores.evidence_f1), (1.0, 1.0));
         assert_eq!(scores.by_kind.into_values().collect_vec(), [0.0, 0.0, 1.0, 0.0]);
     }
 
     #[test]
-    fn a_missing_guess_scores_zero_but_not_by_type() {
+    fn a_missing_prediction_scores_zero_but_not_by_type() {
         let golds = || {
             vec![gold("x", AnswerKind::Abstractive, &[]), gold("x", AnswerKind::Extractive, &[])]
         };
-        let scores = score(&[(Some(&guess("x", &[])), golds()), (None, golds())], false);
+        let scores = score(&[(Some(&predicted("x", &[])), golds()), (None, golds())], false);
         assert_eq!((scores.answer_f1, scores.evidence_f1, scores.missing), (0.5, 0.5, 1));
         assert_eq!(scores.by_kind.into_values().collect_vec(), [0.0, 1.0, 0.0, 0.0]);
     }
 
     #[test]
     fn figures_count_unless_left_out() {
-        let guess = guess("", &["p"]);
+        let prediction = predicted("", &["p"]);
         let cases = [(
-            Some(&guess),
+            Some(&prediction),
             vec![gold("x", AnswerKind::Extractive, &["p", "FLOAT SELECTED: Table 1"])],
         )];
         assert_eq!(

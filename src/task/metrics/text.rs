@@ -1,4 +1,4 @@
-//! Answers as words to compare: SQuAD's way for the published metrics, and ours for users' tasks.
+//! Answer normalisation: SQuAD's for the published metrics, and a stricter one for users' tasks.
 
 use std::sync::LazyLock;
 
@@ -29,17 +29,17 @@ pub(super) fn f1(common: usize, predicted: usize, gold: usize) -> f64 {
     if common == 0 { 0.0 } else { 2.0 * common as f64 / (predicted + gold) as f64 }
 }
 
-/// A text as it is compared. Equal words are an exact match.
+/// A normalised text. Two texts are an exact match if their words are equal.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Words(Vec<String>);
 
 impl Words {
-    /// As SQuAD's script has them, for which `1.5` is `15` and `-5` is `5`.
+    /// The normalisation of SQuAD's script, under which `1.5` is `15` and `-5` is `5`.
     pub fn squad(text: &str) -> Self {
         Self(normalised_words(text))
     }
 
-    /// Also without letter case, articles and punctuation, but numbers and symbols count, and so does
+    /// Ignores letter case, articles and punctuation too, but numbers and symbols count, and so does
     /// each character of a script without spaces. Only a blank text has no words.
     pub fn of(text: &str) -> Self {
         let text = lexer::normalised(text);
@@ -60,7 +60,7 @@ impl Words {
         Self(words)
     }
 
-    /// The F1 of both as multisets.
+    /// The F1 of the two texts' words as multisets.
     pub fn f1(&self, gold: &Self) -> f64 {
         let (own, in_gold) = (self.0.iter().counts(), gold.0.iter().counts());
         let common =
@@ -72,7 +72,7 @@ impl Words {
 /// How a text becomes the words that are compared.
 pub(crate) type Tokenize = fn(&str) -> Words;
 
-/// Whether both are parts of one word, as in `e-mail`, `U.S.` and `COVID-19`.
+/// Whether the two lexemes are parts of one word, as in `e-mail`, `U.S.` and `COVID-19`.
 fn is_attached(previous: &Lexeme, next: &Lexeme) -> bool {
     let are_joinable = matches!(
         (previous.kind, next.kind),

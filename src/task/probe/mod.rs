@@ -1,4 +1,4 @@
-//! Probes: questions about a document's tree, whose labels come free with it.
+//! Probes: questions about a document's tree, whose labels the tree itself gives.
 
 mod ancestor;
 mod node_type;
@@ -23,15 +23,15 @@ use crate::document::{Document, NodeId};
 use crate::{Result, Seed};
 
 /// Up to this size, a document's examples are picked from a list of all candidates.
-const MOST_NODES_LISTED: usize = 400;
+const MAX_NODES_LISTED: usize = 400;
 
 /// Labels nodes, or pairs of nodes, by their place in the tree.
 pub trait Probe: Send + Sync {
-    /// Everything that could be asked about a document, which holds only the nodes that the model
+    /// Every possible example of a document. The document holds only the nodes that the model
     /// reads. All candidates must have the same number of nodes.
     fn candidates(&self, document: &Document) -> Vec<Candidate>;
 
-    /// What the examples of a document with over 400 nodes are picked from. A probe with too many
+    /// The candidates to pick examples from in a document of over 400 nodes. A probe with too many
     /// candidates to list gives a uniform sample, drawn with the seed: for each label, twice as many
     /// candidates as the document has nodes, or all if there are fewer.
     fn shortlist(&self, document: &Document, _seed: u64) -> Vec<Candidate> {
@@ -69,12 +69,12 @@ impl Shared for ProbeSettings {
 pub struct Candidate {
     /// The nodes whose states the classifier gets, in order.
     pub nodes: Vec<NodeId>,
-    /// What it should say.
+    /// The class that the classifier should predict.
     pub label: String,
 }
 
 impl Candidate {
-    /// A candidate whose label is anything that prints, such as a number or a truth value.
+    /// A candidate whose label is anything that prints, such as a number or a boolean.
     pub fn new(nodes: impl Into<Vec<NodeId>>, label: impl ToString) -> Self {
         Self { nodes: nodes.into(), label: label.to_string() }
     }
@@ -95,8 +95,8 @@ fn ordered_pairs(document: &Document) -> impl Iterator<Item = (NodeId, NodeId)> 
     pairs(document).flat_map(|(first, second)| [(first, second), (second, first)])
 }
 
-/// Equally many candidates of each label that the document has, and no more in all than it has
-/// nodes. Only those count whose every node `is_read`.
+/// Samples equally many candidates of each label, and no more in all than the document has nodes.
+/// A candidate counts only if `is_read` holds for all of its nodes.
 pub(crate) fn balanced(
     probe: &dyn Probe,
     document: &Document,
@@ -104,7 +104,7 @@ pub(crate) fn balanced(
     seed: Seed,
 ) -> Vec<Candidate> {
     let mut by_label: BTreeMap<String, Vec<Candidate>> = BTreeMap::new();
-    let candidates = if document.reading_order().len() <= MOST_NODES_LISTED {
+    let candidates = if document.reading_order().len() <= MAX_NODES_LISTED {
         probe.candidates(document)
     } else {
         probe.shortlist(document, seed.derive("shortlist").0)

@@ -14,7 +14,7 @@ use crate::document::{Document, NodeId};
 pub(super) type Positions = Range<usize>;
 
 /// A document's pairs of nodes, by label. In breadth-first order, a node's children lie side by side,
-/// as do its descendants at any one depth. So a few products of two ranges hold all pairs of a label.
+/// as do its descendants at any one depth. So a few Cartesian products of two ranges hold all pairs of a label.
 pub(super) struct LabelledPairs {
     order: Vec<NodeId>,
     /// The position of each node's first child, or where it would be. One more entry ends the last node's.
@@ -23,7 +23,6 @@ pub(super) struct LabelledPairs {
 }
 
 impl LabelledPairs {
-    /// Starts without pairs.
     pub fn new(document: &Document) -> Self {
         let (mut order, mut first_child) = (vec![document.root()], Vec::new());
         while let Some(&node) = order.get(first_child.len()) {

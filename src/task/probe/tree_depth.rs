@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use super::{Candidate, Probe};
 use crate::document::Document;
 
-/// How many edges lie between the root and a node, given both.
+/// How many edges lie between the root and a node, given the states of both.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct TreeDepth {}
 
