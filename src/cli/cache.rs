@@ -8,18 +8,18 @@ use crate::support::error::require;
 use crate::support::{cache, wording};
 
 #[derive(clap::Subcommand)]
-pub(super) enum Cache {
+pub(super) enum CacheCommand {
     /// Show each entry with its size, its last use and what it holds
     List,
-    /// Delete entries, but none that a running process uses
+    /// Delete entries, except those that a running process uses
     Clear {
-        /// Names as `list` shows them, or their starts, such as `download` [default: all]
+        /// Names as `list` shows them, or prefixes of them, such as `download` [default: all]
         #[arg(value_name = "ENTRY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
         names: Vec<String>,
     },
 }
 
-impl Cache {
+impl CacheCommand {
     pub fn execute(self) -> Result<()> {
         let entries = inventory::entries()?;
         match self {
@@ -36,8 +36,9 @@ fn size(entry: &Entry) -> u64 {
 fn list(entries: &[Entry]) -> Result<()> {
     let sizes = entries.iter().map(size).collect_vec();
     for (entry, &bytes) in entries.iter().zip(&sizes) {
-        let last_use = entry.idle().map(|idle| format!("{} ago", HumanDuration(idle)));
-        let status = entry.obstacle().map(|obstacle| obstacle.to_string()).or(last_use);
+        let last_use =
+            entry.time_since_last_use().map(|time| format!("{} ago", HumanDuration(time)));
+        let status = entry.keep_reason().map(|reason| reason.to_string()).or(last_use);
         let (bytes, status) = (HumanBytes(bytes).to_string(), status.unwrap_or_default());
         print(&format!("{:<25}  {bytes:>11}  {status:<14}  {}", entry.name, entry.about()))?;
     }
@@ -52,14 +53,14 @@ fn clear(entries: &[Entry], names: &[String]) -> Result<()> {
             wording::suggest(name, entries.iter().map(|entry| &entry.name))
         );
     }
-    inventory::delete_remains()?;
+    inventory::delete_leftovers()?;
     let is_named =
         |entry: &&Entry| names.is_empty() || names.iter().any(|name| entry.name.starts_with(name));
     let (mut lines, mut freed) = (Vec::new(), 0);
     for entry in entries.iter().filter(is_named) {
         let bytes = size(entry);
         lines.push(match entry.delete()? {
-            Some(obstacle) => format!("kept     {}: it is {obstacle}", entry.name),
+            Some(reason) => format!("kept     {}: it is {reason}", entry.name),
             None => {
                 freed += bytes;
                 format!("deleted  {}", entry.name)

@@ -6,18 +6,18 @@ use super::{print, print_json, print_json_line};
 use crate::{BadInput, Overrides, Recipe, Registry, Result};
 
 #[derive(clap::Args)]
-pub(super) struct Check {
+pub(super) struct CheckArgs {
     /// Recipe files, or names of shipped recipes
     #[arg(required = true, value_name = "RECIPE")]
     recipes: Vec<PathBuf>,
     #[command(flatten)]
     overrides: Overrides,
-    /// Print JSON in place of TOML; for several recipes, one line each
+    /// Print JSON instead of TOML, with one line per recipe if there are several
     #[arg(long)]
     json: bool,
 }
 
-impl Check {
+impl CheckArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let mut errors = Vec::new();
         for file in &self.recipes {

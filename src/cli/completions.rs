@@ -7,13 +7,13 @@ use super::{Command, print};
 use crate::Result;
 
 #[derive(Args)]
-pub(super) struct Completions {
+pub(super) struct CompletionsArgs {
     /// The shell that will read the script
     #[arg(ignore_case = true)]
     shell: Shell,
 }
 
-impl Completions {
+impl CompletionsArgs {
     pub(super) fn execute(self) -> Result<()> {
         // A plugin's binary has a name of its own.
         let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
@@ -21,15 +21,15 @@ impl Completions {
         if self.shell != Shell::Bash {
             return print(&script(self.shell, &name)?);
         }
-        // clap's bash script knows no subcommand's flags if the name has a hyphen, so only the
-        // `complete` lines get the real one.
+        // clap's bash script completes no subcommand's flags if the program's name has a hyphen, so
+        // only the `complete` lines get the real name.
         let plain = name.replace('-', "_");
         let script = script(Shell::Bash, &plain)?;
         print(&script.replace(&format!("-o default {plain}\n"), &format!("-o default {name}\n")))
     }
 }
 
-/// Written to memory, as `generate` panics on a closed pipe.
+/// Generates into memory, since `generate` panics on a closed pipe.
 fn script(shell: Shell, name: &str) -> Result<String> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), name, &mut script);

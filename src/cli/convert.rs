@@ -4,27 +4,27 @@ use super::{print, print_json};
 use crate::{Registry, Result};
 
 #[derive(clap::Args)]
-pub(super) struct Convert {
-    /// A document; its file name tells its format
+pub(super) struct ConvertArgs {
+    /// A document, whose extension determines its format
     #[arg(value_name = "DOC")]
     document: PathBuf,
-    /// What to print
+    /// The format to print
     #[arg(long, value_enum, default_value = "itg")]
-    to: Form,
+    to: OutputFormat,
 }
 
 #[derive(Clone, clap::ValueEnum)]
-enum Form {
+enum OutputFormat {
     Itg,
     Outline,
 }
 
-impl Convert {
+impl ConvertArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let document = registry.formats.read(&self.document)?;
         match self.to {
-            Form::Itg => print_json(&document.to_itg()?),
-            Form::Outline => print(&document.outline()),
+            OutputFormat::Itg => print_json(&document.to_itg()?),
+            OutputFormat::Outline => print(&document.outline()),
         }
     }
 }

@@ -13,13 +13,13 @@ pub(super) fn execute() -> Result<()> {
     print(&format!("docstruct  {}", env!("CARGO_PKG_VERSION")))?;
     let cpu = DeviceChoice::Cpu.resolve()?;
     print(&format!("libtorch   {} in {}", libtorch::VERSION, libtorch::folder()?.display()))?;
-    print(&format!("device     {}", try_out(cpu)))?;
+    print(&format!("device     {}", self_test(cpu)))?;
     match device::gpus() {
         Ok(count) => {
             for gpu in (0..count).map(|index| DeviceChoice::Cuda(index).resolve()) {
                 print(&format!(
                     "device     {}",
-                    gpu.map_or_else(|error| error.to_string(), try_out)
+                    gpu.map_or_else(|error| error.to_string(), self_test)
                 ))?;
             }
         }
@@ -29,12 +29,12 @@ pub(super) fn execute() -> Result<()> {
     print(&format!("hub cache  {}; set by HF_HOME", describe_folder(&hub_cache()?)))
 }
 
-fn try_out(device: Device) -> String {
+fn self_test(device: Device) -> String {
     let product = Tensor::f_ones([8, 8], (Kind::Float, device))
         .and_then(|ones| ones.f_matmul(&ones)?.f_double_value(&[0, 0]));
-    let verdict = product
+    let outcome = product
         .map_or_else(|error| error.to_string().lines().take(1).collect(), |_| "works".to_owned());
-    format!("{}: {verdict}", device::describe(device))
+    format!("{}: {outcome}", device::describe(device))
 }
 
 fn describe_folder(folder: &Path) -> String {

@@ -2,29 +2,29 @@ use std::path::PathBuf;
 
 use tch::Device;
 
-use super::input::{Opened, Reading};
+use super::input::{InputArgs, PreparedInput};
 use crate::nn::{Weights, indices, weights};
 use crate::support::files::OutputFile;
 use crate::support::progress;
 use crate::{DeviceChoice, Registry, Result};
 
 #[derive(clap::Args)]
-pub(super) struct Encode {
+pub(super) struct EncodeArgs {
     #[command(flatten)]
-    reading: Reading,
-    /// The file to write: `input_ids`, `global_attention`, `hidden`, `node_spans`
+    input: InputArgs,
+    /// The safetensors file to write, with `input_ids`, `global_attention`, `hidden` and `node_spans`
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
-    /// auto, cpu, cuda or cuda:N
+    /// Where to run: auto, cpu, cuda or cuda:N
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
 }
 
-impl Encode {
+impl EncodeArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let out = OutputFile::new(&self.out, "--out")?;
         let device = self.device.resolve()?;
-        let Opened { blueprint, purpose, input, .. } = self.reading.open(registry)?;
+        let PreparedInput { blueprint, purpose, input, .. } = self.input.prepare(registry)?;
         out.check(blueprint.checkpoint.folder())?;
         out.refuse_if("a model's weights", |path| {
             Weights::open(path).is_ok_and(|tensors| !tensors.contains("node_spans"))

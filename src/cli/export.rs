@@ -4,7 +4,7 @@ use super::print;
 use crate::{Registry, Result};
 
 #[derive(clap::Args)]
-pub(super) struct Export {
+pub(super) struct ExportArgs {
     /// The `model` folder of a run
     model: PathBuf,
     /// The folder to write, which must be new or empty
@@ -12,7 +12,7 @@ pub(super) struct Export {
     out: PathBuf,
 }
 
-impl Export {
+impl ExportArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         print(&crate::model::export(&self.model, &self.out, registry)?.join("\n"))
     }

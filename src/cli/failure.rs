@@ -1,17 +1,16 @@
 //! How a failed command ends: with the cause, the remedy and an exit code.
 
-use std::any::Any;
 use std::io::{self, ErrorKind};
-use std::panic::{self, AssertUnwindSafe};
+use std::panic;
 use std::sync::Arc;
 
-use anyhow::anyhow;
 use signal_hook::consts::{SIGABRT, SIGXFSZ};
 
-use crate::nn::libtorch;
+use crate::inference::catch_panic;
+use crate::support::error::Panicked;
 use crate::{BadInput, Result};
 
-/// How libtorch, CUDA, C++, the kernel and Rust's reading of files say it, in lower case.
+/// The words of libtorch, CUDA, C++, the kernel and Rust for a failed allocation, in lower case.
 const OUT_OF_MEMORY: [&str; 5] = [
     "can't allocate memory",
     "out of memory",
@@ -27,15 +26,15 @@ const SPACE_REMEDY: &str = "Make room (`docstruct cache list` shows what is cach
 const SIZE_REMEDY: &str = "Raise the limit on a file's size (`ulimit -f`), or write to another \
     file system. The same command then continues from the last saved state";
 
-/// Runs `work`, and turns into errors what would end the process without an explanation.
-pub(super) fn caught(work: impl FnOnce() -> Result<()>) -> Result<()> {
-    // With a handler, a write past `ulimit -f` fails where it would kill.
+/// Runs `work`, so that a panic, a failed allocation or a file size limit ends with an explanation.
+pub(super) fn guard(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    // With a handler for SIGXFSZ, a write past `ulimit -f` returns an error and does not kill the process.
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     explain_failed_allocations()?;
     if std::env::var_os("RUST_BACKTRACE").is_none() {
         panic::set_hook(Box::new(|_| {}));
     }
-    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| Err(of_panic(&*payload)))
+    catch_panic(work)
 }
 
 /// Rust aborts when an allocation of its own fails, and stable Rust has no hook for that.
@@ -52,27 +51,22 @@ fn explain_failed_allocations() -> io::Result<()> {
     unsafe { signal_hook::low_level::register(SIGABRT, explain) }.map(drop)
 }
 
-fn of_panic(payload: &dyn Any) -> anyhow::Error {
-    let cause = libtorch::cause_of_panic(payload);
-    match shortage(cause) {
-        Some(_) => anyhow!("{cause}"),
-        None => anyhow!("{cause}\nthis is a bug in docstruct; RUST_BACKTRACE=1 shows where"),
-    }
-}
-
 /// The message and the exit code. A remedy is on the cause's line, which is all that a sweep shows.
 pub(super) fn describe(error: &anyhow::Error) -> (String, u8) {
     let text = format!("{error:#}");
     let cause = text.split("\nException raised from").next().unwrap_or_default();
-    match shortage(cause) {
+    match remedy_for(cause) {
         Some(remedy) => (format!("{}. {remedy}", cause.lines().next().unwrap_or_default()), 1),
+        None if error.is::<Panicked>() => {
+            (format!("{cause}\nthis is a bug in docstruct; RUST_BACKTRACE=1 shows where"), 1)
+        }
         None => (cause.to_owned(), if error.is::<BadInput>() { 2 } else { 1 }),
     }
 }
 
-/// The remedy, if the machine lacks something. It goes by the words, as libtorch's errors have no
-/// types, and errors that blame a file have lost theirs.
-fn shortage(cause: &str) -> Option<&'static str> {
+/// The remedy, if memory or disk space ran out. This matches on the message, since libtorch's errors
+/// have no types, and [`Blame`](crate::support::error::Blame) erases an error's type.
+fn remedy_for(cause: &str) -> Option<&'static str> {
     // Later lines may quote a recipe.
     let cause = cause.lines().next()?;
     let has_code = |code| cause.contains(&io::Error::from_raw_os_error(code).to_string());
@@ -97,7 +91,8 @@ mod tests {
 
     fn after_panic(message: &str) -> (String, u8) {
         let error = TchError::Torch(format!("{message}{TRACE}"));
-        describe(&of_panic(&format!("called `Result::unwrap()` on an `Err` value: {error:?}")))
+        let panic = || panic!("called `Result::unwrap()` on an `Err` value: {error:?}");
+        describe(&catch_panic::<()>(panic).unwrap_err())
     }
 
     #[test]

@@ -4,13 +4,13 @@ use super::print;
 use crate::{Registry, Result};
 
 #[derive(clap::Args)]
-pub(super) struct Init {
+pub(super) struct InitArgs {
     /// The project's folder; no file in it is overwritten
     #[arg(value_name = "DIR", default_value = ".")]
     folder: PathBuf,
 }
 
-impl Init {
+impl InitArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         crate::recipe::starter::write(&self.folder, registry)?;
         let folder = self.folder.display();

@@ -12,7 +12,7 @@ use crate::support::progress;
 use crate::{ModelInput, Overrides, Recipe, Registry, Result};
 
 #[derive(clap::Args)]
-pub(super) struct Reading {
+pub(super) struct InputArgs {
     /// A recipe file, the name of a shipped recipe, or the `model` folder of a run
     #[arg(value_name = "RECIPE|MODEL")]
     model: PathBuf,
@@ -29,27 +29,27 @@ pub(super) struct Reading {
     overrides: Overrides,
 }
 
-pub(super) struct Opened {
+pub(super) struct PreparedInput {
     pub blueprint: Rc<Blueprint>,
     pub purpose: Purpose,
     pub document: Document,
     pub input: ModelInput,
 }
 
-impl Reading {
-    pub fn open(&self, registry: &Registry) -> Result<Opened> {
+impl InputArgs {
+    pub fn prepare(&self, registry: &Registry) -> Result<PreparedInput> {
         let (blueprint, purpose) = self.blueprint(registry)?;
         let document = registry.formats.read(&self.document)?;
         let unread = blueprint.spec.input.unread(&document);
         if !unread.is_empty() {
             let counts = unread.iter().map(|(kind, count)| format!("{count} `{kind}`")).join(", ");
             progress::note(format!(
-                "nodes left out by type: {counts}; `input.as_paragraphs` lets them in, as `predict` does"
+                "nodes left out by type: {counts}; `input.as_paragraphs` includes them, as `predict` does"
             ));
         }
         let input = blueprint.inputs.build(&document, self.question.as_deref())?;
         input.unknown.warn(self.document.display());
-        Ok(Opened { blueprint, purpose, document, input })
+        Ok(PreparedInput { blueprint, purpose, document, input })
     }
 
     fn blueprint(&self, registry: &Registry) -> Result<(Rc<Blueprint>, Purpose)> {

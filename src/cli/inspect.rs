@@ -1,20 +1,20 @@
-use super::input::{Opened, Reading};
+use super::input::{InputArgs, PreparedInput};
 use super::{print, print_json_line};
 use crate::data::input::Inspection;
 use crate::{Registry, Result};
 
 #[derive(clap::Args)]
-pub(super) struct Inspect {
+pub(super) struct InspectArgs {
     #[command(flatten)]
-    reading: Reading,
-    /// Print JSON with every id
+    input: InputArgs,
+    /// Print JSON, with all token ids and node spans
     #[arg(long)]
     json: bool,
 }
 
-impl Inspect {
+impl InspectArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
-        let Opened { blueprint, document, input, .. } = self.reading.open(registry)?;
+        let PreparedInput { blueprint, document, input, .. } = self.input.prepare(registry)?;
         let inspection =
             Inspection { builder: &blueprint.inputs, document: &document, input: &input };
         if self.json {

@@ -5,12 +5,12 @@ use crate::support::files;
 use crate::{Registry, Result};
 
 #[derive(clap::Args)]
-pub(super) struct Measure {
+pub(super) struct MeasureArgs {
     /// The case, as JSON
     case: PathBuf,
 }
 
-impl Measure {
+impl MeasureArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         super::print_json(&files::read_json::<Case>(&self.case)?.measure(registry)?)
     }

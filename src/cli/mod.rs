@@ -7,7 +7,6 @@ mod components;
 mod convert;
 mod doctor;
 mod encode;
-mod evaluate;
 mod export;
 mod failure;
 mod init;
@@ -18,6 +17,7 @@ mod predict;
 mod report;
 mod run;
 mod score;
+mod stderr;
 mod stdout;
 mod sweep;
 
@@ -25,9 +25,12 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::inference::EvaluateArgs;
 use crate::recipe::schema;
+pub use crate::support::host;
 use crate::support::{interrupt, progress, secrets};
 use crate::{Registry, Result};
+pub use stderr::report_to_stderr;
 use stdout::{print, print_json, print_json_line};
 
 /// Trains and scores long-document models that a TOML recipe declares
@@ -35,38 +38,38 @@ use stdout::{print, print_json, print_json_line};
 #[command(name = "docstruct", version)]
 enum Command {
     /// Write a starter project: a recipe, documents and questions
-    Init(init::Init),
-    /// Train and score a recipe, or continue where it stopped
-    Run(run::Run),
+    Init(init::InitArgs),
+    /// Train and score a recipe, or continue an interrupted run
+    Run(run::RunArgs),
     /// Ask a trained model about documents
-    Predict(predict::Predict),
+    Predict(predict::PredictArgs),
     /// Score a trained model, on its own data or on other data
-    Evaluate(evaluate::Evaluate),
+    Evaluate(EvaluateArgs),
     /// Write a trained model as a folder that transformers loads
-    Export(export::Export),
-    /// Do the many runs of a sweep file, on this machine or through Slurm
-    Sweep(sweep::Sweep),
-    /// Do one job of a sweep; `sweep` starts these itself
+    Export(export::ExportArgs),
+    /// Run all the recipes, tasks and seeds of a sweep file, on this machine or through Slurm
+    Sweep(sweep::SweepArgs),
+    /// Run one job of a sweep; `sweep` starts these itself
     #[command(hide = true, name = crate::experiment::sweep::JOB_COMMAND)]
     SweepJob(crate::experiment::sweep::JobOptions),
     /// Time one case of the benchmarks; `make bench` starts these itself
     #[command(hide = true)]
-    Measure(measure::Measure),
-    /// Show recipes resolved, or every mistake in them
-    Check(check::Check),
-    /// Show the tokens that a model reads of a document
-    Inspect(inspect::Inspect),
+    Measure(measure::MeasureArgs),
+    /// Validate recipes, and print them with all defaults filled in
+    Check(check::CheckArgs),
+    /// Show the tokens of a model's input for a document
+    Inspect(inspect::InspectArgs),
     /// Write a document's encoder states as safetensors
-    Encode(encode::Encode),
+    Encode(encode::EncodeArgs),
     /// Read a document, and print it as ITG JSON or as an outline
-    Convert(convert::Convert),
+    Convert(convert::ConvertArgs),
     /// Score a file of predictions with a data set's official metric
-    Score(score::Score),
+    Score(score::ScoreArgs),
     /// Make tables, significance tests and figures from runs and CSV files
-    Report(report::Report),
+    Report(report::ReportArgs),
     /// Print the JSON Schema of recipes
     Schema {
-        /// Print that of sweep files
+        /// Print the schema of sweep files instead
         #[arg(long)]
         sweep: bool,
     },
@@ -74,27 +77,32 @@ enum Command {
     Components,
     /// List or clear the cache of data and shared stages
     #[command(subcommand)]
-    Cache(cache::Cache),
-    /// Show libtorch, the devices and the caches
+    Cache(cache::CacheCommand),
+    /// Check libtorch and the devices, and show where the caches are
     Doctor,
     /// Print a script that completes commands and flags in a shell
-    Completions(completions::Completions),
+    Completions(completions::CompletionsArgs),
 }
 
 /// Runs the command in the process's arguments with the components of `registry`. The exit code
 /// is 0 on success, 2 for a wrong recipe, flag or input file, and 1 otherwise.
+///
+/// Unlike the rest of the library, this takes over the process's stderr, signal handlers, panic hook
+/// and allocator settings.
 pub fn main(registry: Registry) -> ExitCode {
+    report_to_stderr();
+    let has_secret = |text: String| secrets::redact_message(&text) != text;
     let command = match Command::try_parse() {
         Ok(command) => command,
-        // The message repeats a misplaced argument, which may be a URL.
-        Err(error) if error.use_stderr() && !secrets::find(&error.to_string()).is_empty() => {
+        // clap's message repeats a misplaced argument, which may hold a credential.
+        Err(error) if error.use_stderr() && has_secret(error.to_string()) => {
             progress::note(error.to_string().trim_end());
             return ExitCode::from(2);
         }
         Err(error) => error.exit(),
     };
     crate::keep_freed_memory();
-    let Err(error) = failure::caught(|| execute(command, &registry)) else {
+    let Err(error) = failure::guard(|| execute(command, &registry)) else {
         return ExitCode::SUCCESS;
     };
     let (message, code) = failure::describe(&error);
@@ -108,7 +116,7 @@ fn execute(command: Command, registry: &Registry) -> Result<()> {
         Command::Run(command) => command.execute(registry),
         Command::Init(command) => command.execute(registry),
         Command::Predict(command) => command.execute(registry),
-        Command::Evaluate(command) => command.execute(registry),
+        Command::Evaluate(command) => print_json(&command.evaluate(registry)?),
         Command::Export(command) => command.execute(registry),
         Command::Sweep(command) => command.execute(registry),
         Command::SweepJob(options) => options.execute(registry),

@@ -1,33 +1,34 @@
-use std::collections::HashSet;
 use std::path::PathBuf;
 
+use anyhow::Context;
+
 use super::{print, print_json_line, stdout};
-use crate::inference::{self, Page, Questions};
+use crate::inference::{self, Page, QuestionArgs};
 use crate::support::files::{self, OutputFile};
 use crate::support::progress::{Progress, note};
 use crate::{DeviceChoice, Predictor, Registry, Result};
 
 #[derive(clap::Args)]
-pub(super) struct Predict {
+pub(super) struct PredictArgs {
     /// The `model` folder of a run
     model: PathBuf,
     #[command(flatten)]
-    questions: Questions,
-    /// List the N likeliest nodes as evidence, in place of those that the model selects
+    questions: QuestionArgs,
+    /// List the N likeliest nodes as evidence, instead of those that the model selects
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
     /// Print a line of JSON per question and document
     #[arg(long)]
     json: bool,
-    /// Also write a page with each document's outline and its evidence highlighted
+    /// Also write an HTML page with each document's outline and its evidence highlighted
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// auto, cpu, cuda or cuda:N
+    /// Where to run: auto, cpu, cuda or cuda:N
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
 }
 
-impl Predict {
+impl PredictArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let html = self.html.as_ref().map(|path| OutputFile::new(path, "--html")).transpose()?;
         if let Some(html) = &html {
@@ -41,26 +42,22 @@ impl Predict {
         }
         let (progress, mut page) =
             (Progress::counting("predict", 0, examples.len()), Page::default());
-        let mut warned = HashSet::new();
         for (done, example) in (1..).zip(&examples) {
+            let document = &example.document;
             let (record, unread) =
-                predictor.answer(example).map_err(|error| error.context(example.id.clone()))?;
-            // Once for each document, however many questions it is asked.
-            if record.unknown.unknown_characters > 0 && warned.insert(record.document.clone()) {
-                record.unknown.warn(&record.document);
-            }
+                predictor.predict_example(example).with_context(|| example.id.clone())?;
+            predictor.warn_of_unknown_text(document, &record);
             if self.json {
-                inference::unread(&record, &example.document)
-                    .inspect(|text| note(format!("{}: not read: {text}", example.id)));
-                progress.suspend(|| print_json_line(&record))?;
+                if let Some(text) = inference::describe_unread(&record, document) {
+                    note(format!("{}: not read: {text}", example.id));
+                }
+                print_json_line(&record)?;
             } else {
                 let gap = if done == 1 { "" } else { "\n" };
-                progress.suspend(|| {
-                    print(&format!("{gap}{}", inference::text(&record, &example.document)))
-                })?;
+                print(&format!("{gap}{}", inference::describe(&record, document)))?;
             }
             if html.is_some() {
-                page.add(&example.document, record, unread);
+                page.add(document, record, unread);
             } else if stdout::is_closed() {
                 // Further answers would go nowhere.
                 break;

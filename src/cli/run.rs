@@ -5,19 +5,19 @@ use crate::support::wording;
 use crate::{Group, Outcome, Overrides, Recipe, Registry, Result, RunOptions};
 
 #[derive(clap::Args)]
-pub(super) struct Run {
+pub(super) struct RunArgs {
     /// A recipe file, or the name of a shipped recipe
     recipe: PathBuf,
     #[command(flatten)]
     overrides: Overrides,
     #[command(flatten)]
     options: RunOptions,
-    /// Show the plan; download and train nothing
+    /// Show the plan, without downloading or training anything
     #[arg(long)]
     dry_run: bool,
 }
 
-impl Run {
+impl RunArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let recipe = Recipe::load(&self.recipe, &self.overrides, registry)?;
         if self.dry_run {

@@ -6,27 +6,27 @@ use crate::task::ScoreRequest;
 use crate::{Registry, Result};
 
 #[derive(clap::Args)]
-pub(super) struct Score {
+pub(super) struct ScoreArgs {
     /// The task, such as `qasper`
     task: String,
     /// A split's file, or the data set's folder or archive
     #[arg(long, value_name = "PATH")]
     gold: PathBuf,
-    /// JSON lines, in the official format or from a run
+    /// The predictions to score, in the official format or from a run
     #[arg(long, value_name = "FILE")]
     predictions: PathBuf,
-    /// The split of a folder or archive [default: the one that the predictions are for]
+    /// Which split of a folder or archive to score against [default: the one that the predictions are for]
     #[arg(long, value_enum)]
     split: Option<Split>,
     /// Score only the examples that have a prediction, as a run with `resplit` or `limit` needs
     #[arg(long)]
     only_predicted: bool,
     /// QASPER: leave figures and tables out of the gold evidence, as runs do
-    #[arg(long, alias = "text_evidence_only")]
+    #[arg(long)]
     text_evidence_only: bool,
 }
 
-impl Score {
+impl ScoreArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let Self { task, gold, predictions, split, only_predicted, text_evidence_only } = self;
         let request = ScoreRequest {

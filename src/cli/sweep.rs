@@ -11,7 +11,7 @@ use crate::support::wording::count;
 use crate::{Overrides, Registry, Result};
 
 #[derive(clap::Args)]
-pub(super) struct Sweep {
+pub(super) struct SweepArgs {
     /// A sweep file, or the name of a shipped sweep: structure or sdhg
     sweep: PathBuf,
     #[command(flatten)]
@@ -22,15 +22,15 @@ pub(super) struct Sweep {
     /// Submit the jobs to Slurm, as the file's `[slurm]` says
     #[arg(long)]
     slurm: bool,
-    /// Start a run again, finished or not, if its folder holds one with other settings
+    /// Restart each run, finished or not, whose settings or data have changed
     #[arg(long)]
     replace_changed: bool,
-    /// Check every run and show what is finished and what is to do; start nothing
+    /// Check every run and show which are finished, without starting any
     #[arg(long)]
     dry_run: bool,
 }
 
-impl Sweep {
+impl SweepArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let sweep = sweep::Sweep::load(&self.sweep, &self.overrides, registry)?;
         let out = self.out.unwrap_or_else(|| Path::new("runs/sweeps").join(&sweep.name));
@@ -69,7 +69,7 @@ impl Sweep {
     }
 }
 
-/// Each job's state, the point that dev chooses in each finished grid, and the count of runs.
+/// Each job's state, the best point on dev of each finished grid, and the count of finished runs.
 fn summary(plan: &Plan, states: &[State], registry: &Registry) -> Result<String> {
     let folders = plan.finished_grids(states);
     let chosen = report::chosen_points(&folders, registry)?;

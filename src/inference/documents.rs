@@ -46,8 +46,8 @@ impl<'a> Documents<'a> {
         Ok(Self { formats, library: Library::new(formats), named, by_name })
     }
 
-    /// Reads each document once. A file that was named must be a document; in a folder, one that is
-    /// none is passed over.
+    /// Reads each document once. A file on the command line must be a document, while other files
+    /// in a folder are skipped with a message.
     pub fn all(&mut self) -> Result<Vec<Arc<Document>>> {
         let (mut documents, mut reported) = (Vec::new(), HashSet::new());
         for (path, files) in &self.named {
@@ -78,7 +78,7 @@ impl<'a> Documents<'a> {
         Ok(documents.into_iter().unique_by(Arc::as_ptr).collect())
     }
 
-    /// The files that were named themselves, and not through their folder.
+    /// Reads the files on the command line, but not those in its folders.
     pub fn named_files(&mut self) -> Result<Vec<Arc<Document>>> {
         let files = self.named.iter().filter(|(_, files)| files.is_none());
         files.map(|(path, _)| self.library.open(path, &path.to_string_lossy())).collect()
@@ -92,8 +92,8 @@ impl<'a> Documents<'a> {
         }
     }
 
-    /// The document that the questions in `file` call `written`. The path is relative to that file
-    /// or to a named folder; failing those, it is the end of the path of a named document.
+    /// The document that a question in `file` names as `written`: a path from that file or from a
+    /// folder on the command line, or else the end of the path of any listed document.
     pub fn find(&mut self, file: &Path, written: &str) -> Result<Arc<Document>> {
         let (beside, name) = (files::beside(file, written), written.replace('\\', "/"));
         let folders = self.named.iter().filter(|(_, files)| files.is_some());
@@ -101,8 +101,8 @@ impl<'a> Documents<'a> {
         found.insert(0, beside.clone());
         found.retain(|path| path.exists());
         if found.is_empty() {
-            let namesakes = Path::new(&name).file_name().and_then(|last| self.by_name.get(last));
-            found.extend(namesakes.into_iter().flatten().filter(|it| it.ends_with(&name)).cloned());
+            let same_name = Path::new(&name).file_name().and_then(|last| self.by_name.get(last));
+            found.extend(same_name.into_iter().flatten().filter(|it| it.ends_with(&name)).cloned());
         }
         let found = found.into_iter().unique_by(|path| path.canonicalize().ok()).collect_vec();
         require!(

@@ -1,28 +1,30 @@
 //! Scoring a trained model on its own data or on other data.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Predictor, held_out, task_of};
+use super::held_out::{self, HeldOut};
+use super::predictor::{Predictor, task_of};
 use crate::data::dataset::jsonl::{self, Jsonl};
 use crate::data::dataset::{self, Data, DataFiles, Dataset, Example, Location, Split};
 use crate::data::input::UnknownText;
 use crate::experiment::run::RunFolder;
-use crate::model::{SavedModel, TrainingExamples};
+use crate::model::SavedModel;
 use crate::support::error::{Blame, require};
 use crate::support::files::{self, OutputFile};
 use crate::support::progress::{Progress, note};
 use crate::support::wording::count;
-use crate::task::{self, Record};
+use crate::task::{self, Metrics, Record};
 use crate::{DeviceChoice, Registry, Result};
 
-/// What to score a model on.
 #[derive(clap::Args)]
-pub(crate) struct Evaluation {
-    /// Data in the layout that the model was trained on, or your own JSON lines [default: its own data]
+pub(crate) struct EvaluateArgs {
+    /// The `model` folder of a run
+    model: PathBuf,
+    /// Data in the layout that the model was trained on, or your own JSON lines [default: the model's own data]
     #[arg(long, value_name = "PATH")]
     data: Option<String>,
     /// The split to score [default: dev and test, or else the only one]
@@ -31,96 +33,72 @@ pub(crate) struct Evaluation {
     /// Also write the predictions to this file, as JSON lines
     #[arg(long, value_name = "FILE")]
     predictions: Option<PathBuf>,
-    /// auto, cpu, cuda or cuda:N
+    /// Where to run: auto, cpu, cuda or cuda:N
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
 }
 
-impl Evaluation {
-    /// The scores, under their splits as in a run's `metrics.json`.
-    pub fn of(&self, folder: &Path, registry: &Registry) -> Result<Value> {
+impl EvaluateArgs {
+    /// The scores, under the names of their splits as in a run's `metrics.json`.
+    pub fn evaluate(&self, registry: &Registry) -> Result<Value> {
         let out = self.predictions.as_deref().map(predictions_file).transpose()?;
-        let saved = SavedModel::read(folder, registry)?;
-        let (settings, outputs) = (task_of(&saved)?, saved.spec.outputs());
+        let saved = SavedModel::read(&self.model, registry)?;
+        let settings = task_of(&saved)?;
         let (source, formats) = (&settings.shared.data, &registry.formats);
         let mut task = registry.tasks.build(&settings)?;
-        let mut is_own = source.name == "jsonl";
         let mut data = match &self.data {
-            None => source.shared.load(&*registry.datasets.build(source)?, formats)?,
+            None => {
+                let data = source.shared.load(&*registry.datasets.build(source)?, formats)?;
+                note(format!("data: {}", source.shared.path.as_slice().iter().join(", ")));
+                data
+            }
             Some(path) => {
-                let files = DataFiles::gather(&[Location(path.clone())])?;
-                if !is_own && jsonl::holds_examples(&files)? {
-                    is_own = true;
-                    task = task::generic_for(&outputs).blame(path)?;
+                let location = Location(path.clone());
+                let files = DataFiles::gather(std::slice::from_ref(&location))?;
+                let mut is_jsonl = source.name == "jsonl";
+                let mut data = if !is_jsonl && jsonl::holds_examples(&files)? {
+                    is_jsonl = true;
+                    task = task::generic_for(&saved.spec.outputs()).blame(&location)?;
                     Jsonl {}.load(&files, formats)?
                 } else {
                     registry.datasets.build(source)?.load(&files, formats)?
+                };
+                if is_file_without_split(&location.without_query(), is_jsonl)
+                    && let Some(examples) = data.splits.remove(&Split::Train)
+                {
+                    data.splits.insert(self.split.unwrap_or(Split::Test), examples);
                 }
+                data
             }
         };
-        out.iter().try_for_each(|out| out.check(folder))?;
-        if self.data.is_none() {
-            note(format!("data: {}", source.shared.path.as_slice().iter().join(", ")));
-        }
+        out.iter().try_for_each(|out| out.check(&self.model))?;
         let own = self.data.is_none().then_some(&mut data);
-        let trained_on = held_out::training_examples(folder, source, own, registry)?;
+        let seen = held_out::training_examples(&self.model, source, own, registry)?;
         data.notes.iter().for_each(note);
-        // A lone file is loaded as training data, unless its name says otherwise.
-        let says_train = self.data.as_ref().is_none_or(|path| {
-            let (path, endings) =
-                (&Location(path.clone()).without_query(), files::JSON_LINES_ENDINGS);
-            let is_lone = files::has_ending(path, &endings)
-                || (is_own && files::has_ending(path, &files::JSON_ENDINGS));
-            !is_lone || dataset::split_of(path) == Some(Split::Train)
-        });
-        if !says_train && let Some(examples) = data.splits.remove(&Split::Train) {
-            data.splits.insert(self.split.unwrap_or(Split::Test), examples);
-        }
-        let (splits, left_out) = without(&trained_on, self.splits(&data)?)?;
-        for (_, examples) in &splits {
+        let held_out = HeldOut::new(&seen, &self.splits(&data)?)?;
+        for examples in held_out.splits.values() {
             task::targets_given(&*task, examples)?;
         }
-        let predictor = Predictor { task, ..Predictor::of(saved, self.device, registry)? };
-        let mut result =
-            json!({ "format": 1, "task": settings.name, "protocol": predictor.task.protocol() });
-        if !left_out.is_empty() {
-            result["training_examples_left_out"] = json!(left_out);
+        let mut result = json!({ "format": 1, "task": settings.name, "protocol": task.protocol() });
+        for (key, counts) in [
+            ("training_examples_left_out", &held_out.trained_on),
+            ("validation_examples_left_out", &held_out.validated_on),
+        ] {
+            if !counts.is_empty() {
+                result[key] = json!(counts);
+            }
         }
-        if !trained_on.complete {
+        if !seen.complete {
             result["training_examples_known"] = false.into();
         }
-        let mut all = Vec::new();
-        for (split, examples) in &splits {
-            let progress = Progress::counting(format!("predict {split}"), 0, examples.len());
-            let answer = |(done, example): (u64, &Example)| {
-                progress.update(done, "");
-                predictor
-                    .answer(example)
-                    .map(|(record, _)| record)
-                    .map_err(|error| error.context(format!("example {}", example.id)))
-            };
-            let records: Vec<Record> = (0..).zip(examples).map(answer).try_collect()?;
-            let partial = records.iter().filter(|record| !record.unread.is_empty()).count();
-            note(format!(
-                "{split}: {}; {partial} read only in part",
-                count(examples.len(), "example")
-            ));
-            records.iter().map(|record| record.unknown).sum::<UnknownText>().warn(split);
-            Record::warn_of_cut_answers(&records, split);
-            let is_annotated = examples.iter().any(|example| !example.references.is_empty());
-            let metrics = is_annotated
-                .then(|| predictor.task.score(examples, &records))
-                .transpose()?
-                .unwrap_or_default();
-            if metrics.is_empty() {
-                note(format!(
-                    "{split} has no annotations of what this model predicts, so it gets no score"
-                ));
-            }
+        let predictor = Predictor::new(saved, task, self.device, registry)?;
+        let mut all_records = Vec::new();
+        for (&split, examples) in &held_out.splits {
+            let (records, metrics) = score_split(&predictor, split, examples)?;
             result[split.to_string()] = json!(metrics);
-            all.extend(records);
+            all_records.extend(records);
         }
-        out.iter().try_for_each(|out| files::write_json_lines(&out.path, &all))?;
+        out.iter().try_for_each(|out| files::write_json_lines(&out.path, &all_records))?;
         Ok(result)
     }
 
@@ -144,37 +122,43 @@ impl Evaluation {
     }
 }
 
-type BySplit<T> = BTreeMap<Split, T>;
-
-/// The examples to score, and how many of dev and test the model was trained on.
-fn without(
-    trained_on: &TrainingExamples,
-    splits: Vec<(Split, &[Example])>,
-) -> Result<(BySplit<Vec<Example>>, BySplit<usize>)> {
-    let (mut kept, mut left_out) = (BySplit::new(), BySplit::new());
-    let last = splits.last().map(|&(split, _)| split);
-    for (split, examples) in splits {
-        let unseen =
-            if split == Split::Train { examples.to_vec() } else { trained_on.unseen(examples)? };
-        require!(
-            !unseen.is_empty() || Some(split) != last,
-            "the model was trained on every {split} example; name others with `--data`"
-        );
-        if let seen @ 1.. = examples.len() - unseen.len() {
-            note(format!(
-                "{split}: left out {} that the model was trained on",
-                count(seen, "example")
-            ));
-            left_out.insert(split, seen);
-        }
-        if !unseen.is_empty() {
-            kept.insert(split, unseen);
-        }
-    }
-    Ok((kept, left_out))
+/// Whether `path` is a single file that was loaded as training data only by default, and not
+/// because its name says so.
+fn is_file_without_split(path: &Path, is_jsonl: bool) -> bool {
+    let is_single_file = files::has_ending(path, &files::JSON_LINES_ENDINGS)
+        || (is_jsonl && files::has_ending(path, &files::JSON_ENDINGS));
+    is_single_file && dataset::split_of(path) != Some(Split::Train)
 }
 
-/// Refuses a file that this command does not read, but that is plainly not its own to replace.
+fn score_split(
+    predictor: &Predictor,
+    split: Split,
+    examples: &[Example],
+) -> Result<(Vec<Record>, Metrics)> {
+    let progress = Progress::counting(format!("predict {split}"), 0, examples.len());
+    let mut records = Vec::new();
+    for example in examples {
+        let predicted = predictor.predict_example(example);
+        records.push(predicted.with_context(|| format!("example {}", example.id))?.0);
+        progress.update(records.len() as u64, "");
+    }
+    let partial = records.iter().filter(|record| !record.unread.is_empty()).count();
+    note(format!("{split}: {}; {partial} read only in part", count(examples.len(), "example")));
+    records.iter().map(|record| record.unknown).sum::<UnknownText>().warn(split);
+    Record::warn_of_cut_answers(&records, split);
+    let is_annotated = examples.iter().any(|example| !example.references.is_empty());
+    let metrics =
+        if is_annotated { predictor.task().score(examples, &records)? } else { Metrics::new() };
+    if metrics.is_empty() {
+        note(format!(
+            "{split} has no annotations of what this model predicts, so it gets no score"
+        ));
+    }
+    Ok((records, metrics))
+}
+
+/// Refuses to replace a finished run's files or a file of examples, even if this command does not
+/// read them.
 fn predictions_file(path: &Path) -> Result<OutputFile> {
     let out = OutputFile::new(path, "--predictions")?;
     out.refuse_if("part of a run", |path| {
@@ -185,7 +169,7 @@ fn predictions_file(path: &Path) -> Result<OutputFile> {
     out.refuse_if("a file of examples", |path| {
         let start = files::start_of(path, 1 << 20);
         let start = String::from_utf8_lossy(&start).to_lowercase();
-        // Every prediction has a `cut`.
+        // Predictions have these keys too, but every prediction also has `cut`.
         !start.contains("\"cut\"")
             && ["\"document\"", "\"text\""].iter().any(|key| start.contains(key))
     })?;

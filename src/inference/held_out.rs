@@ -1,5 +1,6 @@
-//! Telling the examples that a model was trained on from those that it may be scored on.
+//! Keeps the examples that a model was trained or validated on out of its scores.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::Value;
@@ -11,13 +12,60 @@ use crate::model::{self, TrainingExamples};
 use crate::support::error::require;
 use crate::support::files;
 use crate::support::progress::{note, quietly};
+use crate::support::wording::count;
 use crate::{Registry, Result};
 
-/// The examples that the model in `folder` was trained on. Where they are not known, it warns, or
-/// fails if some are likely to be in dev or test.
+/// The examples to score, and how many were left out of each split.
+#[derive(Default)]
+pub(super) struct HeldOut {
+    pub splits: BTreeMap<Split, Vec<Example>>,
+    pub trained_on: BTreeMap<Split, usize>,
+    pub validated_on: BTreeMap<Split, usize>,
+}
+
+impl HeldOut {
+    /// Leaves the model's training examples out of dev and test, and its dev examples, on which its
+    /// checkpoint was chosen, out of test. The last of `splits` must not end up empty.
+    pub fn new(seen: &TrainingExamples, splits: &[(Split, &[Example])]) -> Result<Self> {
+        let mut held_out = Self::default();
+        for (index, &(split, examples)) in splits.iter().enumerate() {
+            let untrained =
+                if split == Split::Train { examples.to_vec() } else { seen.unseen(examples)? };
+            require!(
+                !untrained.is_empty() || index + 1 < splits.len(),
+                "the model was trained on every {split} example; name others with `--data`"
+            );
+            let untrained_count = untrained.len();
+            let kept =
+                if split == Split::Test { seen.not_validated_on(&untrained)? } else { untrained };
+            require!(
+                !kept.is_empty() || untrained_count == 0,
+                "the model was trained or validated on every test example; name others with \
+                 `--data`, or score these as dev with `--split dev`"
+            );
+            for (verb, number, counts) in [
+                ("trained", examples.len() - untrained_count, &mut held_out.trained_on),
+                ("validated", untrained_count - kept.len(), &mut held_out.validated_on),
+            ] {
+                if number > 0 {
+                    let examples = count(number, "example");
+                    note(format!("{split}: left out {examples} that the model was {verb} on"));
+                    counts.insert(split, number);
+                }
+            }
+            if !kept.is_empty() {
+                held_out.splits.insert(split, kept);
+            }
+        }
+        Ok(held_out)
+    }
+}
+
+/// The examples that the model in `folder` was trained and validated on. If they are not known, this
+/// warns, or fails where some of them are likely to be in dev or test.
 ///
-/// `own` is the model's data as `source` gives it, if that is what will be scored. For a model of
-/// version 0.1.0 it becomes the splits that the model's run had.
+/// `own` is the model's own data as `source` gives it today, if that data is to be scored. For a
+/// model of version 0.1.0, `own` is replaced by the splits that the model's run had.
 pub(super) fn training_examples(
     folder: &Path,
     source: &Choice<DataSettings>,
@@ -26,15 +74,17 @@ pub(super) fn training_examples(
 ) -> Result<TrainingExamples> {
     let recorded = model::training_examples(folder)?;
     if !recorded.is_empty() {
-        let train = own.as_deref().map(train_of).unwrap_or_default();
+        let train = own.as_deref().map_or(&[][..], |data| examples_of(data, Split::Train));
         if !train.is_empty() && recorded.unseen(train)?.len() == train.len() {
             note(
                 "warning: the model was trained on no example of this data; has it been replaced?",
             );
         }
     } else if !recorded.complete {
-        if let Some(data) = data_of_run(folder, source, registry) {
-            let recovered = TrainingExamples::none().with(train_of(&data));
+        if let Some((data, has_same_dev)) = data_of_run(folder, source, registry) {
+            let dev = if has_same_dev { examples_of(&data, Split::Dev) } else { &[] };
+            let trained = TrainingExamples::none().with(examples_of(&data, Split::Train))?;
+            let recovered = trained.with_validation(dev);
             if let Some(own) = own {
                 *own = data;
             }
@@ -57,25 +107,31 @@ pub(super) fn training_examples(
     Ok(recorded)
 }
 
-fn train_of(data: &Data) -> &[Example] {
-    data.splits.get(&Split::Train).map_or(&[], Vec::as_slice)
+fn examples_of(data: &Data, split: Split) -> &[Example] {
+    data.splits.get(&split).map_or(&[], Vec::as_slice)
 }
 
-/// The data of the run that `model` lies in, if it is at hand and its training split still has the
-/// hash in the run's manifest.
-fn data_of_run(model: &Path, source: &Choice<DataSettings>, registry: &Registry) -> Option<Data> {
+/// The data of the run that `model` belongs to, if no download is needed and the training split
+/// still has the hash in the run's manifest. Also returns whether the dev split still has its hash.
+fn data_of_run(
+    model: &Path,
+    source: &Choice<DataSettings>,
+    registry: &Registry,
+) -> Option<(Data, bool)> {
     let manifest: Value = files::read_json(&RunFolder::new(model.join("..")).manifest()).ok()?;
     let (settings, dataset) = (&source.shared, registry.datasets.build(source).ok()?);
     if settings.path.as_slice().iter().any(|path| path.needs_download().unwrap_or(true)) {
         return None;
     }
-    let is_unchanged = |data: &Data| {
-        let hash = dataset::fingerprint(train_of(data));
-        hash.is_ok_and(|hash| manifest["identity"]["data"]["train"] == hash)
+    let is_unchanged = |data: &Data, split: Split| {
+        let hash = dataset::fingerprint(examples_of(data, split));
+        hash.is_ok_and(|hash| manifest["identity"]["data"][split.to_string()] == hash)
     };
-    quietly(|| {
-        let released = settings.load_as_released(&*dataset, &registry.formats).ok();
-        let current = || settings.load(&*dataset, &registry.formats).ok().filter(is_unchanged);
-        released.filter(is_unchanged).or_else(current)
-    })
+    let if_unchanged = |data: Result<Data>| data.ok().filter(|it| is_unchanged(it, Split::Train));
+    let data = quietly(|| {
+        if_unchanged(settings.load_as_released(&*dataset, &registry.formats))
+            .or_else(|| if_unchanged(settings.load(&*dataset, &registry.formats)))
+    })?;
+    let has_same_dev = is_unchanged(&data, Split::Dev);
+    Some((data, has_same_dev))
 }

@@ -9,7 +9,7 @@ use minijinja::Environment;
 use minijinja::value::Serde;
 use serde_json::{Value, json};
 
-use super::unread;
+use super::text::describe_unread;
 use crate::Result;
 use crate::data::dataset::conditionalqa::element_of;
 use crate::document::{Document, NodeId, kind};
@@ -20,7 +20,7 @@ const TEMPLATE: &str = include_str!("page.html");
 
 #[derive(Default)]
 pub(crate) struct Page<'a> {
-    /// By the document's address, since ids need not differ.
+    /// Keyed by the document's address, since two documents may have the same id.
     sections: IndexMap<usize, Section<'a>>,
 }
 
@@ -33,7 +33,7 @@ struct Section<'a> {
 }
 
 impl<'a> Page<'a> {
-    /// Whether the file is such a page. All of them start with the same lines.
+    /// Whether the file is a page that docstruct wrote, all of which start with the same lines.
     pub fn is_at(path: &Path) -> bool {
         let start = TEMPLATE.split("<title>").next().unwrap_or(TEMPLATE);
         files::start_of(path, start.len()) == start.as_bytes()
@@ -50,12 +50,12 @@ impl<'a> Page<'a> {
     pub fn render(&self) -> Result<String> {
         let documents = self.sections.values().enumerate().map(|(index, it)| view(index, it));
         let context = json!({ "documents": documents.collect_vec() });
-        // The template's ending turns escaping on.
+        // The `.html` in the template's name turns escaping on.
         Ok(Environment::new().render_named_str("page.html", TEMPLATE, Serde(context))?)
     }
 }
 
-/// Anchors are made of numbers, since ids are the user's text.
+/// The template's data for one document. Anchors are made of numbers, since ids are the user's text.
 fn view(index: usize, section: &Section) -> Value {
     let Section { document, records, unread: unread_nodes } = section;
     let anchor = |id: NodeId| format!("d{index}-n{}", id.index());
@@ -96,10 +96,10 @@ fn view(index: usize, section: &Section) -> Value {
             "text": record.question,
             "answers": record.answers.as_ref().map(|_| answers),
             "answer_cut": record.answer_cut,
-            "labels": labels.map(|(name, share)| json!({ "name": name, "share": format!("{share:.2}") })).collect_vec(),
+            "labels": labels.map(|(name, p)| json!({ "name": name, "probability": format!("{p:.2}") })).collect_vec(),
             "evidence": record.evidence.as_ref().map(|_| evidence),
-            "custom": record.custom.iter().map(|(name, value)| format!("{name}: {value}")).collect_vec(),
-            "unread": unread(record, document),
+            "custom": record.other_outputs().map(|(name, value)| format!("{name}: {value}")).collect_vec(),
+            "unread": describe_unread(record, document),
         }));
     }
     let marked_sections: HashSet<_> = marks.keys().map(|&id| document.section_of(id)).collect();
@@ -111,7 +111,7 @@ fn view(index: usize, section: &Section) -> Value {
             "text": node.text(),
             "level": node.is_heading().then(|| document.depth(id).min(6)),
             "indent": document.ancestors(id).filter(|&above| document.node(above).kind() == kind::LIST_ITEM).count(),
-"marks": marks.get(&id),
+            "marks": marks.get(&id),
             "is_weak": marks.get(&id).is_some_and(|all| all.iter().all(|it| it["is_weak"] == true)),
             "holds_marks": marked_sections.contains(&id),
             "is_unread": unread_nodes.contains(&id),

@@ -1,4 +1,4 @@
-//! What `predict` is asked: every question about every document.
+//! The input of `predict`: every question about every document.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -16,98 +16,91 @@ use crate::support::error::{Blame, require};
 use crate::support::{files, limits, table};
 
 #[derive(clap::Args)]
-pub(crate) struct Questions {
+pub(crate) struct QuestionArgs {
     /// Documents, or folders of them
     #[arg(value_name = "DOC", required_unless_present = "file")]
     documents: Vec<PathBuf>,
     /// A question for every document; repeat it for several
     #[arg(long = "question", value_name = "Q")]
     questions: Vec<String>,
-    /// More questions: one per line, a `question` column in `.csv` or `.tsv`, or `.jsonl` lines.
-    /// Rows and lines may name their own `document`
+    /// A file of questions: text with one per line, `.csv` or `.tsv` with a `question` column, or
+    /// `.jsonl`. A row or JSON line may name its own `document`
     #[arg(long = "questions", value_name = "FILE")]
     file: Option<PathBuf>,
 }
 
-struct Asked {
+struct Query {
     id: Option<String>,
     question: Option<String>,
-    /// Without one, it is about every document.
+    /// `None` asks the question of every document.
     document: Option<Arc<Document>>,
 }
 
-impl Asked {
-    fn of_all(question: Option<&str>) -> Self {
+impl Query {
+    fn for_every_document(question: Option<&str>) -> Self {
         Self { id: None, question: question.map(|text| text.trim().to_owned()), document: None }
     }
 }
 
-impl Questions {
+impl QuestionArgs {
     /// Reads everything, so that a bad file is found before the model is loaded.
     pub fn examples(&self, formats: &Catalog<dyn Format>) -> Result<Vec<Example>> {
         let mut named = Documents::new(&self.documents, formats)?;
-        let mut asked = self.questions.iter().map(|text| Asked::of_all(Some(text))).collect_vec();
+        let mut queries =
+            self.questions.iter().map(|text| Query::for_every_document(Some(text))).collect_vec();
         if let Some(path) = &self.file {
             let read = read(path, &mut named)?;
             require!(!read.is_empty(), "{} has no questions", path.display());
-            asked.extend(read);
-        } else if asked.is_empty() {
-            asked.push(Asked::of_all(None));
+            queries.extend(read);
+        } else if queries.is_empty() {
+            queries.push(Query::for_every_document(None));
         }
         let (own, general): (Vec<_>, Vec<_>) =
-            asked.into_iter().partition(|asked| asked.document.is_some());
+            queries.into_iter().partition(|query| query.document.is_some());
         require!(
             general.is_empty() || !self.documents.is_empty(),
             "name a document for the questions that have none of their own"
         );
-        // Where every question has its own, a named folder is only a place to look for them.
+        // If every question names its document, a folder is only a place to look for those documents.
         let documents = if general.is_empty() { named.named_files()? } else { named.all()? };
         let used: HashSet<_> =
-            own.iter().flat_map(|asked| &asked.document).map(Arc::as_ptr).collect();
+            own.iter().flat_map(|query| &query.document).map(Arc::as_ptr).collect();
         require!(
             !general.is_empty() || documents.iter().all(|it| used.contains(&Arc::as_ptr(it))),
             "every question names its own document, so give no others"
         );
         let mut examples = Vec::new();
         for document in &documents {
-            for (number, asked) in (1..).zip(&general) {
-                let id = format!(
-                    "{}#{}",
-                    document.id(),
-                    asked.id.clone().unwrap_or(u32::to_string(&number))
-                );
-                examples.push(Example::new(
-                    id,
-                    document.clone(),
-                    asked.question.clone(),
-                    Vec::new(),
-                ));
+            for (number, query) in (1..).zip(&general) {
+                let name = query.id.clone().unwrap_or(u32::to_string(&number));
+                let (id, question) = (format!("{}#{name}", document.id()), query.question.clone());
+                examples.push(Example::new(id, document.clone(), question, Vec::new()));
             }
         }
-        let example = |asked: Asked| {
-            Some(Example::new(asked.id?, asked.document?, asked.question, Vec::new()))
+        let example = |query: Query| {
+            Some(Example::new(query.id?, query.document?, query.question, Vec::new()))
         };
         examples.extend(own.into_iter().filter_map(example));
         Ok(examples)
     }
 }
 
-fn read(path: &Path, documents: &mut Documents) -> Result<Vec<Asked>> {
+fn read(path: &Path, documents: &mut Documents) -> Result<Vec<Query>> {
     if files::has_ending(path, &[&files::JSON_LINES_ENDINGS[..], &files::JSON_ENDINGS].concat()) {
         Line::read_all(path, |line| {
-            Ok(Asked {
+            Ok(Query {
                 document: documents.document_of(&line, path)?,
                 id: Some(line.id),
                 question: line.question,
             })
         })
     } else if files::has_ending(path, &[".csv", ".tsv", ".csv.gz", ".tsv.gz"]) {
-        let asked = |(number, row): (usize, table::Row<2>)| {
+        let query = |(number, row): (usize, table::Row<2>)| {
             let read = |[question, document]: [table::Cell; 2]| {
                 let document = (!document.text.is_empty())
                     .then(|| documents.find(path, &document.text))
                     .transpose()?;
-                Ok(Asked {
+                Ok(Query {
                     id: Some(format!("row-{number}")),
                     question: Some(question.filled()?),
                     document,
@@ -117,10 +110,12 @@ fn read(path: &Path, documents: &mut Documents) -> Result<Vec<Asked>> {
         };
         (1..)
             .zip(table::read_with_optional(path, ["question", "document"], &["document"])?)
-            .map(asked)
+            .map(query)
             .collect()
     } else {
         let text = files::read_list(path, limits::FILE_BYTES)?;
-        Ok(files::filled_lines(&text).map(|(_, line)| Asked::of_all(Some(line))).collect())
+        Ok(files::filled_lines(&text)
+            .map(|(_, line)| Query::for_every_document(Some(line)))
+            .collect())
     }
 }

@@ -1,4 +1,4 @@
-//! A prediction for a terminal.
+//! A prediction as text for a terminal.
 
 use itertools::Itertools;
 
@@ -7,7 +7,7 @@ use crate::support::terminal;
 use crate::support::wording::{count, excerpt};
 use crate::task::Record;
 
-pub(crate) fn text(record: &Record, document: &Document) -> String {
+pub(crate) fn describe(record: &Record, document: &Document) -> String {
     let mut rows = vec![("document", record.document.clone())];
     rows.extend(record.question.clone().map(|question| ("question", question)));
     if record.answers.as_ref().is_some_and(Vec::is_empty) {
@@ -22,7 +22,7 @@ pub(crate) fn text(record: &Record, document: &Document) -> String {
     }
     if let Some(probabilities) = &record.probabilities {
         let ranked = probabilities.iter().sorted_by(|one, other| other.1.total_cmp(one.1));
-        rows.push(("label", ranked.map(|(label, share)| format!("{label} {share:.2}")).join(", ")));
+        rows.push(("label", ranked.map(|(label, p)| format!("{label} {p:.2}")).join(", ")));
     }
     if record.evidence.as_ref().is_some_and(Vec::is_empty) {
         rows.push(("evidence", "(none selected; `--top 3` lists the likeliest)".to_owned()));
@@ -33,16 +33,16 @@ pub(crate) fn text(record: &Record, document: &Document) -> String {
         rows.push(("evidence", format!("{:.2}{mark}  {path}", evidence.score)));
         rows.push(("", evidence.text.clone()));
     }
-    rows.extend(record.custom.iter().map(|(name, value)| (name.as_str(), value.to_string())));
-    rows.extend(unread(record, document).map(|text| ("not read", text)));
+    rows.extend(record.other_outputs());
+    rows.extend(describe_unread(record, document).map(|text| ("not read", text)));
     let plain = |text: &str| {
         terminal::printable(text).split(['\n', '\t']).filter(|part| !part.is_empty()).join(" ")
     };
     rows.iter().map(|(name, text)| format!("{name:<9} {}", plain(text).trim_end())).join("\n")
 }
 
-/// What the model did not get to read, if anything.
-pub(crate) fn unread(record: &Record, document: &Document) -> Option<String> {
+/// Says how many nodes the model did not read in full, and why.
+pub(crate) fn describe_unread(record: &Record, document: &Document) -> Option<String> {
     let first = record.unread.first()?;
     let mut nodes = document.reading_order().iter().map(|&id| document.node(id));
     let start = excerpt(nodes.find(|node| node.id() == first)?.text());

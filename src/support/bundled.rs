@@ -7,10 +7,10 @@ use include_dir::{Dir, DirEntry, File, include_dir};
 use super::error::{Result, bad_input};
 use super::{cache, hash};
 
-/// Starts a location inside the compiled-in `recipes/` folder.
+/// The prefix of a location inside the compiled-in `recipes/` folder.
 pub(crate) const SCHEME: &str = "bundled:";
 
-/// The folder of the shipped sweeps, within it.
+/// The folder of the shipped sweeps, within `recipes/`.
 pub(crate) const SWEEPS: &str = "sweeps";
 
 static RECIPES: Dir = include_dir!("$CARGO_MANIFEST_DIR/recipes");
@@ -24,7 +24,7 @@ pub(crate) fn recipe_names() -> Vec<&'static str> {
     names_in(Path::new(""))
 }
 
-/// The TOML files right in `folder`, without their ending.
+/// The names of the TOML files directly in `folder`, without their extension.
 pub(crate) fn names_in(folder: &Path) -> Vec<&'static str> {
     let paths = files_under(&RECIPES).into_iter().map(File::path);
     paths
@@ -46,7 +46,7 @@ pub(crate) fn join(folder: &Path, relative: &str) -> PathBuf {
     joined
 }
 
-/// Writes a compiled-in folder to the cache and returns its place there.
+/// Writes a compiled-in folder to the cache and returns its path there.
 pub(crate) fn extract(path: &str) -> Result<PathBuf> {
     let folder = RECIPES.get_dir(path).ok_or_else(|| bad_input!("no bundled folder `{path}`"))?;
     let contents: Vec<_> = files_under(folder)
@@ -61,7 +61,7 @@ pub(crate) fn extract(path: &str) -> Result<PathBuf> {
     Ok(root.join(path))
 }
 
-/// Each file under a compiled-in folder, by its path within that.
+/// The relative path and the text of each file under a compiled-in folder.
 pub(crate) fn texts_under(folder: &str) -> impl Iterator<Item = (&'static Path, &'static str)> {
     let files = RECIPES.get_dir(folder).into_iter().flat_map(files_under);
     files.filter_map(move |file| {

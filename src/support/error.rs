@@ -1,4 +1,4 @@
-//! Tells the user's mistakes from everything else, which decides the exit code.
+//! Errors. The user's mistakes have a type of their own, which decides the exit code.
 
 use std::fmt::Display;
 
@@ -10,6 +10,11 @@ pub type Result<T> = anyhow::Result<T>;
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct BadInput(pub String);
+
+/// A panic that was caught. `tch` panics when libtorch fails, as when memory runs out.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Panicked(pub String);
 
 /// Builds a [`BadInput`] error from a format string.
 macro_rules! bad_input {

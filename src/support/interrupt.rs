@@ -1,5 +1,7 @@
-//! Turns Ctrl-C and SIGTERM into a request that work can answer by saving first.
+//! Requests to stop, from Ctrl-C, SIGTERM or a host, which training answers by saving first.
 
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 
@@ -8,16 +10,23 @@ use signal_hook::flag;
 
 use super::error::Result;
 
-/// While set, a signal ends the process as usual. A deferred signal sets it, so a second one kills.
+/// While this is set, a signal ends the process as usual. Every signal sets it, so a second one kills.
 static FATAL: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| Arc::new(AtomicBool::new(true)));
 static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-/// Work stopped because a signal asked it to.
+type StopCheck = Rc<dyn Fn() -> bool>;
+
+thread_local! {
+    /// The host's check for the innermost [`interruptible`] on this thread.
+    static HOST_CHECK: RefCell<Option<StopCheck>> = const { RefCell::new(None) };
+}
+
+/// The error of work that was asked to stop.
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted; the same command continues from there")]
 pub(crate) struct Interrupted;
 
-/// Only the command line calls this: a library leaves signals to its host.
+/// Handles SIGINT and SIGTERM. Only the command line calls this: a library leaves signals to its host.
 pub(crate) fn install() -> Result<()> {
     for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_default(signal, FATAL.clone())?;
@@ -25,6 +34,28 @@ pub(crate) fn install() -> Result<()> {
         flag::register(signal, REQUESTED.clone())?;
     }
     Ok(())
+}
+
+/// Calls `work`, in which [`run`](crate::run()) asks `should_stop` between examples.
+///
+/// Once the answer is true, the run saves its state and returns an error, and the same call
+/// continues it later. `should_stop` is called on this thread only, and has no effect on other
+/// threads or on later work.
+pub fn interruptible<T>(should_stop: impl Fn() -> bool + 'static, work: impl FnOnce() -> T) -> T {
+    struct Restore(Option<StopCheck>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            HOST_CHECK.set(self.0.take());
+        }
+    }
+    // A host such as Python reports each Ctrl-C only once.
+    let is_stopped = Cell::new(false);
+    let check = move || {
+        is_stopped.set(is_stopped.get() || should_stop());
+        is_stopped.get()
+    };
+    let _restore = Restore(HOST_CHECK.replace(Some(Rc::new(check))));
+    work()
 }
 
 /// Runs `work`, during which a first signal only makes [`check`] fail.
@@ -40,6 +71,9 @@ pub(crate) fn request() {
     REQUESTED.store(true, SeqCst);
 }
 
+/// Fails with [`Interrupted`] if the work should stop. Call it on the thread that started the work.
 pub(crate) fn check() -> Result<()> {
-    if REQUESTED.load(SeqCst) { Err(Interrupted.into()) } else { Ok(()) }
+    let host_check = HOST_CHECK.with_borrow(Clone::clone);
+    let should_stop = REQUESTED.load(SeqCst) || host_check.is_some_and(|check| check());
+    if should_stop { Err(Interrupted.into()) } else { Ok(()) }
 }

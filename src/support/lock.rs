@@ -1,4 +1,4 @@
-//! Giving a folder to one process at a time. The kernel frees the lock of a killed one.
+//! An exclusive lock on a folder. The kernel releases it if its process is killed.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
@@ -8,7 +8,7 @@ use anyhow::Context;
 use super::error::Result;
 use super::{files, partial, progress};
 
-pub(super) const LOCK_FILE: &str = ".lock";
+const LOCK_FILE: &str = ".lock";
 
 /// Creates `folder` and keeps other processes out of it until the returned file is dropped.
 pub(crate) fn exclusive(folder: &Path) -> Result<File> {

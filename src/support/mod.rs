@@ -1,4 +1,4 @@
-//! Plumbing that knows nothing of documents or models.
+//! Errors, files, caches, progress and other utilities that know nothing of documents or models.
 
 pub(crate) mod bm25;
 pub(crate) mod bundled;
@@ -6,6 +6,7 @@ pub(crate) mod cache;
 pub(crate) mod error;
 pub(crate) mod files;
 pub(crate) mod hash;
+pub mod host;
 pub(crate) mod interrupt;
 pub(crate) mod lexer;
 pub(crate) mod limits;

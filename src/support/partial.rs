@@ -1,4 +1,4 @@
-//! Temporary files and folders: those on their way in, and those on their way out.
+//! Temporary names for files and folders that are still being written or deleted.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -9,14 +9,14 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 const PREFIX: &str = ".docstruct-partial-";
-/// Where no lock tells whether a writer is still alive, this much silence does.
+/// In a folder without a lock, a temporary file that is unchanged for this long counts as abandoned.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Makes temporary files in `folder`. The first call for a folder deletes its abandoned ones.
+/// Makes temporary files in `folder`. The first call for a folder deletes the abandoned files there.
 pub(super) fn builder(folder: &Path) -> tempfile::Builder<'static, 'static> {
-    static TIDIED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-    if TIDIED.lock().is_ok_and(|mut tidied| tidied.insert(folder.to_owned())) {
-        // They may be another user's, which is no reason not to write.
+    static CLEANED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    if CLEANED.lock().is_ok_and(|mut cleaned| cleaned.insert(folder.to_owned())) {
+        // Another user's files cannot be deleted, which is no reason not to write.
         all_in(folder).filter(is_abandoned).for_each(|entry| drop(delete(&entry.path())));
     }
     let mut builder = tempfile::Builder::new();
@@ -24,13 +24,13 @@ pub(super) fn builder(folder: &Path) -> tempfile::Builder<'static, 'static> {
     builder
 }
 
-/// Deletes what killed processes left in `folder`, in which no other may be writing.
+/// Deletes what killed processes left in `folder`. No other process may be writing there.
 pub(super) fn delete_all_in(folder: &Path) -> io::Result<()> {
     all_in(folder).try_for_each(|entry| delete(&entry.path()))
 }
 
-/// Renames `folder` for [`delete`], so that a kill cannot leave half of it under its name.
-/// It needs no free space.
+/// Renames `folder` for [`delete`], so that a kill cannot leave half a folder under the old
+/// name. Renaming needs no free space.
 pub(super) fn set_aside(folder: &Path) -> io::Result<PathBuf> {
     let mut name = OsString::from(PREFIX);
     name.extend(folder.file_name());
@@ -61,5 +61,5 @@ fn all_in(folder: &Path) -> impl Iterator<Item = DirEntry> {
 
 fn is_abandoned(entry: &DirEntry) -> bool {
     let changed = entry.metadata().and_then(|metadata| metadata.modified());
-    changed.is_ok_and(|time| time.elapsed().is_ok_and(|silence| silence > ABANDONED_AFTER))
+    changed.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED_AFTER))
 }

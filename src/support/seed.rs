@@ -6,13 +6,12 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use sha2::{Digest, Sha256};
 
-/// A seed from which independent ones are derived by label, such as step, example and layer.
+/// A seed from which independent seeds are derived by label, such as step, example and layer.
 /// A continued run therefore draws the same numbers without saving a generator's state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Seed(pub u64);
 
 impl Seed {
-    /// The seed for one named use.
     pub fn derive(self, label: impl Display) -> Self {
         let digest = Sha256::digest(format!("{}/{label}", self.0));
         Self(u64::from_le_bytes(std::array::from_fn(|index| digest[index])))

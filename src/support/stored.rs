@@ -1,4 +1,4 @@
-//! Reading the JSON that docstruct stored, whose `format` says how it is laid out.
+//! Reading the JSON files that docstruct stores, whose `format` key is their version.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::error::{Result, bad_input, require};
 use super::files;
 
-/// Reads a file whose `format` is at most `known`. `remedy` says what to do about a damaged one.
+/// Reads a file whose `format` is at most `known`. `remedy` says what to do about a damaged file.
 pub(crate) fn read<T: DeserializeOwned>(path: &Path, known: u32, remedy: &str) -> Result<T> {
     parse(&files::read_text(path)?, path, known, remedy)
 }

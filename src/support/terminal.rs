@@ -15,7 +15,7 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     CONTROL.replace_all(text, |found: &Captures| if found.get(1).is_some() { "" } else { " " })
 }
 
-/// The same JSON with the control characters escaped that JSON itself allows in a string.
+/// Escapes DEL and the C1 control characters, which JSON allows unescaped in a string.
 pub(crate) fn printable_json(json: &str) -> Cow<'_, str> {
     static CONTROL: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"[\x7f-\x9f]").expect("a valid pattern"));

@@ -10,7 +10,7 @@ pub(crate) fn suggest(written: &str, choices: impl IntoIterator<Item: AsRef<str>
     let similarity = |choice: &str| {
         let (written, choice) = (plain(written), plain(choice));
         let by_edits = strsim::normalized_damerau_levenshtein(&written, &choice);
-        // `batch_size` for `batch` is many edits but one thought.
+        // `batch_size` is many edits away from `batch`, but a likely mistake for it.
         let extends = written.starts_with(&choice) || choice.starts_with(&written);
         if extends { by_edits.max(0.6) } else { by_edits }
     };
@@ -26,12 +26,12 @@ pub(crate) fn quoted(names: impl IntoIterator<Item: AsRef<str>>) -> String {
     names.into_iter().map(|name| format!("`{}`", name.as_ref())).join(", ")
 }
 
-/// `1 node`, `1,200 nodes`.
+/// A number with its noun: `1 node`, `1,200 nodes`.
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(number as u64), if number == 1 { "" } else { "s" })
 }
 
-/// `answer_f1 0.3712, evidence_f1 0.4138`.
+/// Metrics on one line: `answer_f1 0.3712, evidence_f1 0.4138`.
 pub(crate) fn metrics<'a>(metrics: impl IntoIterator<Item = (&'a String, &'a f64)>) -> String {
     metrics.into_iter().map(|(name, value)| format!("{name} {value:.4}")).join(", ")
 }

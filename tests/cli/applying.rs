@@ -1,13 +1,24 @@
-//! `predict`, `evaluate` and `export` on trained models.
+//! `predict`, `evaluate` and `export` on trained models, and `Predictor` from many threads.
 
-use docstruct::tch::Tensor;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use docstruct::document::{Document, NodeId};
+use docstruct::plugin::{
+    GraphModule, GraphNetwork, HeadContext, InputSettings, Level, Scope, Signal, Supplies, TOKENS,
+};
+use docstruct::tch::{Device, Kind, Tensor};
+use docstruct::{DeviceChoice, Overrides, Predictor, Recipe, Record, Registry, Result, RunOptions};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, assert_says, tiny};
+use crate::urgency::{MODEL, project};
 
 const MANUAL: &str = "# Kettle\n\n## Care\n\n### Daily\n\n- Wipe it\n\n| a | b |\n|---|---|\n\n```\n<script>alert(1)</script>\n```\n\n> Be careful\n";
 
-/// The model of a very short run, moved to `model/`, with the run and every cache gone.
+/// Trains for two steps, moves the model to `model/`, and deletes the run and every cache.
 fn trained(recipe: &str, task: &str, sets: &str) -> (Sandbox, Value) {
     let sandbox = Sandbox::new();
     let short = format!("tasks.{task}={{pretrain=false,train.steps=2,data.limit=3}}");
@@ -169,4 +180,100 @@ fn an_export_is_the_backbone_with_the_added_tokens() {
         assert_eq!(json!(tokenizer.token_to_id("<article-title>")), seen["input_ids"][first]);
         assert_says(&sandbox.fails(2, "export model --out hf"), "not empty");
     }
+}
+
+/// Passes the node states on, but asks libtorch for a petabyte if the document is `huge`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Greedy {}
+
+impl GraphModule for Greedy {
+    fn reads(&self) -> Vec<String> {
+        vec![TOKENS.to_owned()]
+    }
+
+    fn level(&self) -> Level {
+        Level::Node
+    }
+
+    fn build(&self, _: &Scope, _: Supplies) -> Result<Box<dyn GraphNetwork>> {
+        Ok(Box::new(Self {}))
+    }
+}
+
+impl GraphNetwork for Greedy {
+    fn forward(&self, context: &HeadContext) -> Result<Tensor> {
+        if context.document.id() == "huge" {
+            drop(Tensor::empty([1 << 50], (Kind::Uint8, Device::Cpu)));
+        }
+        context.encoded.per_node(TOKENS, context.input)
+    }
+}
+
+/// A signal that counts how often a node of the document `shared` is tokenised.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Counter {}
+
+static SHARED_NODES_TOKENISED: AtomicUsize = AtomicUsize::new(0);
+
+impl Signal for Counter {
+    fn labels(&self, _: &InputSettings) -> Vec<String> {
+        vec!["node".to_owned()]
+    }
+
+    fn label_of(&self, _: &InputSettings, document: &Document, _: NodeId) -> usize {
+        SHARED_NODES_TOKENISED.fetch_add(usize::from(document.id() == "shared"), SeqCst);
+        0
+    }
+}
+
+#[test]
+fn threads_share_a_predictor_and_a_failed_allocation_fails_only_its_own_call() {
+    let (sandbox, mut registry) = (project(), Registry::builtin());
+    registry.graph_modules.add::<Greedy>("greedy").unwrap();
+    registry.signals.add::<Counter>("counter").unwrap();
+    let (mut overrides, mut options) = (Overrides::default(), RunOptions::default());
+    let sets = [
+        "infusion.tok=['counter']",
+        "graph.greedy.type=greedy",
+        "tasks.own.heads.evidence.reads=['greedy']",
+    ];
+    overrides.sets.extend(sets.map(String::from));
+    (options.out, options.device) = (Some(sandbox.path("runs/own")), DeviceChoice::Cpu);
+    let recipe = Recipe::load(&sandbox.path("own.toml"), &overrides, &registry).unwrap();
+    docstruct::run(&recipe, &options, &registry, |_| Ok(())).unwrap();
+    let [shared, huge] = ["shared", "huge"].map(|name| {
+        sandbox.write(&format!("{name}.md"), "# Title\n\nOne.\n\nTwo more.\n\nThe end.");
+        Arc::new(registry.formats.read(&sandbox.path(&format!("{name}.md"))).unwrap())
+    });
+    let predictor = Predictor::open(&sandbox.path(MODEL), DeviceChoice::Cpu, &registry).unwrap();
+    drop((registry, sandbox));
+
+    let ask = |number: usize| {
+        let handle = predictor.clone().with_top_evidence(1 + number % 3);
+        handle.predict(&shared, Some(&"Why? ".repeat(1 + number))).unwrap()
+    };
+    let together: Vec<Record> = std::thread::scope(|scope| {
+        let asking = |number| {
+            let (ask, predictor, huge) = (&ask, &predictor, &huge);
+            scope.spawn(move || {
+                if number % 2 == 0 {
+                    let error = predictor.predict(huge, None).unwrap_err().to_string();
+                    assert!(error.contains("allocate") && !error.contains("frame #"), "{error}");
+                }
+                ask(number)
+            })
+        };
+        let threads: Vec<_> = (0..8).map(asking).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
+    let scores = |record: &Record| {
+        let evidence = record.evidence.iter().flatten().map(|node| node.score);
+        evidence.chain([record.probabilities.as_ref().unwrap()["a"]]).collect::<Vec<_>>()
+    };
+    for (number, record) in together.iter().enumerate() {
+        let (together, alone) = (scores(record), scores(&ask(number)));
+        assert_eq!([together.len(), alone.len()], [2 + number % 3; 2]);
+        assert!(together.iter().zip(alone).all(|(one, other)| (one - other).abs() < 1e-5));
+    }
+    assert_eq!(SHARED_NODES_TOKENISED.load(SeqCst), 4);
 }

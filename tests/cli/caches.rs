@@ -94,7 +94,7 @@ fn killed_while_caching_states_a_probing_run_encodes_only_the_rest() {
 #[test]
 fn clearing_spares_what_a_job_writes_or_has_yet_to_read() {
     let sandbox = Sandbox::new();
-    // In the stage, and then between the seeds that share it.
+    // The job stops during pre-training, and then between the two seeds that share that stage.
     for moment in [Moment::logging("pretrain", 1), Moment::logging("train", 1)] {
         let stop = Fault::Signal(libc::SIGSTOP);
         let mut command = sandbox.command_with(stop, &moment, &run("--seed 1 --seed 2 --force"));
@@ -148,7 +148,7 @@ fn clearing_deletes_whole_entries_and_nothing_else() {
 }
 
 #[test]
-fn where_no_lock_rules_a_killed_writers_file_goes_after_a_day() {
+fn in_a_folder_without_a_lock_a_killed_writers_file_goes_after_a_day() {
     let sandbox = Sandbox::new();
     sandbox.write("d.json", small_document().to_string());
     let encode = format!("encode {} d.json --device cpu --out states", tiny("led-vanilla"));
@@ -168,7 +168,7 @@ fn the_hubs_cache_is_where_its_python_client_has_it() {
     sandbox.variables.retain(|(name, _)| name != "HF_HOME");
     let passwd = std::process::Command::new("bash").args(["-c", "echo -n ~"]).env_clear().output();
     let own = String::from_utf8(passwd.unwrap().stdout).unwrap() + "/.cache/huggingface/hub";
-    // Each is added to those before it.
+    // Each variable is set in addition to the earlier ones.
     for (name, value, folder) in [
         ("HF_HOME", "", &*own),
         ("HOME", "/me", "/me/.cache/huggingface/hub"),

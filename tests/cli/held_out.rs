@@ -1,4 +1,4 @@
-//! No example that a model was trained on is scored as dev or test.
+//! No example that a model was trained on is scored as dev or test, and no dev example as test.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -49,7 +49,7 @@ fn a_model_and_those_continued_from_it_are_not_scored_on_its_training_examples()
     assert_says(&sandbox.fails(2, &only_seen("new/own/seed-42/model")), "trained on every test");
     assert_says(&sandbox.fails(2, &format!("{continued} --force")), "is an input of this recipe");
 
-    // As a model of the first release, which has only its run's manifest to go by.
+    // A model of the first release has no record, and so relies on its run's manifest.
     fs::remove_file(sandbox.path(&format!("{MODEL}/training-examples.json"))).unwrap();
     assert_says(&sandbox.fails(2, &format!("evaluate {MODEL}")), "does not record its training");
     let output = sandbox.succeeds(&only_seen(MODEL));
@@ -59,4 +59,21 @@ fn a_model_and_those_continued_from_it_are_not_scored_on_its_training_examples()
     let output = sandbox.succeeds(&format!("evaluate {MODEL}"));
     assert!(!output.stderr.contains("warning"), "{}", output.stderr);
     assert_eq!(output.json()["test"], sandbox.json(&format!("{RUN}/metrics.json"))["test"]);
+    assert_dev_is_not_scored_as_test(&sandbox);
+}
+
+#[track_caller]
+fn assert_dev_is_not_scored_as_test(sandbox: &Sandbox) {
+    let of_run = |split| ids(sandbox, &[&format!("{RUN}/predictions-{split}.jsonl")]);
+    sandbox.write("more.jsonl", notes(0..22));
+    let output = sandbox.succeeds(&format!("evaluate {MODEL} --data more.jsonl --predictions p"));
+    assert_says(&output.stderr, "test: left out 4 examples that the model was validated on");
+    assert_eq!(output.json()["validation_examples_left_out"]["test"], 4);
+    assert!(ids(sandbox, &["p"]).into_iter().eq(of_run("test").into_iter().chain(20..22)));
+
+    let dev = of_run("dev").pop_first().unwrap();
+    sandbox.write("one.jsonl", notes(dev..dev + 1));
+    let command = format!("evaluate {MODEL} --data one.jsonl");
+    assert_says(&sandbox.fails(2, &command), "validated on every test example");
+    assert!(sandbox.succeeds(&(command + " --split dev")).json()["dev"]["accuracy"].is_number());
 }

@@ -1,14 +1,17 @@
 //! What commands read and write: no input is lost, and links, pipes and terminals are respected.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::os::unix::fs::{FileTypeExt, symlink};
 use std::process::{Command, Stdio};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex};
 
+use docstruct::cli::host::{self, Event};
+use docstruct::{DeviceChoice, Overrides, Predictor, Recipe, Registry, RunOptions};
 use serde_json::Value;
 
 use crate::sandbox::{Sandbox, assert_says};
-use crate::urgency::{notes, project};
+use crate::urgency::{MODEL, RUN, notes, project};
 
 /// A project with a model in `model/`, and two documents in `docs/`.
 fn trained() -> Sandbox {
@@ -183,4 +186,65 @@ fn an_init_that_was_stopped_is_completed() {
     fs::remove_file(sandbox.path("new/train.jsonl")).unwrap();
     sandbox.succeeds("init new");
     assert!(sandbox.path("new/train.jsonl").exists());
+}
+
+#[test]
+fn the_library_leaves_stderr_and_signals_alone_and_reports_to_a_host_that_asks() {
+    // The listener belongs to the whole process, so the test calls itself in a process of its own.
+    if std::env::var_os("DOCSTRUCT_TEST_IS_HOST").is_some() {
+        return act_as_host();
+    }
+    let name = std::thread::current().name().unwrap().to_owned();
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child.args(["--exact", &name, "--nocapture"]).env("DOCSTRUCT_TEST_IS_HOST", "1");
+    let output = Sandbox::new().output(child);
+    assert_eq!((output.code, output.stderr.as_str()), (Some(0), ""));
+    assert_says(&output.stdout, "1 passed");
+}
+
+fn act_as_host() {
+    let caught_signals = || {
+        let status = fs::read_to_string("/proc/self/status").unwrap();
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap().trim();
+        // glibc uses signals from 32 on for its threads.
+        u64::from_str_radix(mask, 16).unwrap() & 0x7fff_ffff
+    };
+    let (sandbox, registry, signals_before) = (project(), Registry::builtin(), caught_signals());
+    let (mut overrides, mut options) = (Overrides::default(), RunOptions::default());
+    overrides.sets.push("tasks.own.train.steps=6".to_owned());
+    (options.out, options.device) = (Some(sandbox.path("runs/own")), DeviceChoice::Cpu);
+    let recipe = Recipe::load(&sandbox.path("own.toml"), &overrides, &registry).unwrap();
+    let run = || docstruct::run(&recipe, &options, &registry, |_| Ok(()));
+
+    // The host asks to stop only once, as Python does for a Ctrl-C.
+    let checks = Cell::new(0);
+    let error = host::interruptible(move || checks.replace(checks.get() + 1) == 3, run);
+    assert_says(&error.unwrap_err().to_string(), "interrupted after train step");
+    assert!(!sandbox.path(&format!("{RUN}/metrics.json")).exists());
+    sandbox.write("early.md", "Text.\n\n<!-- never closed\n\nMore.");
+    let document = Arc::new(registry.formats.read(&sandbox.path("early.md")).unwrap());
+
+    let log = Arc::new(Mutex::new(Vec::new()));
+    let lines = log.clone();
+    host::listen(move |event| {
+        lines.lock().unwrap().push(match event {
+            Event::Note(text) => format!("note {text}"),
+            Event::Warning(text) => format!("WARN {text}"),
+            Event::Progress { id, label, done, total, .. } => {
+                format!("{label} {done}/{total} #{id}")
+            }
+            Event::ProgressEnd(id) => format!("end #{id}"),
+            _ => String::new(),
+        })
+    });
+    run().unwrap();
+    let predictor = Predictor::open(&sandbox.path(MODEL), DeviceChoice::Cpu, &registry).unwrap();
+    predictor.predict(&document, None).unwrap();
+
+    let log = log.lock().unwrap();
+    assert!(log[0].starts_with("WARN early") && log[0].contains("never closed"), "{log:?}");
+    assert_says(&log.join("\n"), "note train: continuing from step");
+    let id = log.iter().find_map(|line| line.strip_prefix("train 6/6 #")).unwrap();
+    assert!(log.contains(&format!("end #{id}")));
+    assert_eq!(caught_signals(), signals_before);
 }

@@ -12,14 +12,12 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::{
-    CONTENT_FOLDER, DATA_SHELF, FORMAT, RECORD_FILE, STAGE_SHELF, USE_FILE, is_still_at, root,
+    CONTENT_FOLDER, DATA_AREA, FORMAT, METADATA_FILE, STAGE_AREA, USE_FILE, is_still_at, root,
 };
 use crate::support::error::Result;
-use crate::support::lock::LOCK_FILE;
 use crate::support::{files, partial, wording};
 
-const SHELVES: [&str; 2] = [DATA_SHELF, STAGE_SHELF];
-const LOCK_FILES: [&str; 2] = [USE_FILE, LOCK_FILE];
+const AREAS: [&str; 2] = [DATA_AREA, STAGE_AREA];
 
 pub(crate) struct Entry {
     pub name: String,
@@ -28,24 +26,24 @@ pub(crate) struct Entry {
 
 /// Why an entry must stay.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Obstacle {
+pub(crate) enum KeepReason {
     #[error("in use")]
     InUse,
-    /// Its locks may be others than those known here.
+    /// A newer docstruct may lock its entries in another way.
     #[error("from a newer docstruct")]
     Newer,
 }
 
-/// Only folders that have an entry's name and one of its lock files: `DOCSTRUCT_CACHE` may well
-/// name a folder that holds other things.
+/// Only folders with an entry's name and its lock file count, since `DOCSTRUCT_CACHE` may name a
+/// folder that holds other things too.
 pub(crate) fn entries() -> Result<Vec<Entry>> {
     let (root, pattern) = (root()?, Regex::new("^[a-z-]+-[0-9a-f]{16}$").expect("a valid pattern"));
     let mut entries = Vec::new();
-    for shelf in SHELVES.map(|shelf| root.join(shelf)).iter().filter(|shelf| shelf.is_dir()) {
-        for found in WalkDir::new(shelf).min_depth(1).max_depth(1).sort_by_file_name() {
+    for area in AREAS.map(|area| root.join(area)).iter().filter(|area| area.is_dir()) {
+        for found in WalkDir::new(area).min_depth(1).max_depth(1).sort_by_file_name() {
             let found = found?;
             let name = found.file_name().to_string_lossy().into_owned();
-            let has_lock = LOCK_FILES.iter().any(|file| found.path().join(file).exists());
+            let has_lock = found.path().join(USE_FILE).exists();
             if found.file_type().is_dir() && pattern.is_match(&name) && has_lock {
                 entries.push(Entry { name, folder: found.into_path() });
             }
@@ -55,10 +53,10 @@ pub(crate) fn entries() -> Result<Vec<Entry>> {
 }
 
 /// Deletes what remains of entries whose deletion was cut short.
-pub(crate) fn delete_remains() -> Result<()> {
+pub(crate) fn delete_leftovers() -> Result<()> {
     let root = root()?;
-    let delete = |shelf| partial::delete_all_in(&root.join(shelf));
-    SHELVES.into_iter().try_for_each(delete).context("cannot clear the cache")
+    let delete = |area| partial::delete_all_in(&root.join(area));
+    AREAS.into_iter().try_for_each(delete).context("cannot clear the cache")
 }
 
 /// The size of each file under `folder`.
@@ -72,52 +70,46 @@ impl Entry {
     pub fn about(&self) -> String {
         let files = self.folder.join(CONTENT_FOLDER).read_dir().into_iter().flatten().flatten();
         let names = files.map(|file| file.file_name().display().to_string()).sorted().join(", ");
-        wording::excerpt(self.record()["about"].as_str().unwrap_or(&names))
+        wording::excerpt(self.metadata()["about"].as_str().unwrap_or(&names))
     }
 
-    /// The time since a process last asked for it.
-    pub fn idle(&self) -> Option<Duration> {
-        let metadata = LOCK_FILES.iter().find_map(|file| self.folder.join(file).metadata().ok())?;
-        metadata.modified().ok()?.elapsed().ok()
+    pub fn time_since_last_use(&self) -> Option<Duration> {
+        self.folder.join(USE_FILE).metadata().ok()?.modified().ok()?.elapsed().ok()
     }
 
-    pub fn obstacle(&self) -> Option<Obstacle> {
-        let is_taken = |name: &&str| {
-            let file = File::options().append(true).open(self.folder.join(name));
-            file.is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
-        };
-        if self.record()["format"].as_u64() > Some(FORMAT.into()) {
-            Some(Obstacle::Newer)
-        } else {
-            LOCK_FILES.iter().any(is_taken).then_some(Obstacle::InUse)
+    pub fn keep_reason(&self) -> Option<KeepReason> {
+        if self.metadata()["format"].as_u64() > Some(FORMAT.into()) {
+            return Some(KeepReason::Newer);
         }
+        let file = File::options().append(true).open(self.folder.join(USE_FILE)).ok()?;
+        matches!(file.try_lock(), Err(TryLockError::WouldBlock)).then_some(KeepReason::InUse)
     }
 
-    /// Deletes it, or says why not.
-    pub fn delete(&self) -> Result<Option<Obstacle>> {
-        let attempt = || -> io::Result<Option<Obstacle>> {
+    /// Deletes the entry, or returns why it must stay.
+    pub fn delete(&self) -> Result<Option<KeepReason>> {
+        let attempt = || -> io::Result<Option<KeepReason>> {
             // Held until the entry has lost its name, so that no process comes in between.
             let path = self.folder.join(USE_FILE);
             let lock = File::options().append(true).create(true).open(&path)?;
             match lock.try_lock() {
-                Err(TryLockError::WouldBlock) => return Ok(Some(Obstacle::InUse)),
+                Err(TryLockError::WouldBlock) => return Ok(Some(KeepReason::InUse)),
                 locked => locked?,
             }
-            // Cleared by another process, and perhaps taken again by a third.
+            // Another process has deleted the entry meanwhile, and a third may have created it again.
             if !is_still_at(&lock, &path)? {
-                return Ok(Some(Obstacle::InUse));
+                return Ok(Some(KeepReason::InUse));
             }
             let aside = partial::set_aside(&self.folder)?;
             // NFS cannot delete a folder with an open file.
             drop(lock);
             partial::delete(&aside).map(|()| None)
         };
-        let outcome = self.obstacle().map_or_else(attempt, |obstacle| Ok(Some(obstacle)));
+        let outcome = self.keep_reason().map_or_else(attempt, |reason| Ok(Some(reason)));
         outcome.with_context(|| format!("cannot remove {}", self.folder.display()))
     }
 
-    /// Null where it is damaged, since such an entry above all must be listed and cleared.
-    fn record(&self) -> Value {
-        files::read_json(&self.folder.join(RECORD_FILE)).unwrap_or_default()
+    /// Null if the file is damaged, since a damaged entry must still be listed and deleted.
+    fn metadata(&self) -> Value {
+        files::read_json(&self.folder.join(METADATA_FILE)).unwrap_or_default()
     }
 }

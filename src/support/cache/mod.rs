@@ -1,8 +1,8 @@
 //! The folder that holds downloads and finished stages, shared by all processes of a user.
 //!
-//! An entry is a folder `<shelf>/<kind>-<hash>`. A process that may read one holds a shared lock on
-//! it until it ends, which keeps [`inventory`] from deleting it. Writing takes a second, exclusive
-//! lock.
+//! An entry is a folder `<area>/<kind>-<hash>`. A process holds a shared lock on each entry that
+//! it has opened until the process ends, so [`inventory`] does not delete the entry. Writing takes
+//! a second, exclusive lock.
 
 pub(crate) mod inventory;
 
@@ -20,31 +20,31 @@ use super::error::Result;
 use super::{files, hash, lock, stored};
 
 const FORMAT: u32 = 1;
-const DATA_SHELF: &str = "data";
-const STAGE_SHELF: &str = "stages";
+const DATA_AREA: &str = "data";
+const STAGE_AREA: &str = "stages";
 const CONTENT_FOLDER: &str = "content";
-const RECORD_FILE: &str = "entry.json";
-/// Carries the shared lock, and the time of the last use.
+const METADATA_FILE: &str = "entry.json";
+/// The file with the shared lock. Its modification time is the entry's last use.
 const USE_FILE: &str = ".in-use";
 
-/// What an entry says of itself. One without a record has format 1.
+/// The contents of `entry.json`. An entry without that file has format 1.
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct Metadata {
     format: u32,
     /// What a stage was made for, or the label of data.
     about: Option<String>,
-    /// The hash of its result, once that is complete.
+    /// The hash of the entry's result, once the result is complete.
     sha256: Option<String>,
 }
 
-impl Record {
+impl Metadata {
     fn read(entry: &Path) -> Result<Option<Self>> {
-        stored::read_if_there(&entry.join(RECORD_FILE), FORMAT, &remedy(entry))
+        stored::read_if_there(&entry.join(METADATA_FILE), FORMAT, &remedy(entry))
     }
 
     fn write(entry: &Path, about: Option<&str>, sha256: Option<String>) -> Result<()> {
-        let record = Self { format: FORMAT, about: about.map(String::from), sha256 };
-        files::write_json(&entry.join(RECORD_FILE), &record)
+        let metadata = Self { format: FORMAT, about: about.map(String::from), sha256 };
+        files::write_json(&entry.join(METADATA_FILE), &metadata)
     }
 }
 
@@ -69,7 +69,7 @@ pub(crate) fn labelled_data_folder(
     label: Option<&str>,
     fill: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
-    let entry = open(DATA_SHELF, key)?;
+    let entry = open(DATA_AREA, key)?;
     let content = entry.join(CONTENT_FOLDER);
     provide(&entry, &content, label, |_| {
         files::remove(&content)?;
@@ -79,15 +79,15 @@ pub(crate) fn labelled_data_folder(
 }
 
 pub(crate) fn has_data_folder(key: &str) -> Result<bool> {
-    let entry = root()?.join(DATA_SHELF).join(key);
+    let entry = root()?.join(DATA_AREA).join(key);
     Ok(recorded_hash(&entry, &entry.join(CONTENT_FOLDER))?.is_some())
 }
 
 /// The keys of the data with this label, one for each different content.
 pub(crate) fn data_labelled(label: &str) -> Result<Vec<String>> {
     let mut by_hash = BTreeMap::new();
-    for entry in root()?.join(DATA_SHELF).read_dir().into_iter().flatten().flatten() {
-        if let Ok(Some(Record { about, sha256: Some(hash), .. })) = Record::read(&entry.path())
+    for entry in root()?.join(DATA_AREA).read_dir().into_iter().flatten().flatten() {
+        if let Ok(Some(Metadata { about, sha256: Some(hash), .. })) = Metadata::read(&entry.path())
             && about.as_deref() == Some(label)
         {
             by_hash.insert(hash, entry.file_name().to_string_lossy().into_owned());
@@ -96,17 +96,17 @@ pub(crate) fn data_labelled(label: &str) -> Result<Vec<String>> {
     Ok(by_hash.into_values().collect())
 }
 
-/// The entry for the result of a stage, given the hash of all that decides it.
+/// The entry for a stage's result. `key` is the hash of everything that determines the result.
 pub(crate) fn stage_folder(stage: &str, key: &str) -> Result<PathBuf> {
-    open(STAGE_SHELF, &format!("{stage}-{}", hash::short(key)))
+    open(STAGE_AREA, &format!("{stage}-{}", hash::short(key)))
 }
 
-/// Has `make` write `result`, a file or folder within `entry`, and returns true. If that was done
-/// before, it checks that the result is unchanged and returns false.
+/// Calls `make` to write `result`, a file or folder within `entry`, and returns true. If the result
+/// is there already, checks its hash and returns false.
 ///
-/// A result counts only once its hash is recorded, so `make` may find an unchecked one in its way.
-/// It gets a function that records the hash, to call before it deletes what it would need to write
-/// the result again.
+/// A result counts only once its hash is recorded, so `make` may find an unchecked result in its
+/// way. `make` gets a function that records the hash, and should call that function before it
+/// deletes a training state or anything else that would spare it starting again.
 pub(crate) fn provide(
     entry: &Path,
     result: &Path,
@@ -119,8 +119,8 @@ pub(crate) fn provide(
         let _lock = lock::exclusive(entry)?;
         expected = recorded_hash(entry, result)?;
         if expected.is_none() {
-            let record_hash = || Record::write(entry, about, Some(hash()?));
-            Record::write(entry, about, None)?;
+            let record_hash = || Metadata::write(entry, about, Some(hash()?));
+            Metadata::write(entry, about, None)?;
             make(&record_hash)?;
             if recorded_hash(entry, result)?.is_none() {
                 record_hash()?;
@@ -139,13 +139,13 @@ pub(crate) fn provide(
 
 /// `None` unless `result` is complete.
 fn recorded_hash(entry: &Path, result: &Path) -> Result<Option<String>> {
-    Ok(Record::read(entry)?.and_then(|record| record.sha256).filter(|_| result.exists()))
+    Ok(Metadata::read(entry)?.and_then(|metadata| metadata.sha256).filter(|_| result.exists()))
 }
 
-/// Takes an entry that grows file by file, until the returned lock is dropped.
+/// Locks an entry that grows file by file for writing, until the returned file is dropped.
 pub(crate) fn extend(entry: &Path, about: &str) -> Result<File> {
     let lock = lock::exclusive(entry)?;
-    Record::write(entry, Some(about), None)?;
+    Metadata::write(entry, Some(about), None)?;
     Ok(lock)
 }
 
@@ -156,10 +156,10 @@ pub(crate) fn remedy(entry: &Path) -> String {
 }
 
 /// Creates an entry if need be, and marks it as in use for the rest of this process.
-fn open(shelf: &str, name: &str) -> Result<PathBuf> {
+fn open(area: &str, name: &str) -> Result<PathBuf> {
     static IN_USE: Mutex<BTreeMap<PathBuf, File>> = Mutex::new(BTreeMap::new());
-    let entry = root()?.join(shelf).join(name);
-    match share(&entry) {
+    let entry = root()?.join(area).join(name);
+    match lock_shared(&entry) {
         Ok(lock) => {
             IN_USE.lock().unwrap_or_else(PoisonError::into_inner).insert(entry.clone(), lock);
         }
@@ -167,15 +167,15 @@ fn open(shelf: &str, name: &str) -> Result<PathBuf> {
         Err(error) if is_read_only(&error) && entry.exists() => {}
         Err(error) => return Err(error).context(format!("cannot use {}", entry.display())),
     }
-    Record::read(&entry)?;
+    Metadata::read(&entry)?;
     Ok(entry)
 }
 
-fn share(entry: &Path) -> io::Result<File> {
+fn lock_shared(entry: &Path) -> io::Result<File> {
     let path = entry.join(USE_FILE);
     loop {
         fs::create_dir_all(entry)?;
-        // NFS shares a lock only for reading. Truncating sets the time.
+        // On NFS a shared lock needs read access. Truncating updates the time of the last use.
         let opened = File::options().read(true).write(true).create(true).truncate(true).open(&path);
         // The entry may be cleared at any moment until the lock is held.
         if opened.is_err() && !entry.exists() {

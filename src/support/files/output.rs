@@ -1,4 +1,4 @@
-//! The file that a command is told to write, which must be none of those that it reads.
+//! Keeps a command's output file from overwriting any of its inputs.
 
 use std::collections::BTreeMap;
 use std::fs::{File, Metadata};
@@ -29,7 +29,7 @@ pub(crate) fn open_input(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// The first `length` bytes of a plain file, to tell what it is. It does not become an input.
+/// The first `length` bytes of a regular file, to tell its kind. This does not mark it as an input.
 pub(crate) fn start_of(path: &Path, length: usize) -> Vec<u8> {
     let mut start = Vec::new();
     if path.is_file() {
@@ -42,12 +42,12 @@ pub(crate) fn start_of(path: &Path, length: usize) -> Vec<u8> {
 pub(crate) struct OutputFile {
     pub path: PathBuf,
     flag: &'static str,
-    /// The file with contents that is there now. A device, a FIFO or an empty file loses nothing.
+    /// The existing file at the path, unless it is a device, a FIFO or empty, and so has nothing to lose.
     replaces: Option<FileId>,
 }
 
 impl OutputFile {
-    /// Call it before any input is read.
+    /// Must be called before any input is read, since only later reads are noticed.
     pub fn new(path: &Path, flag: &'static str) -> Result<Self> {
         require!(!path.is_dir(), "{} is a folder, but `{flag}` takes a file", path.display());
         let present = path.metadata().ok().filter(|found| found.is_file() && found.len() > 0);
@@ -65,7 +65,7 @@ impl OutputFile {
         self.refuse_if("an input", |_| is_read || is_part)
     }
 
-    /// Fails if a file is there for which `is_kept` holds. `what` says what such a file is.
+    /// Fails if the output would replace a file for which `is_kept` holds. `what` describes such a file.
     pub fn refuse_if(&self, what: &str, is_kept: impl FnOnce(&Path) -> bool) -> Result<()> {
         require!(
             self.replaces.is_none() || !is_kept(&self.path),

@@ -1,4 +1,4 @@
-//! Writing and deleting so that a crash leaves no half file or folder.
+//! Writing and deleting so that a crash leaves no incomplete file or folder.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -57,7 +57,7 @@ fn follow_links(path: &Path) -> Result<PathBuf> {
     bail!("too many levels of symbolic links")
 }
 
-/// The number of this process's open file that `path` stands for, as `/dev/fd/63` does.
+/// This process's file descriptor that `path` names: 63 for `/dev/fd/63`.
 fn descriptor_at(path: &Path) -> Option<RawFd> {
     let number = path.file_name()?.to_str()?.parse().ok()?;
     let is_ours =
@@ -65,10 +65,10 @@ fn descriptor_at(path: &Path) -> Option<RawFd> {
     (is_ours && path.exists()).then_some(number)
 }
 
-/// Opens what is at `path` if no file can take its place.
+/// Opens `path` if it is a descriptor, FIFO or device, which a renamed file must not replace.
 fn open_stream(path: &Path) -> io::Result<Option<File>> {
     if let Some(number) = descriptor_at(path) {
-        // Opening the path anew would write over what stdout, sent to the same file, gets later.
+        // A duplicate shares the file offset, so later output to the descriptor is appended.
         // SAFETY: the descriptor is open, and is borrowed only to be duplicated.
         return Ok(Some(unsafe { BorrowedFd::borrow_raw(number) }.try_clone_to_owned()?.into()));
     }
@@ -136,8 +136,8 @@ pub(crate) fn copy_files(from: &Path, to: &Path) -> Result<()> {
 
 /// Deletes a file or folder, if it exists. A folder goes whole or not at all.
 pub(crate) fn remove(path: &Path) -> Result<()> {
-    let doomed = if path.is_dir() { partial::set_aside(path) } else { Ok(path.to_owned()) };
-    let removed = doomed.and_then(|doomed| partial::delete(&doomed));
+    let target = if path.is_dir() { partial::set_aside(path) } else { Ok(path.to_owned()) };
+    let removed = target.and_then(|target| partial::delete(&target));
     removed.with_context(|| format!("cannot remove {}", path.display()))
 }
 
