@@ -13,6 +13,8 @@ pub(crate) const MASK: &str = "***";
 const PUBLIC_KEYS: [&str; 7] =
     ["format", "export", "ref", "revision", "version", "split", "download"];
 const TOKEN_VARIABLES: [&str; 2] = ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"];
+/// The sharing links of Dropbox and Nextcloud have tokens of this length.
+const MIN_TOKEN_LENGTH: usize = 15;
 
 /// A URL within other text. A URL parser would not do, since a mistyped URL is printed too.
 static URL: LazyLock<Regex> = LazyLock::new(|| {
@@ -23,22 +25,31 @@ static URL: LazyLock<Regex> = LazyLock::new(|| {
             (?: [^\s/:@"'\[]* : (?: [^\d\s"@] | \d+ [^\d/\s?\#'",:)\]@] ) [^\n@"]* @ )?
             (?: [^\s/?\#"]* @ )?
         )
-        [^\s"'?\#]*
+        [^\s"'?\#/]*
+        (?<path> [^\s"'?\#]* )
         (?: \? (?<query> (?: [^\s"'`\#] | '\w )* ) )?
     "#;
     Regex::new(pattern).expect("a valid pattern")
 });
 
-/// Where `text` has the user and password of a URL, or a value of its query, in order.
+/// The byte ranges of the secrets in the URLs of `text`, in order: a user with any password, tokens
+/// in the path, and the values of the query.
 pub(crate) fn find(text: &str) -> Vec<Range<usize>> {
+    static PATH_PART: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"[\w*%+=~-]+").expect("a valid pattern"));
     let mut secrets = Vec::new();
     for url in URL.captures_iter(text) {
         let user = url.name("user").filter(|user| user.len() > 1);
         secrets.extend(user.map(|user| user.start()..user.end() - 1));
+        if let Some(path) = url.name("path").filter(|_| url[0].to_lowercase().starts_with("http")) {
+            let tokens = PATH_PART.find_iter(path.as_str()).filter(|part| is_token(part.as_str()));
+            secrets.extend(tokens.map(|it| path.start() + it.start()..path.start() + it.end()));
+        }
         let Some(query) = url.name("query") else { continue };
         let mut start = query.start();
         // The sentence around a URL may go on without a space.
         for pair in query.as_str().trim_end_matches([':', ';', ',', ')']).split('&') {
+            // A bare base64 token can hold `=` too.
             let is_key = |key: &str| key.len() <= 20 || key.contains(['-', '_']);
             let keyed = pair
                 .split_once('=')
@@ -56,7 +67,33 @@ pub(crate) fn find(text: &str) -> Vec<Range<usize>> {
 
 fn is_public(key: &str, value: &str) -> bool {
     let is_small_number = value.len() <= 3 && value.bytes().all(|byte| byte.is_ascii_digit());
-    is_small_number || ["true", "false"].contains(&value) || PUBLIC_KEYS.contains(&key)
+    // Some servers separate parameters with `;`, so a value with `=` holds a further one.
+    let names_file = PUBLIC_KEYS.contains(&key) && !value.contains('=') && !is_token(value);
+    is_small_number || ["true", "false"].contains(&value) || names_file
+}
+
+/// Whether a part of a URL grants access, as the random part of a sharing link does, or is the
+/// [`MASK`] of such a part.
+fn is_token(part: &str) -> bool {
+    static KNOWN_FORM: LazyLock<Regex> = LazyLock::new(|| {
+        let uuid = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}";
+        let parameter = r"(token|secret|password|key|auth|sig|signature|hmac|sessionid)=";
+        Regex::new(&format!("(?i){uuid}|{parameter}")).expect("a valid pattern")
+    });
+    let mut runs = part.split(|character: char| !character.is_ascii_alphanumeric());
+    part.starts_with(MASK) || KNOWN_FORM.is_match(part) || runs.any(looks_random)
+}
+
+/// Whether a long run of letters and digits changes between digits, lower case and upper case more
+/// often than a name does. A git commit, which pins a public data set, does not count.
+fn looks_random(run: &str) -> bool {
+    let pairs = || run.bytes().zip(run.bytes().skip(1));
+    let at_digits = pairs().filter(|(a, b)| a.is_ascii_digit() != b.is_ascii_digit()).count();
+    let at_capitals =
+        pairs().filter(|(a, b)| a.is_ascii_lowercase() && b.is_ascii_uppercase()).count();
+    let is_commit = run.len() == 40 && run.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let changes_often = at_digits >= 3 || 5 * (at_digits + at_capitals) >= run.len();
+    run.len() >= MIN_TOKEN_LENGTH && changes_often && !is_commit
 }
 
 /// `text` with [`MASK`] in place of each secret in a URL.
@@ -129,6 +166,14 @@ mod tests {
             ("http://h/d?c2VjcmV0==", "http://h/d?***"),
             ("['http://h/a?k=x','http://u:p@h/b']", "['http://h/a?k=***','http://***@h/b']"),
             ("for url (http://h/a?sig=x)", "for url (http://h/a?sig=***)"),
+            ("http://h/d?format=csv;token=abc", "http://h/d?format=***"),
+            ("http://h/d?download=q7Lm2Xw9Zr4Tb8Kd", "http://h/d?download=***"),
+            ("https://h/s/k3x9q0w7m2zt5hb/d.tgz?dl=1", "https://h/s/***/d.tgz?dl=1"),
+            ("https://h/s/oXpWqTnRzKbMyLc/download", "https://h/s/***/download"),
+            ("https://h/t/tk-3f2b8c1e-77aa-4d0e-9b1c-0a5d6e7f8a9b/d", "https://h/t/***/d"),
+            ("https://h/bot12:AAq7Lm2Xw9Zr4Tb8Kd-x_1/d", "https://h/bot12:***/d"),
+            ("https://h/exp=1~hmac=ab/d;jsessionid=1A", "https://h/***/d;***"),
+            ("https://u:p@h/9c1f04be7a3d58e2f6b0.tgz?k=x", "https://***@h/***.tgz?k=***"),
         ] {
             assert_eq!(redact(text), expected);
             assert_eq!(redact(expected), expected);
@@ -137,6 +182,10 @@ mod tests {
             "http://localhost:8080/d.tgz for runs/led@quick",
             "https://h/a@v1/d.tgz?download=true&format=tar#*/x?.json",
             "http://[::1]:80/d, mail me@h. Why?",
+            "https://h/LongDocumentStructure2021/ms-marco-MiniLM-L6-v2/split=train/my%20data%201.json",
+            "https://h/ConditionalQA/archive/77bd295952daf415548b3244db10880d3d55cfe0.tar.gz",
+            "https://h/pmc/PMC2206488/20240131093000123/d.tgz?ref=refs/tags/v1.2",
+            "file:///tmp/k3x9q0w7m2zt5hb/d.tgz",
         ] {
             assert_eq!(redact(text), text);
         }

@@ -50,6 +50,7 @@ fn a_url_works_without_its_secrets_being_printed_or_stored() {
     said(2, &format!("run own.toml {}", url(2)));
     said(2, &format!("run own.toml --set encoder.checkpoint={}", url(2)));
     said(2, "convert SECRET5.md");
+    said(2, "doctor SECRET5");
     // The line is so long that the excerpt starts within the URL.
     let long = format!("{}{}SECRET", url(2), "x".repeat(300));
     sandbox.write("wrong.toml", format!("tasks.own.data = {{ path = '{long}', limt = 3 }}"));
@@ -71,6 +72,32 @@ fn a_url_works_without_its_secrets_being_printed_or_stored() {
     assert_says(&said(2, &format!("evaluate {MODEL}")), "give the whole URL again");
     let scores = said(0, &format!("evaluate {MODEL} --data {}", url(2)));
     assert_says(&scores, "test: left out 12 examples that the model was trained on");
+}
+
+#[test]
+fn a_token_in_a_urls_path_is_not_printed_or_stored() {
+    const TOKEN: &str = "k3x9q0w7m2zt5hb";
+    let (server, requests) = serve(|_, _| whole(notes(0..20).into()));
+    let sandbox = project();
+    let path = format!("tasks.own.data.path = '{server}/s/{TOKEN}/all.jsonl'");
+    sandbox.write("shared.toml", format!("extends = 'own.toml'\n{path}"));
+    sandbox.write("s.toml", "recipes = ['shared.toml']");
+    let mut said = String::new();
+    for command in [
+        "check shared.toml",
+        "run shared.toml --out runs/own",
+        &format!("evaluate {MODEL}"),
+        "sweep s.toml --out runs/sweep",
+        "cache list",
+    ] {
+        let output = sandbox.succeeds(command);
+        said.extend([output.stdout, output.stderr]);
+    }
+    assert!(said.contains("/s/***/all.jsonl") && !said.contains(TOKEN), "{said}");
+    assert_eq!(*requests.lock().unwrap(), [format!("/s/{TOKEN}/all.jsonl")]);
+    for folder in ["runs", "cache"] {
+        assert_nowhere(&sandbox, folder, TOKEN);
+    }
 }
 
 #[test]
