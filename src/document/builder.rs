@@ -8,7 +8,7 @@ use super::{Document, Edge, Graph, NEXT_EDGE, Node, NodeId, PAGE_KEY, PARENT_EDG
 use crate::Result;
 use crate::support::limits;
 
-/// Takes nodes in reading order and numbers them `<id>_0`, `<id>_1` and so on.
+/// Builds a [`Document`] from nodes in reading order. Their ids are `<id>_0`, `<id>_1` and so on.
 #[derive(Debug)]
 pub struct DocumentBuilder {
     id: String,
@@ -50,7 +50,7 @@ impl DocumentBuilder {
         self.graph[NodeIndex::new(node.0)].set_meta(PAGE_KEY, page.into());
     }
 
-    /// The finished document, unless it has too many nodes, or too deep or long a one.
+    /// Fails if the document has too many nodes, or a node that is nested too deeply or is too long.
     pub fn finish(self) -> Result<Document> {
         let meta = json!({ "ix_counter": self.graph.node_count() });
         let rest =
@@ -71,7 +71,7 @@ impl DocumentBuilder {
 }
 
 impl Document {
-    /// A document without a title or headings.
+    /// A flat document with an empty title and one paragraph for each of `texts`.
     pub(crate) fn of_paragraphs(id: &str, texts: &[impl AsRef<str>]) -> Result<Self> {
         let mut builder = DocumentBuilder::new(id, "");
         for text in texts {

@@ -38,12 +38,12 @@ pub mod kind {
     pub const QUOTE: &str = "quote";
 }
 
-/// Names a node within its document.
+/// The index of a node. It is valid only in the document that it came from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct NodeId(usize);
 
 impl NodeId {
-    /// Its place among the nodes of the document's file.
+    /// The node's position in its file, which need not be its position in reading order.
     pub(crate) fn index(self) -> usize {
         self.0
     }
@@ -55,10 +55,10 @@ pub struct Node {
     ix: String,
     content: String,
     ntype: String,
-    /// Every other key of the file, so that writing it back loses nothing.
+    /// The node's other keys in an ITG file, so that writing the file back loses nothing.
     #[serde(flatten)]
     rest: Map<String, Value>,
-    /// Whether this is one of the file's `span_nodes`: a stretch of another node's text.
+    /// Whether the node is one of an ITG file's `span_nodes`: a span of another node's text.
     #[serde(skip)]
     is_span: bool,
     /// The bytes at the start of `content` that are a list item's generated number, such as `3. `.
@@ -67,7 +67,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// The id under which files and predictions know the node.
+    /// The node's id in ITG files and in predictions, such as `manual_4`.
     pub fn id(&self) -> &str {
         &self.ix
     }
@@ -77,12 +77,12 @@ impl Node {
         &self.ntype
     }
 
-    /// The text without outer white space.
+    /// The node's text, trimmed.
     pub fn text(&self) -> &str {
         self.content.trim()
     }
 
-    /// Whether it opens a section.
+    /// Whether the node is the heading of a section or of the abstract. The root is not.
     pub fn is_heading(&self) -> bool {
         [kind::TITLE, kind::ABSTRACT].contains(&self.kind())
     }
@@ -96,7 +96,7 @@ impl Node {
         self.rest.entry("meta").or_insert(Value::Null)[key] = value;
     }
 
-    /// An entry of the node's free `meta` object.
+    /// The value of `key` in the node's free-form `meta` object.
     pub fn meta(&self, key: &str) -> Option<&Value> {
         self.rest.get("meta")?.get(key)
     }
@@ -105,7 +105,7 @@ impl Node {
 #[derive(Debug, Clone)]
 struct Edge {
     kind: String,
-    /// Its other keys, if it was read from a file.
+    /// The edge's other keys, if it was read from an ITG file.
     rest: Option<Map<String, Value>>,
 }
 
@@ -120,9 +120,9 @@ type Graph = DiGraph<Node, Edge, usize>;
 pub struct Document {
     graph: Graph,
     tree: Tree,
-    /// `prefix`, `meta` and every other top-level key of the file.
+    /// `prefix`, `meta` and every other top-level key of an ITG file.
     rest: Map<String, Value>,
-    /// Whether the reader knows that the text itself gives the title.
+    /// Whether the title is known to come from the content, even if it equals the file's name.
     states_title: bool,
 }
 
@@ -137,7 +137,7 @@ impl Document {
         prefix.unwrap_or_else(|| self.node(self.root()).id())
     }
 
-    /// An entry of the document's free `meta` object.
+    /// The value of `key` in the document's free-form `meta` object.
     pub fn meta(&self, key: &str) -> Option<&Value> {
         self.rest.get("meta")?.get(key)
     }
@@ -147,22 +147,22 @@ impl Document {
         self.tree.order[0]
     }
 
-    /// The nodes of the tree in reading order. References and spans are outside it.
+    /// The nodes of the tree, root first. ITG's references and spans are not part of the tree.
     pub fn reading_order(&self) -> &[NodeId] {
         &self.tree.order
     }
 
-    /// The node with this id.
+    /// Looks up a node. `id` must come from this document.
     pub fn node(&self, id: NodeId) -> &Node {
         &self.graph[NodeIndex::new(id.0)]
     }
 
-    /// `None` for the root.
+    /// The node's parent, or `None` for the root.
     pub fn parent(&self, id: NodeId) -> Option<NodeId> {
         self.tree.parents[id.0]
     }
 
-    /// In reading order.
+    /// The node's children, in reading order.
     pub fn children(&self, id: NodeId) -> &[NodeId] {
         &self.tree.children[id.0]
     }
@@ -172,7 +172,7 @@ impl Document {
         self.tree.depths[id.0]
     }
 
-    /// From the parent up to the root.
+    /// The node's ancestors, from its parent up to the root.
     pub fn ancestors(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
         std::iter::successors(self.parent(id), |&node| self.parent(node))
     }
@@ -183,7 +183,7 @@ impl Document {
         upwards.find(|&node| self.node(node).is_heading()).unwrap_or(self.root())
     }
 
-    /// Whether the title is only the name of the document's file, with which node ids start too.
+    /// Whether the title is just the file's name. Node ids start with that name, so it is found there.
     pub(crate) fn is_titled_by_name(&self) -> bool {
         let root = self.node(self.root());
         !self.states_title && root.id().strip_suffix("_0") == Some(root.text())

@@ -3,14 +3,14 @@
 use super::{Document, DocumentBuilder, NodeId, kind};
 use crate::Result;
 
-/// Lists that are never closed nest without end, so items below this depth are siblings.
-const MOST_NESTED_ITEMS: usize = 50;
+/// Deeper items become siblings, since unclosed lists would otherwise nest without end.
+const MAX_NESTED_ITEMS: usize = 50;
 
 pub(crate) struct Outline {
     builder: DocumentBuilder,
     /// The headings that later content can belong to, outermost first, with their ranks.
     open: Vec<(usize, NodeId)>,
-    /// The same for list items, with their levels.
+    /// The list items that later content can belong to, outermost first, with their levels.
     items: Vec<(usize, NodeId)>,
 }
 
@@ -41,7 +41,7 @@ impl Outline {
             Some(&(_, item)) => self.builder.push(item, kind, text),
             None => self.block(kind, text),
         };
-        if kind == kind::LIST_ITEM && self.items.len() < MOST_NESTED_ITEMS {
+        if kind == kind::LIST_ITEM && self.items.len() < MAX_NESTED_ITEMS {
             self.items.push((level, node));
         }
         node

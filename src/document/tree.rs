@@ -8,7 +8,7 @@ use crate::Result;
 use crate::support::error::Blame;
 use crate::support::limits;
 
-/// All but `order` are indexed by node. Nodes outside the tree have depth 0.
+/// All fields but `order` are indexed by `NodeId`. Nodes outside the tree have depth 0.
 #[derive(Debug, Clone)]
 pub(super) struct Tree {
     pub order: Vec<NodeId>,

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 use unicode_normalization::UnicodeNormalization;
 
 /// The letters of the scripts that put no spaces between words.
@@ -14,7 +14,7 @@ pub(crate) enum Kind {
     Letters,
     /// One letter of a script without spaces, with its marks.
     Character,
-    /// A whole number with its sign, decimals and exponent, or a fraction or time of day.
+    /// A complete number with its sign, decimals and exponent, or a fraction or a time of day.
     Number,
     /// A mathematical, currency or other symbol, as opposed to punctuation.
     Symbol,
@@ -67,8 +67,7 @@ pub(crate) fn lexemes(text: &str) -> Vec<Lexeme<'_>> {
         Regex::new(&format!(r"{number}|{UNSPACED}\p{{M}}*|{letters}|{symbol}"))
             .expect("a valid pattern")
     });
-    static LETTER: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^[\p{L}\p{M}\p{Nl}\p{No}]").expect("a valid pattern"));
+    let letter = regex!(r"^[\p{L}\p{M}\p{Nl}\p{No}]");
 
     let (mut lexemes, mut end) = (Vec::<Lexeme>::new(), 0);
     for found in PATTERN.find_iter(text) {
@@ -76,7 +75,7 @@ pub(crate) fn lexemes(text: &str) -> Vec<Lexeme<'_>> {
         let gap = &text[end..found.start()];
         let (kind, own) = if own.starts_with(is_unspaced) {
             (Kind::Character, own.to_owned())
-        } else if LETTER.is_match(own) {
+        } else if letter.is_match(own) {
             (Kind::Letters, own.to_owned())
         } else if own.starts_with(char::is_numeric) {
             (Kind::Number, number(before, own))
@@ -116,11 +115,9 @@ fn can_precede_sign(before: &str) -> bool {
     })
 }
 
-/// `digits` without separators of thousands, and with any sign or point that ends `before`.
+/// `digits` without thousands separators, and with any sign or decimal point that ends `before`.
 fn number(before: &str, digits: &str) -> String {
-    static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?$").expect("a valid pattern")
-    });
+    let grouped = regex!(r"^[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?$");
     let starts_number = |rest: &&str| can_precede_sign(rest.strip_suffix('-').unwrap_or(rest));
     let (zero, before) = match before.strip_suffix('.').filter(starts_number) {
         Some(rest) => ("0.", rest),
@@ -128,7 +125,7 @@ fn number(before: &str, digits: &str) -> String {
     };
     let before = before.strip_suffix(['$', '€', '£', '¥']).unwrap_or(before);
     let sign = if before.strip_suffix('-').is_some_and(can_precede_sign) { "-" } else { "" };
-    let separator = if GROUPED.is_match(digits) { ',' } else { '+' };
+    let separator = if grouped.is_match(digits) { ',' } else { '+' };
     format!("{sign}{zero}{}", digits.replace(separator, ""))
 }
 

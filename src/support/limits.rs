@@ -1,4 +1,4 @@
-//! How much of each kind of input is read. `docs/limits.md` sets these against real sizes.
+//! The limits on the size of each kind of input. `docs/limits.md` compares them with real sizes.
 
 use indicatif::HumanCount;
 
@@ -16,10 +16,10 @@ pub(crate) const QUESTION_BYTES: Limit = Limit::bytes(MIB, "a question");
 pub(crate) const NESTING: Limit = Limit::of(200, "levels", "a document's tree, XML or TOML");
 /// Tags that are never closed nest deeply on real pages. Each tag costs the parser its depth.
 pub(crate) const HTML_NESTING: Limit = Limit::of(1_000, "levels", "HTML");
-/// Parsers hold a whole tree before the first node can be counted, so these bound their memory.
+/// Bounds a parser's memory, since it builds its whole tree before any node can be counted.
 pub(crate) const MARKUP: Limit = Limit::of(1_000_000, "pieces of markup", "a document");
 const JSON_VALUES: Limit = Limit::of(4_000_000, "values", "an ITG document or a JSON line");
-/// Both parsers compare each attribute with all before it.
+/// The HTML and XML parsers take quadratic time in a tag's attributes.
 pub(crate) const ATTRIBUTES: Limit = Limit::of(1_000, "attributes", "a tag");
 
 pub(crate) const FILE_BYTES: Limit = Limit::bytes(256 * MIB, "a data file or a pipe");
@@ -29,22 +29,22 @@ pub(crate) const LINES: Limit = Limit::of(2_000_000, "lines", "a table, list or 
 pub(crate) const ARCHIVE_BYTES: Limit = Limit::bytes(16 * GIB, "a download or an unpacked archive");
 pub(crate) const ARCHIVE_EXPANSION: Limit =
     Limit::of(200, "times its size", "an archive that unpacks to over 64 MiB");
-/// A few repetitive files can pack at any ratio, and do no harm.
+/// Up to this size any compression ratio is allowed, since small repetitive files do no harm.
 pub(crate) const ARCHIVE_BYTES_AT_ANY_EXPANSION: usize = 64 * MIB;
 pub(crate) const ARCHIVE_ENTRIES: Limit = Limit::of(250_000, "entries", "an archive");
-/// Unlike files, these are held in memory.
+/// Unlike an archive's files, its headers are held in memory.
 pub(crate) const ARCHIVE_HEADER_BYTES: Limit = Limit::bytes(MIB, "a header in an archive");
 
 pub(crate) const RECIPE_BYTES: Limit = Limit::bytes(256 * KIB, "a recipe or sweep file");
 pub(crate) const EXTENDED_FILES: Limit = Limit::of(100, "files", "what one file extends");
-/// Each is checked whenever the recipe is loaded.
+/// Every profile is checked whenever the recipe is loaded.
 pub(crate) const PROFILES: Limit = Limit::of(100, "profiles", "a recipe");
 pub(crate) const RUNS: Limit = Limit::of(10_000, "runs", "a sweep");
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limit {
     pub most: usize,
-    /// `None` for bytes.
+    /// The unit's name in messages, or `None` for bytes.
     unit: Option<&'static str>,
     scope: &'static str,
 }
@@ -58,13 +58,13 @@ impl Limit {
         Self { most, unit: None, scope }
     }
 
-    /// The caller adds the file or place to the error.
+    /// Fails if `amount` is over the limit. The caller adds the file or place to the error.
     pub fn check(self, amount: usize) -> Result<()> {
         require!(amount <= self.most, "{}", self.refusal());
         Ok(())
     }
 
-    /// Counts no further than it must.
+    /// Checks the number of `items`, and stops counting once it is over the limit.
     pub fn check_count(self, items: impl Iterator) -> Result<()> {
         self.check(items.take(self.most + 1).count())
     }

@@ -18,7 +18,7 @@ pub(super) fn is_archive(path: &Path) -> bool {
     path.is_file() && (files::has_ending(path, &GZIP_ENDINGS) || files::has_ending(path, &[".tar"]))
 }
 
-/// The folder of the cache that holds the contents of a local archive.
+/// Unpacks a local archive into the cache, unless it is there already, and returns the folder.
 pub(super) fn unpacked(archive: &Path) -> Result<PathBuf> {
     let cannot_unpack = format!("cannot unpack {}", archive.display());
     limits::ARCHIVE_BYTES.check(size_of_file(archive)?).blame(&cannot_unpack)?;

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use anyhow::Context;
-use regex::Regex;
+use regex::regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,7 @@ use crate::document::{Document, Format, Node, NodeId, Outline};
 use crate::support::error::{Blame, bad_input, require};
 use crate::support::files;
 
-/// The key under which a node keeps its element, tags and all.
+/// The `meta` key of a node's original element, including its tags.
 const ELEMENT: &str = "element";
 
 /// ConditionalQA v1.0: `documents.json` beside `train.json`, `dev.json` and `test_no_answer.json`.
@@ -98,24 +98,24 @@ pub(crate) fn read_questions(path: &Path) -> Result<Vec<Example>> {
     Ok(questions.map(|question| question.example(nothing.clone())).collect())
 }
 
-/// The node as the official files quote it. A node from another source is its text.
+/// The node as the official files quote it, such as `<p>text</p>`. For other data, just its text.
 pub(crate) fn element_of(node: &Node) -> &str {
     node.meta(ELEMENT).and_then(|element| element.as_str()).unwrap_or(node.text())
 }
 
 /// The tag and text of `<tag>text</tag>`. The files are not HTML, so nothing is unescaped.
 pub(crate) fn split_element(element: &str) -> Option<(&str, &str)> {
-    static PATTERN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?s)^\s*<(\w+)>(.*)</\w+>\s*$").expect("a valid pattern"));
-    PATTERN.captures(element).map(|found| found.extract().1).map(|[tag, text]| (tag, text))
+    let pattern = regex!(r"(?s)^\s*<(\w+)>(.*)</\w+>\s*$");
+    pattern.captures(element).map(|found| found.extract().1).map(|[tag, text]| (tag, text))
 }
 
 impl Page {
     fn document(&self) -> Result<Document> {
         let (mut outline, mut nodes) = (Outline::new(&self.url, &self.title), Vec::new());
         for (index, element) in self.contents.iter().enumerate() {
-            let (tag, text) = split_element(element)
-                .with_context(|| format!("`contents[{index}]` is no element like `<p>…</p>`"))?;
+            let (tag, text) = split_element(element).with_context(|| {
+                format!("`contents[{index}]` is not an element like `<p>…</p>`")
+            })?;
             let tag = tag.to_lowercase();
             nodes.push(match tag.strip_prefix('h').and_then(|rank| rank.parse().ok()) {
                 Some(rank) => outline.heading(rank, text),
@@ -130,7 +130,7 @@ impl Page {
     }
 }
 
-/// An element that a document repeats is all of its places.
+/// The nodes that equal any of `elements`. A repeated element matches every occurrence.
 fn places_of<'a>(document: &'a Document, elements: &'a [String]) -> impl Iterator<Item = NodeId> {
     let is_quoted =
         |&id: &NodeId| elements.iter().any(|element| element == element_of(document.node(id)));
@@ -152,7 +152,7 @@ impl Question {
     }
 }
 
-/// A condition that is no element of its document can never be predicted.
+/// Counts the conditions that match no element of their document, and so can never be predicted.
 fn count_conditions(data: &mut Data) {
     let (mut all, mut unmatched) = (0, 0);
     for example in data.splits.values().flatten() {

@@ -42,7 +42,7 @@ impl Dataset for Corpus {
         for (path, read) in readable.into_iter().zip(by_file) {
             match read {
                 Ok(read) => documents.extend(read),
-                // A folder also holds files that are no documents, such as a `package.json`.
+                // A folder may also hold files that are not documents, such as a `package.json`.
                 Err(error) if !files.is_named(path) && !is_list(path) => {
                     data.count("files_that_are_no_documents", 1);
                     note(format!("passing over {error:#}"));
@@ -83,7 +83,7 @@ fn is_list(path: &Path) -> bool {
     files::has_ending(path, &files::JSON_LINES_ENDINGS)
 }
 
-/// Published corpora come with these. A `.jsonl` line can still name one.
+/// Whether the file is a corpus's README or licence. A `.jsonl` line can still name such a file.
 fn describes_its_folder(path: &Path) -> bool {
     let stem = path.file_stem().unwrap_or_default();
     ["readme", "license", "licence", "copying"].iter().any(|name| stem.eq_ignore_ascii_case(name))
@@ -100,7 +100,7 @@ fn read(path: &Path, formats: &Catalog<dyn Format>) -> Result<Vec<Document>> {
     }
 }
 
-/// An ITG document, `{"path"}` relative to the file, or `{"id", "format", "text"}`.
+/// Reads a line that is an ITG document, `{"path"}` relative to `file`, or `{"id", "format", "text"}`.
 fn read_line(line: Value, file: &Path, formats: &Catalog<dyn Format>) -> Result<Document> {
     #[derive(Deserialize)]
     struct Inline {

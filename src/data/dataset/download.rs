@@ -22,8 +22,8 @@ fn key_of(url: &str) -> String {
     format!("download-{}", hash::short(&hash::of_bytes(url)))
 }
 
-/// `url` with the key of its cache entry in place of each secret, so that another process finds
-/// the download without them.
+/// Replaces each secret in `url` by the key of the URL's cache entry, so that another process
+/// finds the download without the secrets.
 pub(super) fn by_cache_key(url: &str) -> Result<String> {
     Ok(secrets::replace(url, &format!("{MASK}{}", key_for(url)?)))
 }
@@ -63,7 +63,7 @@ pub(super) fn fetch(url: &str) -> Result<PathBuf> {
     cache::labelled_data_folder(&key_for(url)?, label, |folder| {
         let file = folder.join(name);
         save(url, &file)?;
-        // Unpacking before the entry counts as cached keeps an error page from sticking.
+        // Unpack before the entry counts as complete, so that a server's error page is never cached.
         if archive::is_archive(&file) {
             archive::check(&file).map_err(|error| match error.is::<BadInput>() {
                 true => error,

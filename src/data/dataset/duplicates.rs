@@ -8,7 +8,7 @@ use crate::Result;
 use crate::support::error::require;
 use crate::support::wording::count;
 
-/// The name under which the examples that `split` lost are counted.
+/// The key in [`Data::counts`] for the examples of `split` that were left out as copies of train's.
 pub(crate) fn count_name(split: Split) -> String {
     format!("{split}_examples_in_train")
 }
@@ -44,7 +44,7 @@ impl Data {
         Ok(())
     }
 
-    /// Counts the test examples that dev has too, on which the checkpoint is chosen.
+    /// Counts the test examples that are also in dev, and so influence the choice of checkpoint.
     pub(super) fn count_test_in_dev(&mut self) -> Result<()> {
         let number = self.is_also_in(Split::Test, Split::Dev)?.into_iter().filter(|&is| is).count();
         if number > 0 {

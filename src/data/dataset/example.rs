@@ -20,18 +20,18 @@ use crate::support::hash;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Example {
-    /// Unique within the data set; predictions carry it.
+    /// The example's id in predictions. It is unique within its split.
     pub id: String,
-    /// Shared with the other questions about it.
+    /// The document, which all examples about it share.
     pub document: Arc<Document>,
-    /// What the model reads before the document.
+    /// The question, which the model reads before the document. Some tasks have none.
     pub question: Option<String>,
-    /// One per annotation. Each is a training example; evaluation sees them together.
+    /// The gold annotations. Training uses each as a sample; evaluation scores against all together.
     pub references: Vec<Reference>,
 }
 
 impl Example {
-    /// An example with these parts.
+    /// Creates an example. `references` is empty for a question without gold annotations.
     pub fn new(
         id: String,
         document: Arc<Document>,
@@ -46,17 +46,17 @@ impl Example {
     }
 }
 
-/// One annotator's view of an example.
+/// One annotator's gold answers, label and evidence for an example.
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Reference {
-    /// The answers, all of which hold.
+    /// The gold answers, all of which are correct.
     pub answers: Vec<Answer>,
-    /// The class, by name.
+    /// The name of the gold class.
     pub label: Option<String>,
     /// The nodes that support the answer or label.
     pub evidence: Vec<NodeId>,
-    /// The parts that the annotator said nothing of, which is not the same as finding none.
+    /// The parts that were not annotated, as opposed to annotated as empty.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) lacks: Vec<&'static str>,
     pub(super) details: Map<String, Value>,
@@ -68,7 +68,7 @@ impl Reference {
         !self.lacks.contains(&part)
     }
 
-    /// Attaches a value of a component's own type.
+    /// Stores extra gold data under `name`, for a task or head to read with [`Self::detail`].
     pub fn set_detail(&mut self, name: &str, detail: &impl Serialize) -> Result<()> {
         self.details.insert(name.to_owned(), serde_json::to_value(detail)?);
         Ok(())
@@ -86,9 +86,9 @@ impl Reference {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Answer {
-    /// The answer itself.
+    /// The answer as a person would write it.
     pub text: String,
-    /// Empty where it always holds.
+    /// The texts of the nodes that state the conditions. Empty for an unconditional answer.
     #[serde(default)]
     pub conditions: Vec<String>,
     /// The model's confidence, from 0 to 1. Gold answers and baselines' answers have none.
@@ -117,7 +117,7 @@ impl Answer {
     }
 }
 
-/// Each document once, in order of first use.
+/// The distinct documents of `examples`, in order of first use.
 pub(crate) fn documents_of(examples: &[Example]) -> Vec<&Arc<Document>> {
     examples
         .iter()

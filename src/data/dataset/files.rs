@@ -24,7 +24,7 @@ const MARKS_OF_OUTPUT: [&[&str]; 3] =
 #[derive(Debug)]
 pub struct DataFiles {
     described: String,
-    /// The locations themselves.
+    /// The files and folders that `data.path` names.
     named: Sources,
     /// The archives at the top of the locations that are folders.
     packed: OnceLock<Sources>,
@@ -42,7 +42,7 @@ struct Source {
 #[derive(Debug)]
 struct Sources {
     sources: Vec<Source>,
-    /// Each file under its name in lower case.
+    /// All files, indexed by their lower-case name.
     by_name: OnceLock<HashMap<String, Vec<Listed>>>,
 }
 
@@ -87,7 +87,7 @@ impl DataFiles {
         })
     }
 
-    /// The locations, and then, only if the iterator is advanced, the archives in them.
+    /// The named locations, and then the archives in them, which are unpacked only if they are reached.
     fn tiers(&self) -> impl Iterator<Item = &Sources> {
         std::iter::once(&self.named).chain(std::iter::once_with(|| self.packed()))
     }
@@ -111,7 +111,7 @@ impl DataFiles {
         self.named.sources.iter().any(|source| source.root == path)
     }
 
-    /// The files in the locations themselves, and in no folder below. An archive may have one top
+    /// The files directly in the locations, not in their subfolders. An archive may have one top
     /// folder, and the archives in a folder are opened only if no other file `is_wanted`.
     pub(crate) fn top(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
         let top_of = |tier: &Sources| {
@@ -129,8 +129,8 @@ impl DataFiles {
         found.flatten_ok().next().transpose()
     }
 
-    /// The file of each split, by the first of its `names` that is there. Official layouts keep
-    /// these side by side, so one that lies deeper than the others is a stray copy.
+    /// Finds each split's file by the first of its `names` that exists. Official layouts keep the
+    /// splits side by side, so a file that lies deeper than the others is a stray copy.
     pub(super) fn find_splits(
         &self,
         names: impl Fn(Split) -> Vec<String>,
@@ -169,7 +169,7 @@ impl DataFiles {
     }
 }
 
-/// The locations as the recipe gives them.
+/// Shows the locations as the recipe gives them, without secrets.
 impl fmt::Display for DataFiles {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&self.described)
@@ -212,7 +212,7 @@ impl Source {
         self.selection.as_ref().is_none_or(|selection| selection.is_match(inner))
     }
 
-    /// The files at any depth. A link loop or a folder that cannot be read is named and passed over.
+    /// The files at any depth. A link loop or a folder that cannot be read is reported and skipped.
     fn walk(&self) -> impl Iterator<Item = DirEntry> {
         let is_output = |folder: &Path| {
             MARKS_OF_OUTPUT.iter().any(|marks| marks.iter().all(|name| folder.join(name).exists()))

@@ -1,4 +1,4 @@
-//! Where a recipe says that data is.
+//! The value of a recipe's `data.path`: URLs, files and folders.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use crate::Result;
 use crate::support::error::{Blame, bad_input, require};
 use crate::support::{bundled, files, secrets};
 
-/// Marks, in a schema, a string that is relative to the recipe file that wrote it.
+/// The JSON Schema `format` of a path that is relative to the recipe file that sets it.
 pub(crate) const LOCATION_FORMAT: &str = "location";
 
 /// A URL, a file or a folder.
@@ -22,7 +22,7 @@ pub(crate) const LOCATION_FORMAT: &str = "location";
 pub(crate) struct Location(pub String);
 
 impl Location {
-    /// In a model folder, stands for all of a local path but its last part.
+    /// Replaces the folders of a local path in a saved model, which must hold no absolute path.
     pub const SHORTENED: &str = ".../";
 
     pub fn is_url(&self) -> bool {
@@ -55,14 +55,14 @@ impl Location {
             .map_or((&self.0, None), |(url, pattern)| (url, Some(pattern)))
     }
 
-    /// Which files count, by their path within what [`Self::fetch`] gives. `None` is all.
+    /// The glob after a URL's `#`, which selects files in the fetched folder. `None` selects all.
     pub fn selection(&self) -> Result<Option<GlobMatcher>> {
         let compile =
             |pattern| GlobBuilder::new(pattern).literal_separator(true).build().blame(self);
         Ok(self.url_and_pattern().1.map(compile).transpose()?.map(|glob| glob.compile_matcher()))
     }
 
-    /// The path, of a URL too, whose ending tells the kind of file.
+    /// The local path or the URL's path, whose extension tells the kind of file.
     pub fn without_query(&self) -> PathBuf {
         let url = self.is_url().then(|| reqwest::Url::parse(&self.0).ok()).flatten();
         PathBuf::from(url.as_ref().map_or(self.0.as_str(), reqwest::Url::path))
@@ -103,7 +103,7 @@ impl Location {
     }
 }
 
-/// Without any password or token.
+/// Shows the location without any password or token.
 impl fmt::Display for Location {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&secrets::redact(&self.0))

@@ -3,7 +3,6 @@
 mod archive;
 pub(crate) mod conditionalqa;
 mod corpus;
-mod division;
 mod download;
 pub(crate) mod duplicates;
 pub(crate) mod evidence_inference;
@@ -13,6 +12,7 @@ pub(crate) mod jsonl;
 mod location;
 pub(crate) mod qasper;
 mod rst;
+mod sampling;
 mod split_files;
 
 use std::collections::BTreeMap;
@@ -33,11 +33,11 @@ use crate::Result;
 use crate::component::{Catalog, Role, Shared, role};
 use crate::document::Format;
 use crate::support::error::require;
-use division::{Grouping, Limit, Resplit};
+use sampling::{Grouping, Limit, Resplit};
 
 /// Turns the files of one data set into examples.
 pub trait Dataset {
-    /// What its references hold: `answers`, `label`, `evidence`, or the name of a detail.
+    /// The parts that the data set's references have: `answers`, `label`, `evidence`, or a detail's name.
     fn provides(&self) -> &[&str];
 
     /// Whether this is a published benchmark, whose splits and node types must stay as published.
@@ -46,7 +46,7 @@ pub trait Dataset {
         false
     }
 
-    /// Reads every split that `files` holds, with `formats` for documents in any of them.
+    /// Reads every split that `files` holds. `formats` reads the documents that examples refer to.
     fn load(&self, files: &DataFiles, formats: &Catalog<dyn Format>) -> Result<Data>;
 }
 role!(Dataset, "dataset");
@@ -72,16 +72,16 @@ pub(crate) fn register(datasets: &mut Catalog<dyn Dataset>) -> Result<()> {
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Split {
-    /// What the model learns from.
+    /// The training examples.
     Train,
-    /// What picks the best checkpoint.
+    /// The validation examples, which pick the best checkpoint.
     Dev,
-    /// What is reported.
+    /// The held-out examples, whose scores are reported.
     Test,
 }
 
 impl Split {
-    /// All three, in order.
+    /// Train, dev and test, in that order.
     pub const ALL: [Self; 3] = [Self::Train, Self::Dev, Self::Test];
 
     pub(crate) fn named(name: &str) -> Option<Self> {
@@ -105,14 +105,14 @@ impl fmt::Display for Split {
 pub struct Data {
     /// The examples of each split that was found.
     pub splits: BTreeMap<Split, Vec<Example>>,
-    /// What reading matched, missed or dropped. A run records these in its manifest.
+    /// Counts of what was matched, missed or dropped while reading. A run's manifest records them.
     pub counts: IndexMap<String, usize>,
-    /// The counts in words, shown before a run starts.
+    /// Messages about the data, which are printed before a run starts.
     pub notes: Vec<String>,
 }
 
 impl Data {
-    /// Adds to a named count.
+    /// Adds `amount` to the entry `name` of [`Self::counts`], which starts at 0.
     pub fn count(&mut self, name: &str, amount: usize) {
         *self.counts.entry(name.to_owned()).or_default() += amount;
     }

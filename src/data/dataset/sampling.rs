@@ -1,4 +1,4 @@
-//! Re-dividing and limiting any data set.
+//! The settings `resplit` and `limit`, which draw new splits and samples from any data set.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -19,9 +19,9 @@ type Splits = BTreeMap<Split, Vec<Example>>;
 /// Which documents `resplit` keeps in one split.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Grouping {
-    /// Those with the same id.
+    /// Documents with the same id.
     ById,
-    /// Those with the same id or the same text.
+    /// Documents with the same id or the same text.
     ByText,
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct Resplit {
     /// The share of documents to test on.
     #[schemars(range(min = 0))]
     test: f64,
-    /// Decides the division, which is the same for every seed of the run.
+    /// The seed of the shuffle. The splits are the same for every seed of the run.
     seed: u64,
 }
 
@@ -116,7 +116,7 @@ impl Limit {
         limit.unwrap_or(usize::MAX)
     }
 
-    /// Keeps a random sample of each split in its order. A larger sample holds every smaller one.
+    /// Keeps a random sample of each split, in its original order. A larger limit gives a superset.
     pub(super) fn sample(&self, splits: &mut Splits) {
         for (&split, examples) in splits {
             let mut ranks = (0..examples.len()).collect_vec();

@@ -1,17 +1,16 @@
 //! Which file of JSON records is which split, by the names that people and the hub give them.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::Regex;
+use regex::regex;
 
 use super::{DataFiles, Split};
 use crate::Result;
 use crate::support::error::require;
 use crate::support::files::{JSON_ENDINGS, JSON_LINES_ENDINGS, has_ending};
 
-/// Files that may well hold a split, but that cannot be read.
+/// The extensions of files that may well hold a split, but that cannot be read.
 const OTHER_ENDINGS: [&str; 11] =
     [".csv", ".tsv", ".xlsx", ".parquet", ".arrow", ".pkl", ".gz", ".zst", ".bz2", ".xz", ".zip"];
 
@@ -62,7 +61,7 @@ impl SplitFiles {
     }
 }
 
-/// The split that a file's name stands for, if it is one of the names that are read.
+/// The split that a file's name stands for, such as dev for `validation.jsonl`.
 pub(crate) fn split_of(path: &Path) -> Option<Split> {
     Name::of(path).map(|name| name.split)
 }
@@ -71,20 +70,18 @@ pub(crate) fn split_of(path: &Path) -> Option<Split> {
 struct Name {
     split: Split,
     shards: Option<usize>,
-    /// The lowest is read where a split has several forms: a plain name first, then by ending.
+    /// Of several files for one split, the lowest rank is read: a plain name first, then by extension.
     rank: (bool, usize),
 }
 
 impl Name {
     fn of(path: &Path) -> Option<Self> {
-        static STEM: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^([a-z]+)(-v[0-9.]+|-[0-9]+-of-([0-9]+))?$").expect("a valid pattern")
-        });
+        let stem_pattern = regex!(r"^([a-z]+)(-v[0-9.]+|-[0-9]+-of-([0-9]+))?$");
         let name = path.file_name()?.to_string_lossy().to_lowercase();
         let mut endings = JSON_LINES_ENDINGS.iter().chain(&JSON_ENDINGS).enumerate();
         let (ending, stem) =
             endings.find_map(|(index, ending)| Some((index, name.strip_suffix(ending)?)))?;
-        let parts = STEM.captures(stem)?;
+        let parts = stem_pattern.captures(stem)?;
         Some(Self {
             split: split_called(&parts[1])?,
             shards: parts.get(3).and_then(|total| total.as_str().parse().ok()),

@@ -13,7 +13,7 @@ use crate::support::error::Blame;
 use crate::support::wording::excerpt;
 use crate::support::{files, limits};
 
-/// Text holds bare brackets, so only `_!` before a closing bracket ends it.
+/// One token of a file. A leaf's text may hold unescaped brackets, so only `_!)` ends the text.
 static PIECE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?xis)
         \( \s* text \s+ _! (?<text>.*?) _! \s* \)
@@ -27,7 +27,7 @@ static PIECE: LazyLock<Regex> = LazyLock::new(|| {
 
 pub(crate) struct DisFile {
     pub tree: DiscourseTree,
-    /// The text of each leaf.
+    /// The text of each leaf: an elementary discourse unit (EDU).
     pub units: Vec<String>,
 }
 
@@ -54,7 +54,7 @@ struct Bracket {
 #[derive(Default)]
 struct Reader {
     open: Vec<Bracket>,
-    /// How many have been opened.
+    /// The number of brackets opened so far, which is checked against the limit on nodes.
     brackets: usize,
     joins: Vec<Join>,
     units: Vec<String>,
@@ -78,7 +78,7 @@ impl Reader {
             });
             return Ok(());
         }
-        let bracket = self.open.last_mut().context("this stands outside the tree")?;
+        let bracket = self.open.last_mut().context("text outside the tree's brackets")?;
         if let Some(text) = piece.name("text") {
             self.units.push(text.as_str().trim().replace("\r\n", "\n"));
         } else if let Some(name) = piece.name("relation").map(|name| name.as_str()) {
@@ -92,7 +92,7 @@ impl Reader {
         Ok(())
     }
 
-    /// More than two nuclei, as a list has, become a right-branching chain.
+    /// Closes the innermost bracket. More than two nuclei, as in a list, become a right-branching chain.
     fn close(&mut self) -> Result<()> {
         let mut bracket = self.open.pop().context("no bracket is open")?;
         bracket.leaves.end = self.units.len();

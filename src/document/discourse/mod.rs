@@ -7,5 +7,5 @@ mod tree;
 pub use relation::{Nuclearity, Relation};
 pub use tree::{DiscourseTree, Join};
 
-/// Names the tree among a reference's details, a task's outputs and a record's `custom` entries.
+/// The key of the RST tree in a reference's details, a task's outputs and a record's `custom` map.
 pub(crate) const TREE: &str = "tree";

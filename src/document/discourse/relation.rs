@@ -3,14 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Which of two joined spans is central.
+/// Which of two joined spans is the nucleus.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Nuclearity {
-    /// Both.
+    /// Both spans are nuclei.
     NN,
-    /// The first; the second is its satellite.
+    /// The first span is the nucleus, and the second its satellite.
     NS,
-    /// The second.
+    /// The second span is the nucleus, and the first its satellite.
     SN,
 }
 
@@ -46,7 +46,7 @@ pub enum Relation {
 use Relation::*;
 
 impl Relation {
-    /// In the order of their rows in saved models.
+    /// All relations, in the order of their embedding and classifier rows in saved models.
     pub(crate) const ALL: [Self; 18] = [
         Attribution,
         Background,
@@ -68,7 +68,7 @@ impl Relation {
         TopicComment,
     ];
 
-    /// The class of this name, or of this GUM relation as Liu and Zeldes (2023) map it.
+    /// Parses a coarse relation's name, or maps a GUM relation as Liu and Zeldes (2023) do.
     pub(crate) fn named(name: &str) -> Option<Self> {
         let name = name.to_lowercase();
         Some(match name.as_str() {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Nuclearity, Relation};
 use crate::Result;
 
-/// Relates the leaves `start..split` to the leaves `split..end`.
+/// An inner node of an RST tree. It relates the leaves `start..split` to the leaves `split..end`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Join {
     /// The first leaf, from 0.
@@ -20,9 +20,9 @@ pub struct Join {
     pub split: usize,
     /// One past the last leaf.
     pub end: usize,
-    /// Which span is central.
+    /// Which of the two spans is the nucleus.
     pub nuclearity: Nuclearity,
-    /// How they relate.
+    /// The relation between the two spans.
     pub relation: Relation,
 }
 
@@ -40,7 +40,7 @@ pub struct DiscourseTree {
 }
 
 impl DiscourseTree {
-    /// The tree of these joins, in any order. No joins are a single leaf.
+    /// Builds a tree from its joins, in any order. An empty list gives a tree of one leaf.
     pub fn new(mut joins: Vec<Join>) -> Result<Self> {
         joins.sort_by_key(|join| (join.start, Reverse(join.end)));
         let whole = 0..joins.len() + 1;
@@ -51,7 +51,7 @@ impl DiscourseTree {
                 span == Some(join.start..join.end)
                     && join.start < join.split
                     && join.split < join.end,
-                "the joins are no binary tree, as at leaves {} to {}",
+                "the joins do not form a binary tree at leaves {} to {}",
                 join.start + 1,
                 join.end
             );
@@ -60,23 +60,23 @@ impl DiscourseTree {
         Ok(Self { joins })
     }
 
-    /// Parents before their children, and left before right.
+    /// The inner nodes in pre-order: parents before their children, and left before right.
     pub fn joins(&self) -> &[Join] {
         &self.joins
     }
 
-    /// The number of leaves.
+    /// The number of leaves, which is one more than the number of joins.
     pub fn leaves(&self) -> usize {
         self.joins.len() + 1
     }
 
-    /// For each of `parts`, the tree over those leaves, which ascend: two of them are related as
-    /// they were here. A part costs only as much as the leaves that it spans.
+    /// For each of `parts`, an ascending list of leaves, the induced tree: any two kept leaves have
+    /// the same relation as before. The cost of a part is linear in the leaves that it spans.
     pub(crate) fn restricted(&self, parts: impl IntoIterator<Item = Vec<usize>>) -> Vec<Self> {
         let mut by_split = vec![0; self.leaves()];
         self.joins.iter().enumerate().for_each(|(index, join)| by_split[join.split] = index);
         let restrict = |kept: Vec<usize>| {
-            // Of the joins that split between two neighbours, the highest relates them.
+            // Two adjacent kept leaves are related by the highest join that splits between them.
             let highest = |pair: &[usize]| by_split[pair[0] + 1..pair[1] + 1].iter().min().copied();
             let place = |leaf: usize| kept.partition_point(|&other| other < leaf);
             let joins = kept.windows(2).filter_map(highest).sorted_unstable().map(|index| {
@@ -89,8 +89,8 @@ impl DiscourseTree {
         parts.into_iter().map(restrict).collect()
     }
 
-    /// The tree whose leaves are `groups` of these leaves, such as sentences. A group need not be a
-    /// subtree, so its most central leaf stands for it: the one that heads the widest span.
+    /// A coarser tree whose leaves are `groups` of leaves, such as sentences. A group need not be a
+    /// subtree, so it is represented by the leaf that heads the widest span.
     pub(crate) fn over_groups(&self, groups: &[Range<usize>]) -> Self {
         self.over_groups_of_each(&[groups]).remove(0)
     }
@@ -109,7 +109,7 @@ impl DiscourseTree {
         self.restricted(parts.iter().map(|part| part.as_ref().iter().filter_map(central).collect()))
     }
 
-    /// Each of `leaves` joined to all that follow it.
+    /// The tree in which each leaf is joined to the span of all later leaves.
     pub(crate) fn right_branching(
         leaves: usize,
         nuclearity: Nuclearity,

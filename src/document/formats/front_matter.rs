@@ -1,4 +1,4 @@
-//! The settings that site generators read from the top of a Markdown or HTML file.
+//! YAML or TOML front matter, which site generators read from the top of a Markdown or HTML file.
 
 use std::sync::LazyLock;
 
@@ -11,7 +11,7 @@ use toml::de::DeTable;
 use crate::Result;
 use crate::support::{files, limits};
 
-/// `---` is also a rule, so YAML must start with a key, after any comments.
+/// `---` is also a horizontal rule, so the block must start with a key, after any comments.
 static YAML: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?m)\A\s*---[ \t]*\n((?:#.*\n|\n)*["']?[\w.-]+["']? *:(?:[ \t].*)?\n(?:.*\n)*?)(?:---|\.\.\.)[ \t]*$"#;
     Regex::new(pattern).expect("a valid pattern")
@@ -21,7 +21,7 @@ static TOML: LazyLock<Regex> = LazyLock::new(|| {
 });
 static BEFORE_TOML_BRACKET: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r".*=\s*[\[{]").expect("a valid pattern"));
-/// The key with the indented lines that follow it.
+/// The `title` key with its value, which may continue on indented lines.
 static YAML_TITLE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?mi)^["']?title["']? *:(.*\n(?:[ \t].*\n|\n)*)"#).expect("a valid pattern")
 });
@@ -40,7 +40,7 @@ pub(super) fn split(text: &str) -> Result<(Option<String>, &str)> {
     Ok((title, &text[found.get_match().end()..]))
 }
 
-/// An error comes with its offset in the settings.
+/// The title if there is one, or an error with its byte offset in the front matter.
 type Title = std::result::Result<Option<String>, (usize, String)>;
 
 /// Parses only the title, since other entries may hold a generator's own syntax.

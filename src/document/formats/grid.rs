@@ -10,14 +10,14 @@ const MAX_COLUMNS_SPANNED: usize = 1000;
 
 pub(super) struct Cell {
     pub text: String,
-    /// The first column that it may take.
+    /// The first column that the cell may occupy. Cells that span from above push it to the right.
     pub start: usize,
     pub width: usize,
-    /// 0 means all the remaining rows.
+    /// The rows that the cell spans; 0 means all remaining rows.
     pub height: usize,
 }
 
-/// The size of a document's tables so far, which cells that span can make far more than the file's.
+/// Counts the size of a document's tables, since spanning cells can make it far exceed the file's.
 #[derive(Default)]
 pub(super) struct Grid {
     cells: usize,
@@ -25,7 +25,7 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    /// A row may be cited alone, so it repeats the cells that reach into it from above.
+    /// One line per row. A row may be cited alone, so it repeats the cells that span into it.
     pub fn lines(&mut self, rows: impl IntoIterator<Item = Vec<Cell>>) -> Result<Vec<String>> {
         let mut lines = Vec::new();
         // Each column's text, and the number of rows that it still fills.

@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
-/// Second renderings of the formula, and parts that only take up room.
+/// Elements that hold another encoding of the formula, or that only take up space.
 pub(super) const UNSEEN: [&str; 3] = ["annotation", "annotation-xml", "mphantom"];
 /// Stands for `mprescripts` among its siblings, until their parent is joined.
 const PRESCRIPTS: &str = " ";
-/// Signs that are set between spaces.
+/// Operators that are written with a space on each side.
 const RELATIONS: &str = "=≠<>≤≥≈≡∈∉⊂⊆→⇒⇔⟹⟺↦+×";
 
 /// An element as text, given its tag, its attributes and the texts of its children.
@@ -77,7 +77,7 @@ fn side_by_side(parts: &[String]) -> String {
     text
 }
 
-/// In brackets, unless it is one sign, or one word or number with at most a sign before it.
+/// Puts `part` in parentheses, unless it is one character, one word or one signed number.
 pub(super) fn grouped(part: &str) -> String {
     let part = part.trim();
     let unsigned = part.strip_prefix(['-', '−']).unwrap_or(part);

@@ -13,7 +13,7 @@ mod scripts;
 mod tags;
 #[cfg(test)]
 mod tests;
-mod words;
+mod text_buffer;
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -26,7 +26,7 @@ use crate::support::{files, limits, wording};
 
 /// Reads one kind of file into a [`Document`].
 pub trait Format {
-    /// The endings of its file names, in lower case and with the dot.
+    /// The file extensions of the format, in lower case and with the dot.
     fn endings(&self) -> &[&str];
 
     /// Parses a file's contents. `id` is the document's id, unless the file states one. A text
@@ -64,12 +64,12 @@ impl Catalog<dyn Format> {
         self.all().find(|format| files::has_ending(path, format.endings()))
     }
 
-    /// Whether the file's name announces a known format.
+    /// Whether a registered format has the file's extension.
     pub fn can_read(&self, path: &Path) -> bool {
         self.for_file(path).is_some()
     }
 
-    /// Reads a document in the format that its file name announces.
+    /// Reads a document in the format that has the file's extension.
     pub fn read(&self, path: &Path) -> Result<Document> {
         let format = self.for_file(path).ok_or_else(|| {
             let endings: Vec<_> =

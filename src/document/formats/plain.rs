@@ -1,14 +1,12 @@
-//! Plain text.
-
-use std::sync::LazyLock;
+//! Plain text, in which paragraphs have to be inferred from blank lines and line lengths.
 
 use anyhow::{bail, ensure};
 use itertools::Itertools;
-use regex::Regex;
+use regex::regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::words::{Gap, Words};
+use super::text_buffer::{Gap, TextBuffer};
 use super::{Format, decode_text};
 use crate::Result;
 use crate::document::{Document, Outline, kind};
@@ -30,7 +28,7 @@ impl Format for PlainText {
         let filled_lines = text.lines().filter(|line| !is_blank(line)).count();
         for (_, run) in text.lines().chunk_by(is_blank).into_iter().filter(|(blank, _)| !blank) {
             let run = run.collect_vec();
-            let (layout, mut words) = (Layout::of(&run, filled_lines), Words::default());
+            let (layout, mut words) = (Layout::of(&run, filled_lines), TextBuffer::default());
             let mut is_in_item = false;
             for (index, line) in run.iter().enumerate() {
                 is_in_item |= starts_item(line);
@@ -53,9 +51,9 @@ const WIDEST_WRAP: usize = 100;
 /// What the line ends mean in a run of lines between blank ones.
 #[derive(Clone, Copy)]
 enum Layout {
-    /// Nothing, since blank lines divide this file's paragraphs.
+    /// The run is one paragraph, since this file separates its paragraphs by blank lines.
     OneParagraph,
-    /// Lines are filled up to this width, so a paragraph ends where one is not.
+    /// Lines are wrapped at this width, so a paragraph ends at a line that is clearly shorter.
     Wrapped(usize),
     /// Each line is a paragraph.
     Unwrapped,
@@ -69,7 +67,7 @@ impl Layout {
             line.trim_end().ends_with(is_wide) && !ends_sentence(line) && !has_room(line, "", width)
         };
         let wraps = run.windows(2).filter(|two| goes_on(two[0], two[1]) || is_cut(two[0])).count();
-        // Wrapped text has many such line ends. With very long lines, it takes half to be sure.
+        // Wrapped text breaks many lines in mid-sentence: a quarter, or half if the lines are very long.
         let lines_per_wrap = if width <= WIDEST_WRAP { 4 } else { 2 };
         if width <= WIDEST_WRAP && 3 * run.len() <= 2 * lines_in_file {
             Self::OneParagraph
@@ -128,11 +126,8 @@ fn goes_on(line: &str, next: &str) -> bool {
 }
 
 fn starts_item(line: &str) -> bool {
-    static MARK: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^\s*(?:[-*•]|\(?(?:[0-9]{1,3}|[a-z])\)|[0-9]{1,3}\.)\s")
-            .expect("a valid pattern")
-    });
-    MARK.is_match(line)
+    let marker = regex!(r"^\s*(?:[-*•]|\(?(?:[0-9]{1,3}|[a-z])\)|[0-9]{1,3}\.)\s");
+    marker.is_match(line)
 }
 
 /// Turns all line ends into `\n`. Also refuses empty and binary files, since HTML, Markdown and

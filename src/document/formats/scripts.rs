@@ -1,4 +1,4 @@
-//! Raised and lowered text on one line: `10^6`, `x_i`, `H2O`.
+//! Superscripts and subscripts as plain text: `10^6`, `x_i`, `H2O`.
 
 use super::mathml::grouped;
 

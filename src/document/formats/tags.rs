@@ -8,7 +8,7 @@ use crate::Result;
 use crate::support::error::Blame;
 use crate::support::{files, limits};
 
-/// A tag, or else a stretch in which `<` opens none.
+/// A tag, or a comment, CDATA section, script or stylesheet, in which `<` opens no tag.
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?xis)
         <!-- .*? (?:-->|\z)

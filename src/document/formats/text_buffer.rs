@@ -1,9 +1,8 @@
-//! The text of HTML and XML as a reader sees it, without the white space that only lays out tags.
+//! Collects the text of HTML and XML as it is rendered, with white space collapsed.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 use super::scripts::{Script, run_together};
 
@@ -12,7 +11,7 @@ pub(super) const LINE_BREAK: char = '\u{2028}';
 /// A longer `sup` or `sub` is small print, and is read as ordinary text.
 const MAX_SCRIPT_WORDS: usize = 8;
 
-/// What separates two words. Where several meet, the widest stands.
+/// What separates two words. Of several gaps in a row, the greatest is written.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Gap {
     #[default]
@@ -26,15 +25,15 @@ pub(super) enum Gap {
 }
 
 #[derive(Default)]
-pub(super) struct Words {
+pub(super) struct TextBuffer {
     written: String,
     pending: Gap,
     /// The last superscript or subscript. It waits for what follows, since editors split `−3` in two.
     script: Option<Script>,
 }
 
-impl Words {
-    /// No-break and thin spaces are the author's, and stay.
+impl TextBuffer {
+    /// Collapses ASCII white space. No-break and thin spaces are deliberate, and stay.
     pub fn append(&mut self, text: &str) {
         for (index, word) in text.split(|c: char| c.is_ascii_whitespace()).enumerate() {
             if index > 0 {
@@ -49,10 +48,8 @@ impl Words {
     /// Like [`Self::append`], but as a renderer shows the text: without hints for line breaking and
     /// struck-out characters, and with no space for a line break within Chinese or Japanese.
     pub fn append_rendered(&mut self, text: &str) {
-        static UNSEEN: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"[\xAD\u200B\uFEFF]|.?[\u0335\u0336]").expect("a valid pattern")
-        });
-        let text = if text.is_ascii() { Cow::from(text) } else { UNSEEN.replace_all(text, "") };
+        let unseen = regex!(r"[\xAD\u200B\uFEFF]|.?[\u0335\u0336]");
+        let text = if text.is_ascii() { Cow::from(text) } else { unseen.replace_all(text, "") };
         for line in text.split_inclusive(['\n', LINE_BREAK]) {
             self.append(line.trim_end_matches(LINE_BREAK));
             match line.chars().next_back() {
@@ -116,7 +113,7 @@ impl Words {
         }
     }
 
-    /// The character that the next one would touch.
+    /// The last character written, unless a gap follows it.
     fn last_character(&self) -> Option<char> {
         self.written.chars().next_back().filter(|_| self.pending == Gap::None)
     }
@@ -125,7 +122,7 @@ impl Words {
         self.script.is_none() && self.pending >= Gap::Line
     }
 
-    /// What was appended since the last call.
+    /// Returns the text and empties the buffer.
     pub fn take(&mut self) -> String {
         self.flush_script();
         std::mem::take(self).written.trim().to_owned()

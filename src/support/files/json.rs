@@ -22,8 +22,8 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     })
 }
 
-/// Converts each record of a file: its lines that are not blank, the items of its one array, or its
-/// indented objects. Errors name the line.
+/// Converts each record of a file, which may hold JSON lines, one JSON array, or a sequence of
+/// pretty-printed objects. Errors name the line.
 pub(crate) fn read_json_lines<T: DeserializeOwned, U>(
     path: &Path,
     mut convert: impl FnMut(T) -> Result<U>,
@@ -31,8 +31,8 @@ pub(crate) fn read_json_lines<T: DeserializeOwned, U>(
     read_json_records(path, |_, record| convert(parse_json_line(record)?))
 }
 
-/// As [`read_json_lines`], but `convert` gets each record's text and number. That is its line, or
-/// in an array its position.
+/// As [`read_json_lines`], but `convert` gets each record's number and text. The number is the
+/// record's line in JSON lines, and otherwise its position from 1.
 pub(crate) fn read_json_records<U>(
     path: &Path,
     mut convert: impl FnMut(usize, &str) -> Result<U>,
@@ -69,7 +69,7 @@ pub(crate) fn read_json_records<U>(
     Ok(converted)
 }
 
-/// Whether the first object runs over several lines, as opposed to being cut off at the first.
+/// Whether the first object spans several lines, as opposed to being a truncated JSON line.
 fn is_indented(text: &str) -> bool {
     let Some((_, first)) = filled_lines(text).next() else { return false };
     let is_open = || serde_json::from_str::<IgnoredAny>(first).is_err_and(|error| error.is_eof());
@@ -128,7 +128,7 @@ pub(crate) fn parse_json_line<T: DeserializeOwned>(line: &str) -> Result<T> {
     })
 }
 
-/// What to write instead, if the syntax error is at something that only Python reads.
+/// A hint for a syntax error at a Python literal, such as `None` or `NaN`.
 fn python_remedy(text: &str, error: &serde_json::Error) -> Option<&'static str> {
     let line = text.split('\n').nth(error.line().checked_sub(1)?).filter(|_| error.is_syntax())?;
     let rest = line.get(error.column().checked_sub(1)?..)?;

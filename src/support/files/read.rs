@@ -1,4 +1,4 @@
-//! Reading text files within their limits, with errors that name the file and the line.
+//! Reading files within their size limits, with errors that name the file and the line.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -60,7 +60,7 @@ pub(crate) fn read_bytes(path: &Path, limit: Limit) -> Result<Vec<u8>> {
     let file = open_input(path)?;
     let size = file.metadata()?.len() as usize;
     limit.check(size)?;
-    // A pipe or a device tells no size, so all up to the limit is in memory before it is refused.
+    // A pipe or a device has no size and is read up to the limit before it is refused, so cap that.
     let is_too_generous = size == 0 && limit.most > limits::FILE_BYTES.most;
     let limit = if is_too_generous { limits::FILE_BYTES } else { limit };
     if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gz")) {
@@ -73,7 +73,7 @@ pub(crate) fn read_bytes(path: &Path, limit: Limit) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The contents of a gzip file of `size` bytes, which may expand no more than an archive.
+/// Decompresses a gzip file of `size` bytes, under the same limit on expansion as an archive.
 fn unzipped(file: File, size: usize, limit: Limit) -> Result<Vec<u8>> {
     let expansion = limits::ARCHIVE_EXPANSION;
     let most = (size * expansion.most).max(limits::ARCHIVE_BYTES_AT_ANY_EXPANSION);
@@ -94,7 +94,7 @@ pub(crate) fn read_list(path: &Path, limit: Limit) -> Result<String> {
     Ok(text)
 }
 
-/// The lines that are not blank, each with its number. Any system's line ends will do.
+/// The lines that are not blank, each with its number from 1. LF, CRLF and CR all end a line.
 pub(crate) fn filled_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let lines = text.lines().flat_map(|line| line.split('\r'));
     (1..).zip(lines).filter(|(_, line)| !line.trim().is_empty())

@@ -12,7 +12,7 @@ use super::wording::{count, quoted};
 use super::{files, limits};
 use records::{Record, records};
 
-/// Leaves room for a title and notes above the header.
+/// Spreadsheets often have a title and notes above the header.
 const ROWS_SEARCHED_FOR_HEADER: usize = 20;
 
 pub(crate) struct Row<const N: usize> {
@@ -33,7 +33,7 @@ impl Cell {
         Ok(self.text)
     }
 
-    /// A whole number loses the `.0` that pandas gives it in a column with gaps.
+    /// Removes the `.0` that pandas adds to the integers of a column with missing values.
     pub fn without_point(mut self) -> Self {
         let digits = self.text.strip_suffix(".0").filter(|digits| digits.parse::<i64>().is_ok());
         self.text.truncate(digits.map_or(self.text.len(), str::len));
@@ -61,7 +61,7 @@ impl Cell {
     }
 }
 
-/// The rows below the header, but for empty ones. Other columns than `columns` are ignored.
+/// Reads the non-empty rows below the header. Columns that are not in `columns` are ignored.
 pub(crate) fn read<const N: usize>(path: &Path, columns: [&'static str; N]) -> Result<Vec<Row<N>>> {
     read_with_optional(path, columns, &[])
 }
@@ -100,17 +100,17 @@ pub(crate) fn columns_in<const N: usize>(path: &Path, columns: [&'static str; N]
 
 struct Header<const N: usize> {
     delimiter: char,
-    /// Which record of the file it is.
+    /// The header's position among the file's records.
     index: usize,
     width: usize,
     columns: [&'static str; N],
-    /// Every place at which each of `columns` stands.
+    /// For each of `columns`, the indices of the header cells with that name.
     positions: [Vec<usize>; N],
 }
 
 impl<const N: usize> Header<N> {
-    /// The row and delimiter that give most of `columns`. For a header of one column, the file's
-    /// ending decides.
+    /// Finds the row and delimiter that give the most `columns`. In a tie, as with one column, the
+    /// file's extension decides the delimiter.
     fn likeliest(path: &Path, text: &str, columns: [&'static str; N]) -> Self {
         let is_tsv = files::has_ending(path, &[".tsv", ".tsv.gz"]);
         let delimiters = if is_tsv { ['\t', ',', ';'] } else { [',', ';', '\t'] };
@@ -175,7 +175,7 @@ impl<const N: usize> Header<N> {
     }
 }
 
-/// `Label Code`, `label_code` and `LABELCODE` are one name.
+/// Normalises a column name, so that `Label Code`, `label_code` and `LABELCODE` are equal.
 pub(crate) fn plain(name: &str) -> String {
     name.to_lowercase().chars().filter(|character| character.is_alphanumeric()).collect()
 }

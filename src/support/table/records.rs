@@ -1,5 +1,5 @@
-//! Splits a table into rows of cells. The `csv` crate would drop stray quotes without a word, and
-//! join all rows after an unclosed one.
+//! Splits CSV or TSV into rows of cells. The `csv` crate is not used, since it silently drops stray
+//! quotes and joins all rows after an unclosed quote.
 
 /// One row of the file.
 pub(super) struct Record {

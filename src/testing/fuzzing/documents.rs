@@ -1,4 +1,4 @@
-//! A document is refused, or is a tree that survives ITG and other line ends.
+//! A damaged document is refused, or gives a tree that is the same with CRLF and after ITG.
 
 use std::fs;
 

@@ -14,7 +14,7 @@ use crate::{BadInput, Result};
 
 const USUAL_CASES: u32 = 150;
 
-/// What troubles any parser.
+/// Tokens that cause trouble in most parsers.
 const ODD_PIECES: [&str; 22] = [
     "\n",
     "\n\n",
@@ -45,12 +45,12 @@ pub(crate) fn config() -> Config {
     seeded_cases(cases.map_or(USUAL_CASES, |cases| cases.parse().expect("a number of cases")))
 }
 
-/// Each applies at some token: a word, or any other character.
+/// An edit at a random token, which is a word or any other single character.
 #[derive(Debug, Clone)]
 enum Mutation {
     Insert(&'static str),
     Replace(&'static str),
-    /// The next word, by another of the text. Most such texts still parse.
+    /// Replaces the next word by another word of the text. Most such texts still parse.
     SwapWord(Index),
     Delete(usize),
     Copy(Index, usize),
@@ -135,7 +135,7 @@ fn accepted<T>(result: Result<T>, name: &str) -> Option<T> {
     result.map_err(check).ok()
 }
 
-/// Each format's text as Windows saves it.
+/// The text as Windows saves it, with a byte order mark and CRLF.
 fn from_windows(text: &str) -> String {
     format!("\u{feff}{}", text.replace('\n', "\r\n"))
 }

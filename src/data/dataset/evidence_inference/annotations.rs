@@ -7,8 +7,8 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 use indexmap::IndexMap;
 
+use super::collector::{Collector, Dropped};
 use super::prompt::{self, Prompt};
-use super::report::{Dropped, Report};
 use crate::Result;
 use crate::support::table::{self, Cell, Row};
 
@@ -30,7 +30,7 @@ pub(super) struct AnnotatedPrompt {
     pub id: String,
     pub article: u64,
     pub prompt: Prompt,
-    /// By user: the rows that share prompt and user are one annotation.
+    /// The annotations by `UserID`. All rows with the same prompt and user form one annotation.
     pub annotations: IndexMap<String, Annotation>,
 }
 
@@ -43,7 +43,7 @@ pub(super) struct Annotation {
 pub(super) struct Span {
     /// The row's file and line.
     pub place: String,
-    /// Code points of the article's text file. Empty where the offsets are -1.
+    /// The span in code points of the article's text file. It is empty where the offsets are -1.
     pub characters: Range<usize>,
 }
 
@@ -58,27 +58,27 @@ pub(super) fn article_number(text: &str) -> Option<u64> {
 pub(super) fn read(
     prompts_file: &Path,
     annotations_file: &Path,
-    report: &mut Report,
+    collector: &mut Collector,
 ) -> Result<Vec<AnnotatedPrompt>> {
     let mut prompts = Prompts::new();
     for Row { place, cells } in table::read(prompts_file, PROMPT_COLUMNS)? {
         if let Err(cause) = cells.and_then(|cells| add_prompt(cells, &mut prompts)) {
-            report.broken_row(&place, cause);
+            collector.broken_row(&place, cause);
         }
     }
     for Row { place, cells } in table::read(annotations_file, ANNOTATION_COLUMNS)? {
         if let Err(cause) =
-            cells.and_then(|cells| add_annotation(cells, &place, &mut prompts, report))
+            cells.and_then(|cells| add_annotation(cells, &place, &mut prompts, collector))
         {
-            report.broken_row(&place, cause);
+            collector.broken_row(&place, cause);
         }
     }
     let mut usable = Vec::new();
     for prompt in prompts.into_values() {
         if prompt::has_caveat(&prompt.id) {
-            report.drop_prompt(Dropped::Caveat);
+            collector.drop_prompt(Dropped::Caveat);
         } else if prompt.annotations.is_empty() {
-            report.drop_prompt(Dropped::Unannotated);
+            collector.drop_prompt(Dropped::Unannotated);
         } else {
             usable.push(prompt);
         }
@@ -117,7 +117,7 @@ fn add_annotation(
     cells: [Cell; 9],
     place: &str,
     prompts: &mut Prompts,
-    report: &mut Report,
+    collector: &mut Collector,
 ) -> Result<()> {
     let [user, id, article, valid_label, valid_reasoning, label, code, start, end] =
         cells.map(Cell::without_point);
@@ -127,10 +127,10 @@ fn add_annotation(
     }
     let is_accepted = valid_label.truth()? && valid_reasoning.truth()?;
     if !is_accepted || label.text.eq_ignore_ascii_case(INVALID_PROMPT_LABEL) {
-        report.data.count("rows_marked_invalid", 1);
+        collector.data.count("rows_marked_invalid", 1);
         return Ok(());
     }
-    // The code decides, as the official file misspells labels.
+    // The label comes from `Label Code`, since the official file has misspellings in `Label`.
     let label = prompt::label_of(code.integer()?)?;
     let span =
         Span { place: place.to_owned(), characters: characters(start.integer()?, end.integer()?)? };
@@ -149,7 +149,7 @@ fn add_annotation(
         annotation.label
     );
     if span.characters.is_empty() {
-        report.data.count("evidence_without_offsets", 1);
+        collector.data.count("evidence_without_offsets", 1);
     }
     annotation.spans.push(span);
     Ok(())
@@ -159,7 +159,7 @@ fn read_article(cell: &Cell) -> Result<u64> {
     cell.read("an article's number", article_number)
 }
 
-/// The end is exclusive, whatever the data set's README says.
+/// The range between two offsets. The end is exclusive, whatever the data set's README says.
 fn characters(start: i64, end: i64) -> Result<Range<usize>> {
     match (usize::try_from(start), usize::try_from(end)) {
         _ if start == -1 || end == -1 => Ok(0..0),

@@ -5,20 +5,20 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::prompt::{Finding, Prompt};
+use super::prompt::{MatchedAnnotation, Prompt};
 use crate::Result;
 use crate::data::dataset::{Data, Split};
 use crate::document::Document;
 use crate::support::error::require;
 use crate::support::wording::count;
 
-/// The spans of evidence that match one, no and several nodes.
+/// The keys of the counts of evidence spans that match one node, no node and several nodes.
 const MATCH_COUNTS: [&str; 3] =
     ["evidence_one_match", "evidence_no_match", "evidence_several_matches"];
 
 const INCOMPLETE_COUNT: &str = "prompts_with_empty_part";
 
-/// Why a sound prompt gives no example.
+/// Why a well-formed prompt gives no example.
 #[derive(Clone, Copy)]
 pub(super) enum Dropped {
     Caveat,
@@ -47,27 +47,27 @@ impl Dropped {
 }
 
 #[derive(Default)]
-pub(super) struct Report {
+pub(super) struct Collector {
     pub data: Data,
-    /// Each starts with its file and, where it has one, its line.
+    /// One message per broken article, which starts with its file and any line number.
     pub broken_articles: Vec<String>,
     broken_rows: Vec<String>,
 }
 
-impl Report {
+impl Collector {
     pub fn add_example(
         &mut self,
         split: Split,
         id: &str,
         prompt: &Prompt,
         document: &Arc<Document>,
-        findings: Vec<Finding>,
+        matched: Vec<MatchedAnnotation>,
     ) {
         if prompt.has_empty_part() {
             self.data.count(INCOMPLETE_COUNT, 1);
         }
         let [one, none, several] = MATCH_COUNTS;
-        for nodes in findings.iter().flat_map(|finding| &finding.matches) {
+        for nodes in matched.iter().flat_map(|annotation| &annotation.matches) {
             let name = match nodes.len() {
                 0 => none,
                 1 => one,
@@ -75,7 +75,7 @@ impl Report {
             };
             self.data.count(name, 1);
         }
-        self.data.splits.entry(split).or_default().push(prompt.example(id, document, findings));
+        self.data.splits.entry(split).or_default().push(prompt.example(id, document, matched));
     }
 
     pub fn drop_prompt(&mut self, reason: Dropped) {

@@ -11,9 +11,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use super::collector::{Collector, Dropped};
 use super::official::ANNOTATIONS_FILE;
-use super::prompt::{self, Finding, Prompt};
-use super::report::{Dropped, Report};
+use super::prompt::{self, MatchedAnnotation, Prompt};
 use crate::Result;
 use crate::data::dataset::{DataFiles, Split};
 use crate::document::formats::itg::ItgFile;
@@ -46,10 +46,10 @@ struct Mark {
 
 struct Article {
     document: Arc<Document>,
-    prompts: Vec<(String, Prompt, Vec<Finding>)>,
+    prompts: Vec<(String, Prompt, Vec<MatchedAnnotation>)>,
 }
 
-pub(super) fn read(files: &DataFiles, report: &mut Report) -> Result<()> {
+pub(super) fn read(files: &DataFiles, collector: &mut Collector) -> Result<()> {
     let mut is_found = false;
     let mut prompt_ids = HashSet::new();
     for (split, path) in files.find_splits(|split| vec![format!("deep-{split}.jsonl")])? {
@@ -59,9 +59,9 @@ pub(super) fn read(files: &DataFiles, report: &mut Report) -> Result<()> {
         let articles: Vec<_> = lines.par_iter().map(|(_, line)| Article::parse(line)).collect();
         for ((number, _), article) in lines.into_iter().zip(articles) {
             if let Err(cause) =
-                article.and_then(|article| article.add_examples(split, &mut prompt_ids, report))
+                article.and_then(|article| article.add_examples(split, &mut prompt_ids, collector))
             {
-                report.broken_articles.push(format!("{}:{number}: {cause:#}", path.display()));
+                collector.broken_articles.push(format!("{}:{number}: {cause:#}", path.display()));
             }
         }
     }
@@ -86,7 +86,7 @@ impl Article {
             .into_document()?;
 
         let nodes_of = marks(&document)?.into_iter().into_group_map();
-        let finding = |id: &String, annotation: &Annotation| {
+        let match_annotation = |id: &String, annotation: &Annotation| {
             let nodes = |evidence_ix| {
                 let mark = Mark {
                     prompt_id: id.clone(),
@@ -97,16 +97,19 @@ impl Article {
             };
             let label =
                 prompt::label_of(annotation.label_code).with_context(|| format!("prompt {id}"))?;
-            Ok(Finding { label, matches: (0..annotation.evidence_text.len()).map(nodes).collect() })
+            Ok(MatchedAnnotation {
+                label,
+                matches: (0..annotation.evidence_text.len()).map(nodes).collect(),
+            })
         };
         let prompts = prompts.into_iter().map(|(id, prompt)| {
-            let findings = annotations
+            let matched = annotations
                 .get(&id)
                 .into_iter()
                 .flatten()
-                .map(|annotation| finding(&id, annotation));
-            let findings = findings.collect::<Result<_>>()?;
-            Ok((id, prompt, findings))
+                .map(|annotation| match_annotation(&id, annotation));
+            let matched = matched.collect::<Result<_>>()?;
+            Ok((id, prompt, matched))
         });
         Ok(Self { prompts: prompts.collect::<Result<_>>()?, document: Arc::new(document) })
     }
@@ -115,19 +118,19 @@ impl Article {
         self,
         split: Split,
         earlier_ids: &mut HashSet<String>,
-        report: &mut Report,
+        collector: &mut Collector,
     ) -> Result<()> {
         for (id, ..) in &self.prompts {
             ensure!(!earlier_ids.contains(id), "an earlier document also has prompt {id}");
         }
-        report.data.count("articles", 1);
-        for (id, prompt, findings) in self.prompts {
+        collector.data.count("articles", 1);
+        for (id, prompt, matched) in self.prompts {
             if prompt::has_caveat(&id) {
-                report.drop_prompt(Dropped::Caveat);
-            } else if findings.is_empty() {
-                report.drop_prompt(Dropped::Unannotated);
+                collector.drop_prompt(Dropped::Caveat);
+            } else if matched.is_empty() {
+                collector.drop_prompt(Dropped::Unannotated);
             } else {
-                report.add_example(split, &id, &prompt, &self.document, findings);
+                collector.add_example(split, &id, &prompt, &self.document, matched);
             }
             earlier_ids.insert(id);
         }

@@ -4,10 +4,10 @@ use itertools::Itertools;
 
 use crate::document::{Document, NodeId};
 
-/// Evidence may differ from a node's text by one edit for each this many of its characters.
+/// Evidence may differ from a node's text by one edit per this many characters of evidence.
 const CHARACTERS_PER_EDIT: usize = 20;
 
-/// A document's nodes in lower case.
+/// The text of each node of a document, in lower case.
 pub(super) struct Matcher(Vec<(NodeId, String)>);
 
 impl Matcher {
@@ -30,7 +30,7 @@ impl Matcher {
 struct Pattern {
     characters: Vec<char>,
     max_edits: usize,
-    /// The pattern in `max_edits + 1` parts, of which any match leaves one untouched.
+    /// The pattern cut into `max_edits + 1` parts. Any match contains one exactly, which is a fast filter.
     parts: Vec<String>,
 }
 
@@ -55,7 +55,7 @@ impl Pattern {
         let length = self.characters.len();
         // The fewest edits that turn each prefix of the pattern into text that ends here.
         let mut edits = (0..=length).collect_vec();
-        // The longest prefix within `max_edits`. It grows by at most one a character.
+        // The longest prefix within `max_edits`. It grows by at most one per character of text.
         let mut reach = self.max_edits.min(length);
         for character in text.chars() {
             if reach == length {

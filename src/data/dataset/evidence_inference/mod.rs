@@ -1,11 +1,11 @@
 //! Evidence Inference 2.0 (DeYoung et al., 2020): what clinical trials found, and where they say so.
 
 mod annotations;
+mod collector;
 mod converted;
 mod matching;
 mod official;
 mod prompt;
-mod report;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +17,7 @@ use crate::Result;
 use crate::component::Catalog;
 use crate::document::Format;
 use crate::document::formats::jats::Layout;
-use report::Report;
+use collector::Collector;
 
 /// The classes. A label's index is its `Label Code` plus one.
 pub(crate) const LABELS: [&str; 3] =
@@ -47,7 +47,7 @@ enum Tree {
 }
 
 impl EvidenceInference {
-    /// The readers for scoring: the default tree, then the authors'. Both name and skip what is broken.
+    /// The readers for `score`: the default tree, then the authors'. Both report and skip broken data.
     pub fn with_each_tree() -> [Self; 2] {
         [Tree::Sections, Tree::Authors].map(|tree| Self {
             tree,
@@ -67,7 +67,7 @@ impl Dataset for EvidenceInference {
     }
 
     fn load(&self, files: &DataFiles, _: &Catalog<dyn Format>) -> Result<Data> {
-        let mut report = Report::default();
+        let mut collector = Collector::default();
         if let Some(annotations) = files.find(official::ANNOTATIONS_FILE)? {
             let layout = match self.tree {
                 Tree::Sections => Layout::SectionsOfParagraphs,
@@ -75,14 +75,14 @@ impl Dataset for EvidenceInference {
             };
             // With `skip_broken`, a run leaves out the rows that point into an empty text file.
             let uses_quotations = !self.skip_broken || self.is_for_scoring;
-            official::read(files, annotations, layout, uses_quotations, &mut report)?;
+            official::read(files, annotations, layout, uses_quotations, &mut collector)?;
         } else {
-            converted::read(files, &mut report)?;
+            converted::read(files, &mut collector)?;
             if self.tree == Tree::Sections {
                 let note = "converted files keep the authors' tree; the true one needs the official layout";
-                report.data.notes.push(note.to_owned());
+                collector.data.notes.push(note.to_owned());
             }
         }
-        report.finish(self.skip_broken)
+        collector.finish(self.skip_broken)
     }
 }

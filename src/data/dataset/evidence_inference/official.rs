@@ -12,9 +12,9 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::annotations::{self, AnnotatedPrompt, Annotation, Span, article_number};
+use super::collector::{Collector, Dropped};
 use super::matching::Matcher;
-use super::prompt::Finding;
-use super::report::{Dropped, Report};
+use super::prompt::MatchedAnnotation;
 use crate::Result;
 use crate::data::dataset::{DataFiles, Split};
 use crate::document::formats::jats::{self, Layout};
@@ -37,25 +37,25 @@ pub(super) fn read(
     annotations_file: &Path,
     layout: Layout,
     uses_quotations: bool,
-    report: &mut Report,
+    collector: &mut Collector,
 ) -> Result<()> {
     let folder = Folder { files, annotations_file };
-    let splits = read_splits(&folder, report)?;
+    let splits = read_splits(&folder, collector)?;
     let mut prompts_of: HashMap<u64, Vec<AnnotatedPrompt>> = HashMap::new();
     for prompt in
-        annotations::read(&folder.require("prompts_merged.csv")?, annotations_file, report)?
+        annotations::read(&folder.require("prompts_merged.csv")?, annotations_file, collector)?
     {
         if splits.contains_key(&prompt.article) {
             prompts_of.entry(prompt.article).or_default().push(prompt);
         } else {
-            report.drop_prompt(Dropped::NoSplit);
+            collector.drop_prompt(Dropped::NoSplit);
         }
     }
     let wanted = splits
         .iter()
         .filter_map(|(number, &split)| Some((*number, split, prompts_of.get(number)?)))
         .collect_vec();
-    report.data.count("articles_without_prompts", splits.len() - wanted.len());
+    collector.data.count("articles_without_prompts", splits.len() - wanted.len());
     let lacks_xml = |number| matches!(folder.find(&xml_file(number)), Ok(None));
     require!(
         wanted.is_empty() || !wanted.iter().all(|&(number, ..)| lacks_xml(number)),
@@ -72,8 +72,8 @@ pub(super) fn read(
     let articles: Vec<_> = wanted.par_iter().map(read_article).collect();
     for ((_, split, prompts), article) in wanted.into_iter().zip(articles) {
         match article {
-            Ok(article) => article.add_examples(split, prompts, report),
-            Err(error) => report.broken_articles.push(format!("{error:#}")),
+            Ok(article) => article.add_examples(split, prompts, collector),
+            Err(error) => collector.broken_articles.push(format!("{error:#}")),
         }
     }
     Ok(())
@@ -90,7 +90,7 @@ struct Folder<'a> {
 }
 
 impl Folder<'_> {
-    /// The official place comes first, as a repository may hold other files of the same name.
+    /// Looks at the official path first, since a repository may hold other files of the same name.
     fn find(&self, relative: &str) -> Result<Option<PathBuf>> {
         let official = self.annotations_file.with_file_name(relative);
         if official.is_file() {
@@ -109,7 +109,7 @@ impl Folder<'_> {
 }
 
 /// The split of each article, in the order of the lists.
-fn read_splits(folder: &Folder, report: &mut Report) -> Result<IndexMap<u64, Split>> {
+fn read_splits(folder: &Folder, collector: &mut Collector) -> Result<IndexMap<u64, Split>> {
     let mut splits = IndexMap::new();
     let mut folder_of_lists = None;
     for (split, list) in Split::ALL.into_iter().zip(SPLIT_FILES) {
@@ -132,7 +132,7 @@ fn read_splits(folder: &Folder, report: &mut Report) -> Result<IndexMap<u64, Spl
                     Some(first) => format!("article {id} is also in the {first} split"),
                     None => format!("`{id}` is not an article's number"),
                 };
-            report.broken_row(&format!("{}:{line}", path.display()), cause);
+            collector.broken_row(&format!("{}:{line}", path.display()), cause);
         }
     }
     require!(
@@ -146,11 +146,11 @@ fn read_splits(folder: &Folder, report: &mut Report) -> Result<IndexMap<u64, Spl
 
 struct Article {
     document: Arc<Document>,
-    /// The code points of its text file.
+    /// The length of the article's text file in code points.
     length: usize,
-    /// The nodes that match each span. Doctors often mark the same one.
+    /// The nodes that match each distinct span. Annotators often mark the same span.
     matches: HashMap<Range<usize>, Vec<NodeId>>,
-    /// The text file is empty, as one of the official release is, so its rows' quotations stand in.
+    /// Whether the rows' quotations are matched because the text file is empty, as one official file is.
     is_matched_by_quotation: bool,
 }
 
@@ -194,37 +194,41 @@ impl Article {
         })
     }
 
-    fn add_examples(&self, split: Split, prompts: &[AnnotatedPrompt], report: &mut Report) {
-        report.data.count("articles", 1);
+    fn add_examples(&self, split: Split, prompts: &[AnnotatedPrompt], collector: &mut Collector) {
+        collector.data.count("articles", 1);
         if self.is_matched_by_quotation {
-            report.data.count("articles_with_empty_text_file", 1);
+            collector.data.count("articles_with_empty_text_file", 1);
             let id = self.document.id();
-            report.data.notes.push(format!(
+            collector.data.notes.push(format!(
                 "{id}.txt is empty, so its evidence is taken from the column `Annotations`"
             ));
         }
         for AnnotatedPrompt { id, prompt, annotations, .. } in prompts {
-            let findings = annotations
+            let matched = annotations
                 .values()
-                .filter_map(|annotation| self.finding(annotation, report))
+                .filter_map(|annotation| self.match_annotation(annotation, collector))
                 .collect_vec();
-            if findings.is_empty() {
-                report.drop_prompt(Dropped::Unannotated);
+            if matched.is_empty() {
+                collector.drop_prompt(Dropped::Unannotated);
             } else {
-                report.add_example(split, id, prompt, &self.document, findings);
+                collector.add_example(split, id, prompt, &self.document, matched);
             }
         }
     }
 
     /// `None` if all of the annotation's rows are broken.
-    fn finding(&self, annotation: &Annotation, report: &mut Report) -> Option<Finding> {
+    fn match_annotation(
+        &self,
+        annotation: &Annotation,
+        collector: &mut Collector,
+    ) -> Option<MatchedAnnotation> {
         let mut matches = Vec::new();
         for Span { place, characters } in &annotation.spans {
             if characters.start <= self.length || self.is_matched_by_quotation {
                 matches.push(self.matches[characters].clone());
             } else {
                 let (id, length) = (self.document.id(), count(self.length, "character"));
-                report.broken_row(
+                collector.broken_row(
                     place,
                     format!(
                         "the evidence starts at {}, but {id}.txt has {length}",
@@ -233,6 +237,6 @@ impl Article {
                 );
             }
         }
-        (!matches.is_empty()).then_some(Finding { label: annotation.label, matches })
+        (!matches.is_empty()).then_some(MatchedAnnotation { label: annotation.label, matches })
     }
 }

@@ -44,10 +44,10 @@ pub(super) struct Prompt {
     pub comparator: String,
 }
 
-/// One doctor's answer to a prompt.
-pub(super) struct Finding {
+/// One annotator's answer to a prompt, with its evidence matched to nodes.
+pub(super) struct MatchedAnnotation {
     pub label: &'static str,
-    /// The nodes that match each span of evidence that the doctor marked.
+    /// The nodes that match each span of evidence that the annotator marked.
     pub matches: Vec<Vec<NodeId>>,
 }
 
@@ -58,7 +58,12 @@ impl Prompt {
             .any(|part| part.trim().is_empty())
     }
 
-    pub fn example(&self, id: &str, document: &Arc<Document>, findings: Vec<Finding>) -> Example {
+    pub fn example(
+        &self,
+        id: &str,
+        document: &Arc<Document>,
+        matched: Vec<MatchedAnnotation>,
+    ) -> Example {
         let question = format!(
             "With respect to {}, characterize the reported difference between patients receiving {} \
              and those receiving {}.",
@@ -66,12 +71,12 @@ impl Prompt {
             self.intervention.trim(),
             self.comparator.trim()
         );
-        let references = findings.into_iter().map(Finding::into_reference).collect();
+        let references = matched.into_iter().map(MatchedAnnotation::into_reference).collect();
         Example::new(id.to_owned(), document.clone(), Some(question), references)
     }
 }
 
-impl Finding {
+impl MatchedAnnotation {
     fn into_reference(self) -> Reference {
         Reference {
             label: Some(self.label.to_owned()),

@@ -2,17 +2,16 @@
 //! a list may stand and the other way round, and lists of objects stored as columns.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
 use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
-use regex::Regex;
+use regex::regex;
 use serde_json::{Map, Value};
 
 use crate::Result;
 use crate::support::wording::excerpt;
 
-/// The entries that have not been taken yet.
+/// The entries of a JSON object that have not been read yet.
 pub(super) struct Fields {
     filled: Map<String, Value>,
     /// The keys whose value is blank, which is the same as none.
@@ -71,13 +70,13 @@ impl Fields {
     }
 }
 
-/// What an empty cell of a spreadsheet becomes.
+/// Whether the value is null or only white space, as an empty spreadsheet cell is exported.
 fn is_blank(value: &Value) -> bool {
     value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
 }
 
-/// Numbers and truth values count as they are written. Of an object, as in a prediction's
-/// `evidence`, its `text` counts.
+/// The value as text. Numbers and booleans are taken as written. An object, such as an item of a
+/// prediction's `evidence`, gives its `text`.
 pub(super) fn text(value: Value) -> Result<String> {
     match value {
         Value::String(text) => Ok(text),
@@ -91,17 +90,15 @@ pub(super) fn text(value: Value) -> Result<String> {
 
 fn list(value: Value) -> Result<Vec<Value>> {
     // How Python, NumPy and JSON print an empty list, a list of texts or objects, or an object.
-    static PRINTED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?s)^(?:\[\s*(?:['"].*['"]|\{.*\})?\s*\]|\{\s*['"]text['"]\s*:.*\})$"#)
-            .expect("a valid pattern")
-    });
+    let printed_list =
+        regex!(r#"(?s)^(?:\[\s*(?:['"].*['"]|\{.*\})?\s*\]|\{\s*['"]text['"]\s*:.*\})$"#);
     let is_text_column = |(key, column): (&String, &Value)| {
         key.trim().eq_ignore_ascii_case("text") && column.is_array()
     };
     match value {
         Value::Array(items) => Ok(items.into_iter().filter(|item| !is_blank(item)).collect()),
         Value::Object(columns) if columns.iter().any(is_text_column) => rows(Fields::new(columns)?),
-        Value::String(text) if PRINTED.is_match(text.trim()) => bail!(
+        Value::String(text) if printed_list.is_match(text.trim()) => bail!(
             "{} is a list that was turned into a string, as by a trip through CSV; write it as a JSON list, or, if this very text is meant, put it in one",
             excerpt(&Value::String(text).to_string())
         ),

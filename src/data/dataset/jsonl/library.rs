@@ -1,4 +1,4 @@
-//! The documents that lines name or hold, each read once.
+//! A cache of the documents that JSON lines name or hold, so that each is parsed once.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -33,8 +33,8 @@ impl<'a> Library<'a> {
         Ok(self.files[&key].clone())
     }
 
-    /// The document whose path is `written` in `file`, perhaps on Windows.
-    pub fn beside(&mut self, file: &Path, written: &str) -> Result<Arc<Document>> {
+    /// Opens the path that is `written` in `file`. It is relative to `file`, and may have backslashes.
+    fn beside(&mut self, file: &Path, written: &str) -> Result<Arc<Document>> {
         self.open(&files::beside(file, written), &written.replace('\\', "/"))
     }
 

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::fields::{self, Fields};
-use super::quotes::Quotable;
+use super::quotes::QuoteIndex;
 use super::record;
 use crate::Result;
 use crate::data::dataset::{Answer, Reference};
@@ -22,7 +22,7 @@ const PARTS: [&str; 3] = ["answers", "label", "evidence"];
 const ANSWER_KEYS: [&str; 2] = ["text", "conditions"];
 
 pub(crate) struct Line {
-    /// By default the file's name and the line's number.
+    /// The example's id. By default it is the file's name and the line's number.
     pub id: String,
     pub question: Option<String>,
     pub document: Option<String>,
@@ -43,7 +43,7 @@ struct Unknown {
 }
 
 impl Line {
-    /// Errors, also those of `convert`, name the line. Says which keys were not read.
+    /// Converts each line of a file, and prints a note for each unknown key. All errors name the line.
     pub fn read_all<T>(path: &Path, mut convert: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
         let name = path.file_name().unwrap_or_default().display();
         let (mut unknown, mut converted) = (Unknown::default(), Vec::new());
@@ -108,7 +108,7 @@ impl Line {
         Ok(line)
     }
 
-    /// The parts of an annotation that the line says nothing of.
+    /// Which of `answers`, `label` and `evidence` the line does not give.
     fn lacks(&self) -> Vec<&'static str> {
         let given = [self.answers.is_some(), self.label.is_some(), self.evidence.is_some()];
         PARTS
@@ -119,8 +119,8 @@ impl Line {
             .collect()
     }
 
-    /// `None` for a line that only asks.
-    pub(super) fn reference(&self, document: &Quotable) -> Result<Option<Reference>> {
+    /// The line's gold annotation, or `None` if it has only a question.
+    pub(super) fn reference(&self, document: &QuoteIndex) -> Result<Option<Reference>> {
         let lacks = self.lacks();
         if lacks.len() == PARTS.len() {
             return Ok(None);

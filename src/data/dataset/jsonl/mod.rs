@@ -27,7 +27,7 @@ use crate::document::Format;
 use crate::support::error::{bad_input, require};
 use crate::support::files;
 use crate::support::wording::count;
-use quotes::Quotable;
+use quotes::QuoteIndex;
 
 /// Your own examples, in `train.jsonl`, `dev.jsonl` and `test.jsonl`, or in one file that `resplit`
 /// divides. A line has `document` or `text`, a `question`, and any of `answers`, `conditions`, `label`
@@ -42,7 +42,7 @@ impl Dataset for Jsonl {
 
     fn load(&self, files: &DataFiles, formats: &Catalog<dyn Format>) -> Result<Data> {
         let (mut data, mut library) = (Data::default(), Library::new(formats));
-        let mut quotables = HashMap::new();
+        let mut indexes = HashMap::new();
         let splits = SplitFiles::find(files)?;
         require!(
             !splits.files.is_empty(),
@@ -50,17 +50,17 @@ impl Dataset for Jsonl {
             splits.notes.iter().flat_map(|note| ["\n", note]).collect::<String>()
         );
         data.notes = splits.notes;
-        // For each part that lines leave blank: how many do, and the first of them.
+        // For each annotation key: how many lines leave it blank, and the id of the first such line.
         let mut blanks = IndexMap::new();
         for (split, path) in &splits.files {
             let examples = Line::read_all(path, |line| {
                 let document = library.document_of(&line, path)?;
                 let document =
                     document.ok_or_else(|| bad_input!("neither `document`, a path, nor `text`"))?;
-                let quotable = quotables
+                let index = indexes
                     .entry(Arc::as_ptr(&document))
-                    .or_insert_with(|| Quotable::new(document.clone()));
-                let references = line.reference(quotable)?.into_iter().collect();
+                    .or_insert_with(|| QuoteIndex::new(document.clone()));
+                let references = line.reference(index)?.into_iter().collect();
                 for &part in &line.blank {
                     blanks.entry(part).or_insert_with(|| (0, line.id.clone())).0 += 1;
                 }

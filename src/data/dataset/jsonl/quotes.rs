@@ -3,11 +3,11 @@
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use itertools::Itertools;
-use regex::Regex;
+use regex::regex;
 
 use crate::Result;
 use crate::document::{Document, NodeId};
@@ -19,21 +19,21 @@ use crate::support::wording::excerpt;
 const KEY_BYTES: usize = 1024;
 
 /// A document, indexed once for all the quotations of it.
-pub(super) struct Quotable {
+pub(super) struct QuoteIndex {
     document: Arc<Document>,
     /// The nodes sorted by id, and sorted by text.
     sorted: OnceCell<[Vec<NodeId>; 2]>,
-    /// Made for the first quotation that is neither an id nor a node's exact text.
-    bare: OnceCell<BareText>,
+    /// Built lazily, for the first quotation that is neither an id nor a node's exact text.
+    normalised: OnceCell<NormalisedText>,
     /// The index of the document without the numbers of its list items, which people often leave
     /// out of a quotation.
     unnumbered: OnceCell<Option<Box<Self>>>,
 }
 
-/// The bare texts of all nodes, end to end.
-struct BareText {
+/// The normalised texts of all nodes, concatenated.
+struct NormalisedText {
     all: String,
-    /// Where each node's text is. None is empty.
+    /// The range of each node's text in `all`. Nodes without words are left out.
     nodes: Vec<(NodeId, Range<usize>)>,
     /// `nodes`, sorted by their text.
     sorted_nodes: Vec<(NodeId, Range<usize>)>,
@@ -43,12 +43,12 @@ struct BareText {
     suffixes: Vec<usize>,
 }
 
-impl Quotable {
+impl QuoteIndex {
     pub fn new(document: Arc<Document>) -> Self {
         Self {
             document,
             sorted: OnceCell::new(),
-            bare: OnceCell::new(),
+            normalised: OnceCell::new(),
             unnumbered: OnceCell::new(),
         }
     }
@@ -98,7 +98,8 @@ impl Quotable {
         if !exact.is_empty() {
             return Ok(exact);
         }
-        let (text, wanted) = (self.bare.get_or_init(|| BareText::of(document)), bare_quote(quote));
+        let (text, wanted) =
+            (self.normalised.get_or_init(|| NormalisedText::of(document)), normalised_quote(quote));
         let alike =
             equal_range(&text.sorted_nodes, &*wanted, |(_, range)| &text.all[range.clone()]);
         if !alike.is_empty() {
@@ -127,12 +128,12 @@ impl Quotable {
     }
 }
 
-impl BareText {
+impl NormalisedText {
     fn of(document: &Document) -> Self {
         let (mut all, mut nodes, mut boundaries) = (String::new(), Vec::new(), Vec::new());
         for &id in document.reading_order() {
             let start = all.len();
-            append_bare(document.node(id).text(), &mut all, &mut boundaries);
+            append_normalised(document.node(id).text(), &mut all, &mut boundaries);
             nodes.extend((start < all.len()).then_some((id, start..all.len())));
         }
         boundaries.push(all.len());
@@ -150,7 +151,7 @@ impl BareText {
         self.nodes.iter().map(|(id, range)| (*id, &self.all[range.clone()]))
     }
 
-    /// Each run of `nodes` that a match of whole words goes through.
+    /// For each whole-word match of `wanted`, the range of `nodes` that it covers.
     fn places_of(&self, wanted: &str) -> Vec<Range<usize>> {
         if wanted.is_empty() {
             return Vec::new();
@@ -167,13 +168,13 @@ impl BareText {
         matches.map(|start| node_at(start)..node_at(start + wanted.len() - 1) + 1).dedup().collect()
     }
 
-    /// The shortest of the nodes that hold the most pieces of `wanted`, if that is over a third.
-    /// A quotation may be a small part of its node.
+    /// The node to suggest for a misquotation: the shortest of those that hold the most character
+    /// n-grams of `wanted`, if it holds over a third. Edit distance would miss a part of a long node.
     fn nearest(&self, wanted: &str) -> Option<NodeId> {
         const PIECE_CHARACTERS: usize = 4;
-        const MOST_PIECES: usize = 250;
+        const MAX_PIECES: usize = 250;
         let chunks = wanted.chars().chunks(PIECE_CHARACTERS);
-        let pieces = chunks.into_iter().take(MOST_PIECES).map(String::from_iter).collect_vec();
+        let pieces = chunks.into_iter().take(MAX_PIECES).map(String::from_iter).collect_vec();
         let held = |own: &str| pieces.iter().filter(|&piece| own.contains(piece)).count();
         let ranked = self.by_node().map(|(id, own)| (held(own), Reverse(own.len()), id));
         ranked.max().filter(|&(held, ..)| 3 * held > pieces.len()).map(|(.., id)| id)
@@ -195,17 +196,16 @@ fn equal_range<'a, 'k, T, K: Ord + ?Sized + 'k>(
     &rest[..rest.partition_point(|item| key(item) == wanted)]
 }
 
-fn bare_quote(quote: &str) -> String {
-    static BLOCK_QUOTE_MARKS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?m)^[ >]*> ").expect("a valid pattern"));
-    let mut bare = String::new();
-    append_bare(&BLOCK_QUOTE_MARKS.replace_all(quote, ""), &mut bare, &mut Vec::new());
-    bare
+fn normalised_quote(quote: &str) -> String {
+    let block_quote_marks = regex!(r"(?m)^[ >]*> ");
+    let mut normalised = String::new();
+    append_normalised(&block_quote_marks.replace_all(quote, ""), &mut normalised, &mut Vec::new());
+    normalised
 }
 
 /// Appends only words and numbers, so that marks, quotes and line breaks copied from a source do not
 /// matter. Adds the offset at which each word starts to `boundaries`.
-fn append_bare(text: &str, bare: &mut String, boundaries: &mut Vec<usize>) {
+fn append_normalised(text: &str, normalised: &mut String, boundaries: &mut Vec<usize>) {
     let text = lexer::normalised(text);
     let lexemes = lexer::lexemes(&text);
     let is_number = |lexeme: Option<&Lexeme>| lexeme.is_some_and(|it| it.kind == Kind::Number);
@@ -219,15 +219,15 @@ fn append_bare(text: &str, bare: &mut String, boundaries: &mut Vec<usize>) {
             continue;
         }
         if !previous.is_some_and(|previous| continues_word(previous, lexeme)) {
-            boundaries.push(bare.len());
+            boundaries.push(normalised.len());
         }
-        bare.push_str(&lexeme.text);
+        normalised.push_str(&lexeme.text);
         // Without an end mark, the cells `1 | 5` would be the number 15.
-        bare.extend((lexeme.kind == Kind::Number).then_some(';'));
+        normalised.extend((lexeme.kind == Kind::Number).then_some(';'));
     }
 }
 
-/// Whether a quotation may neither start nor end between the two, as in `can't`, `B12`, `non-toxic`
+/// Whether two lexemes form one word, which a quotation may not split: `can't`, `B12`, `non-toxic`
 /// and `十五`.
 fn continues_word(previous: &Lexeme, next: &Lexeme) -> bool {
     let is_numeral = |lexeme: &Lexeme| "〇零一二三四五六七八九十百千万亿".contains(&lexeme.text);
@@ -249,10 +249,9 @@ mod tests {
         let texts =
             ["Unplug it first.", "Then wipe it | dry", "Unplug it", "Unplug it", "It’s 2 kg."];
         let document = Arc::new(Document::of_paragraphs("d", &texts).unwrap());
-        let quotable = Quotable::new(document.clone());
+        let index = QuoteIndex::new(document.clone());
         let find = |quote: &str| {
-            let found =
-                quotable.find_all(&[quote.to_owned()]).map_err(|error| error.to_string())?;
+            let found = index.find_all(&[quote.to_owned()]).map_err(|error| error.to_string())?;
             Ok::<_, String>(found.iter().map(|&id| document.node(id).id()).join(" "))
         };
         for (quote, expected) in [
@@ -277,7 +276,7 @@ mod tests {
     fn a_quotation_matches_whole_words_and_signed_numbers() {
         let is_in = |quote: &str, text: &str| {
             let document = Document::of_paragraphs("d", &["Other text.", text]).unwrap();
-            Quotable::new(Arc::new(document)).find_all(&[quote.to_owned()]).is_ok()
+            QuoteIndex::new(Arc::new(document)).find_all(&[quote.to_owned()]).is_ok()
         };
         for (quote, text) in [
             ("5 years", "It lasts 15 years."),
@@ -318,7 +317,7 @@ mod tests {
         let filler = "Keep the cord dry. ".repeat(100);
         let texts = ["5", "15"].map(|years| format!("Note. {filler}It lasts {years} years."));
         let document = Arc::new(Document::of_paragraphs("d", &texts).unwrap());
-        let found = Quotable::new(document.clone()).find_all(&[format!("{filler}It lasts 15")]);
+        let found = QuoteIndex::new(document.clone()).find_all(&[format!("{filler}It lasts 15")]);
         assert_eq!(found.unwrap(), [document.reading_order()[2]]);
     }
 
@@ -326,8 +325,8 @@ mod tests {
     fn a_misquoted_part_of_a_long_node_points_at_that_node() {
         let filler = "Keep the cord away from heat, oil and sharp edges. ".repeat(8);
         let texts = ["Warranty terms", &format!("Notes. {filler}The warranty lasts two years.")];
-        let quotable = Quotable::new(Arc::new(Document::of_paragraphs("d", &texts).unwrap()));
-        let error = |quote: &str| quotable.find_all(&[quote.to_owned()]).unwrap_err().to_string();
+        let index = QuoteIndex::new(Arc::new(Document::of_paragraphs("d", &texts).unwrap()));
+        let error = |quote: &str| index.find_all(&[quote.to_owned()]).unwrap_err().to_string();
         assert!(error("The warranty lasts 2 years").contains("the nearest text is \"Notes."));
         assert_eq!(error("Quux or zebra"), "\"Quux or zebra\" is not in d");
     }
@@ -338,8 +337,8 @@ mod tests {
         outline.heading(1, "Size");
         let rows =
             ["A | 15 l", "A | 1.5 l", "Any size fits."].map(|text| outline.block("tr", text));
-        let quotable = Quotable::new(Arc::new(outline.finish().unwrap()));
-        let find = |quote: &str| quotable.find_all(&[quote.to_owned()]);
+        let index = QuoteIndex::new(Arc::new(outline.finish().unwrap()));
+        let find = |quote: &str| index.find_all(&[quote.to_owned()]);
         assert_eq!(find("| A | 1.5 l |").unwrap(), [rows[1]]);
         assert_eq!(find("## Size\n\n| A | 15 l |").unwrap(), [rows[0]]);
         assert!(find("size").unwrap_err().to_string().contains("is a heading"));

@@ -1,9 +1,7 @@
-//! From the text of a JSON record to the flat objects that it stands for.
-
-use std::sync::LazyLock;
+//! Parses a JSON record, and flattens SQuAD's nested layout into one object per question.
 
 use anyhow::bail;
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 use serde_json::{Map, Value};
 
 use crate::Result;
@@ -15,19 +13,17 @@ type Object = Map<String, Value>;
 const DOCUMENT_KEYS: [&str; 3] = ["document", "text", "context"];
 const EXAMPLE_KEYS: [&str; 5] = ["question", "answer", "answers", "label", "evidence"];
 
-/// A decimal number becomes a string, so that `1.50` stays as it is written. A record that is a
-/// string is a question.
+/// Parses one record. A decimal number becomes a string, so that `1.50` stays as it is written. A
+/// record that is only a string is a question.
 pub(super) fn parse(record: &str) -> Result<Object> {
-    static STRING_OR_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][-+.0-9eE]*"#).expect("a valid pattern")
-    });
+    let string_or_number = regex!(r#""(?:[^"\\]|\\.)*"|-?[0-9][-+.0-9eE]*"#);
     let mut value: Value = files::parse_json_line(record)?;
     if has_decimals(&value) {
         let quote = |found: &Captures| match found[0].starts_with('"') {
             true => found[0].to_owned(),
             false => format!("\"{}\"", &found[0]),
         };
-        value = serde_json::from_str(&STRING_OR_NUMBER.replace_all(record, quote))?;
+        value = serde_json::from_str(&string_or_number.replace_all(record, quote))?;
     }
     match value {
         Value::Object(entries) => Ok(entries),

@@ -42,7 +42,7 @@ impl Paper {
             let name = section.section_name.as_deref().unwrap_or_default();
             let mut levels = name.split(LEVEL_SEPARATOR).map(str::trim).collect::<Vec<_>>();
             let heading = levels.pop().unwrap_or_default();
-            // A parent that has no section of its own is not invented: the root stands in.
+            // If the parent named in the heading has no section of its own, the root is the parent.
             let parent = levels.last().and_then(|wanted| {
                 while earlier.pop_if(|(text, _)| text != wanted).is_some() {}
                 earlier.last().map(|&(_, node)| node)

@@ -12,7 +12,7 @@ use crate::document::Document;
 
 /// The name of the [`Gold`] detail of a reference.
 pub(crate) const GOLD_DETAIL: &str = "qasper-gold";
-/// Starts evidence that is a figure or table, given by its caption.
+/// The prefix of evidence that is a figure or a table. The caption follows it.
 pub(crate) const FIGURE_MARK: &str = "FLOAT SELECTED";
 pub(super) const EVIDENCE_COUNT: &str = "evidence_strings";
 pub(super) const UNMATCHED_COUNT: &str = "evidence_unmatched";

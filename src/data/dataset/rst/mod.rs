@@ -4,10 +4,10 @@ mod sentences;
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use itertools::Itertools;
-use regex::Regex;
+use regex::regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +50,7 @@ impl Dataset for Rst {
                 continue;
             };
             let file = dis::read(path)?;
-            // GUM blanks the texts that it may not pass on.
+            // GUM blanks the texts that it may not redistribute.
             if !file.units.iter().any(|unit| unit.contains(char::is_alphanumeric)) {
                 data.count("documents_without_text", 1);
                 continue;
@@ -95,13 +95,10 @@ fn listed_splits(path: &Path) -> Result<HashMap<String, Split>> {
     Ok(listed)
 }
 
-/// Treebanks set punctuation and clitics apart, unlike the text that a parser is used on.
+/// Reattaches punctuation and clitics, so that the parser trains on text like that which it later reads.
 fn detokenized(text: &str) -> String {
-    static GAP: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r" ([.,;:!?%)\]”]|n['’]t\b|['’](?:s|m|d|re|ve|ll)\b)|([(\[“]) ")
-            .expect("a valid pattern")
-    });
-    GAP.replace_all(text.trim(), "$1$2").into_owned()
+    let extra_space = regex!(r" ([.,;:!?%)\]”]|n['’]t\b|['’](?:s|m|d|re|ve|ll)\b)|([(\[“]) ");
+    extra_space.replace_all(text.trim(), "$1$2").into_owned()
 }
 
 #[cfg(test)]

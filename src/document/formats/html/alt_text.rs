@@ -1,20 +1,20 @@
-//! Words for what a page shows without text: pictures, icons and the state of form controls.
+//! Text alternatives for images, icons and the state of form controls.
 
 use itertools::Itertools;
 use scraper::{ElementRef, Html};
 
 use super::edit::{Edit, rewrite};
 use super::tree::{
-    Step, Then, close_ancestors, has_words, heading_rank, is_in_sentence, is_inside, is_named,
+    Step, Visit, close_ancestors, has_words, heading_rank, is_in_sentence, is_inside, is_named,
     is_small, name, neighbours, outermost, parent, selector, walk,
 };
 
 const FOR_SCREEN_READERS: &str = ".sr-only, .screen-reader-text, .visuallyhidden, \
     [class*=visually-hidden], .show-for-sr";
 
-/// A picture that is wider, in pixels, illustrates the text and is no word of it.
-const MOST_WIDTH_OF_ICON: u32 = 64;
-const MOST_WORDS_OF_ICON: usize = 5;
+/// In pixels. A wider image is an illustration, and does not stand for a word in its sentence.
+const MAX_ICON_WIDTH: u32 = 64;
+const MAX_ICON_WORDS: usize = 5;
 const ILLUSTRATIONS: [&str; 7] =
     ["avatar", "logo", "image", "photo", "picture", "screenshot", "alt"];
 
@@ -36,7 +36,7 @@ pub(super) fn apply(page: &mut Html) {
     });
 }
 
-/// As Markdown's task lists have it.
+/// A checkbox as Markdown's task lists write it.
 pub(super) fn tick(is_checked: bool) -> &'static str {
     if is_checked { " [x] " } else { " [ ] " }
 }
@@ -52,13 +52,13 @@ fn input(input: ElementRef) -> Edit {
     }
 }
 
-/// Tabs and menus that work without scripts keep their state in an unseen checkbox.
+/// Tabs and menus that work without scripts keep their state in a hidden checkbox.
 fn switches_view(input: ElementRef) -> bool {
     let is_view = |element| is_named(element, &["toggle", "tabbed", "tab-", "tabs", "accordion"]);
     input.attr("role") == Some("button") || is_view(input) || parent(input).is_some_and(is_view)
 }
 
-/// The state of a checkbox that is no `input`: ARIA's, Notion's and Confluence's.
+/// Whether a checkbox that is not an `input` is checked: ARIA's, Notion's or Confluence's.
 fn drawn_checkbox(element: ElementRef) -> Option<bool> {
     let boxes = selector!(
         "[role=checkbox], [role=radio], [role=switch], .checkbox-on, .checkbox-off, \
@@ -80,7 +80,7 @@ fn chosen_options(select: ElementRef) -> String {
     options.iter().map(|option| format!("{}{}", tick(is_chosen(&option)), text(option))).join("")
 }
 
-/// `aria-hidden` hides only from screen readers, so its text stays unless it is an ornament or a copy.
+/// `aria-hidden` hides only from screen readers, so such text stays unless it is decorative or a copy.
 fn is_decoration(element: ElementRef) -> bool {
     let is_ligature = selector!("[class*=material-icons], [class*=material-symbols]");
     if element.attr("aria-hidden") != Some("true") && !is_ligature.matches(&element) {
@@ -185,8 +185,8 @@ fn is_word(picture: ElementRef, description: &str) -> bool {
         name(picture) == "img"
             && around.any(|above| above.text().any(|text| text.trim() == description))
     };
-    width.is_none_or(|width: u32| width <= MOST_WIDTH_OF_ICON)
-        && description.split_whitespace().count() <= MOST_WORDS_OF_ICON
+    width.is_none_or(|width: u32| width <= MAX_ICON_WIDTH)
+        && description.split_whitespace().count() <= MAX_ICON_WORDS
         && !description.to_lowercase().split(' ').any(|word| ILLUSTRATIONS.contains(&word))
         && is_in_sentence(picture)
         && !is_in_worded_link
@@ -215,11 +215,11 @@ fn is_wordless(element: ElementRef) -> bool {
     let mut is_wordless = true;
     walk(*element, |step| {
         match step {
-            Step::Open(part) if is_icon(part) => return Then::PassOver,
+            Step::Open(part) if is_icon(part) => return Visit::Skip,
             Step::Text(text) => is_wordless &= !text.contains(char::is_alphanumeric),
             _ => {}
         }
-        Then::Enter
+        Visit::Enter
     });
     is_wordless
 }

@@ -1,20 +1,20 @@
-//! Tells a page's content from the site around it. What may be either is content.
+//! Boilerplate removal: navigation, banners and footers. Whatever is in doubt is kept as content.
 
 use std::collections::HashSet;
 
 use ego_tree::{NodeId, NodeRef};
 use scraper::{ElementRef, Html, Node};
 
-use super::amounts::{Amounts, ends_sentence};
 use super::collapsed::is_expander;
 use super::edit::{Edit, rewrite};
 use super::hidden::{is_consent, is_dialog};
+use super::stats::{TextStats, has_sentence_end};
 use super::tree::{
     close_ancestors, has_words, heading_rank, is_in_sentence, is_inside, is_named, is_small,
     length, name, neighbours, outermost, selector,
 };
 
-/// What a page itself marks as navigation or a pointer to a note.
+/// Elements that the page itself marks as navigation or as a footnote reference.
 const LANDMARKS: &str = "nav, search, [role=navigation], [role=search], [role=menubar], \
     [role=toolbar], [role=doc-toc], [role=doc-noteref], [role=doc-backlink]";
 
@@ -24,14 +24,15 @@ const CONVENTIONS: &str = "[class*=skip-link], [class*=skiplink], .headerlink, .
     [class=navheader i], [class=navfooter i], .cookie-banner, .cookie-consent, .cookie-notice, \
     #cookie-banner, #cookie-notice, .advertisement, pre.newpage > span.grey";
 
-/// MediaWiki puts these inside its main content.
+/// The boilerplate that MediaWiki puts inside its main content.
 const MEDIAWIKI: &str = "#siteSub, #siteNotice, #contentSub, .mw-indicators, .mw-jump, \
     .mw-jump-link, .mw-portlet, .mw-editsection, .mw-cite-backlink, .mw-collapsible-toggle, \
     sup.reference, .ambox, .sistersitebox, .navbox, .catlinks, .printfooter";
 
-/// These, and boxes with the ids and classes below, are chrome only if they hold little but links.
+/// Elements that are boilerplate only if they hold little but links.
 const SUSPECTS: &str = "[role=menu], [role=complementary], [role=banner], .noprint, .no-print, \
     .d-print-none, .toc-macro";
+/// The ids and classes of further such elements.
 const BOXES: [&str; 9] = [
     "nav",
     "navbar",
@@ -43,7 +44,7 @@ const BOXES: [&str; 9] = [
     "pagination",
     "cookie-consent",
 ];
-/// The same, outside the main content, an article or a section.
+/// Ids and classes that are suspect only outside the main content, an article or a section.
 const PAGE_BOXES: [&str; 4] = ["sidebar", "menu", "banner", "comments"];
 const HEADERS: [&str; 3] = ["header", "site-header", "masthead"];
 const FOOTERS: [&str; 2] = ["footer", "site-footer"];
@@ -52,20 +53,20 @@ const FOOTERS: [&str; 2] = ["footer", "site-footer"];
 const NOTICES: &str = "[role=alert], [role=note], [role=doc-endnotes], .footnotes, .alert, \
     .warning, .notice, .admonition, .callout";
 
-/// A button with more words says something, and does not just do something.
-const MOST_WORDS_OF_COMMAND: usize = 5;
+/// A button with more words than this is content, and not just a command.
+const MAX_COMMAND_WORDS: usize = 5;
 
-/// Removes the chrome, and gives the elements that hold the content.
+/// Removes the boilerplate, and returns the elements that hold the content.
 pub(super) fn main_content(page: &mut Html) -> Vec<NodeId> {
     let mains = outermost(page.root_element(), |element| {
         selector!("main, [role=main]").matches(&element) && has_words(element)
     });
     let mut marked: HashSet<_> = mains.iter().map(|main| main.id()).collect();
-    // Whatever holds the main content is no chrome, whatever it is called.
+    // An ancestor of the main content is never boilerplate, whatever its class.
     let frame = mains.iter().flat_map(|main| main.ancestors()).map(|above| above.id());
     let frame = frame.chain(marked.iter().copied()).collect();
     let lacks_title = !mains.is_empty() && !mains.into_iter().any(has_h1);
-    remove_chrome(page, &frame);
+    remove_boilerplate(page, &frame);
 
     let has_main = !marked.is_empty();
     if !has_main {
@@ -78,7 +79,7 @@ pub(super) fn main_content(page: &mut Html) -> Vec<NodeId> {
             || lacks_title && element.child_elements().any(|child| name(child) == "h1");
         is_dialog(element)
             || selector!(NOTICES).matches(&element)
-            || is_part && element.text().take(200).any(ends_sentence)
+            || is_part && element.text().take(200).any(has_sentence_end)
     };
     let content = outermost(page.root_element(), |element| match name(element) {
         _ if marked.contains(&element.id()) => true,
@@ -88,27 +89,27 @@ pub(super) fn main_content(page: &mut Html) -> Vec<NodeId> {
     content.iter().map(|element| element.id()).collect()
 }
 
-fn remove_chrome(page: &mut Html, frame: &HashSet<NodeId>) {
+fn remove_boilerplate(page: &mut Html, frame: &HashSet<NodeId>) {
     rewrite(page, |element| match name(element) {
         _ if frame.contains(&element.id()) => None,
-        _ if is_chrome(element) => Some(Edit::Remove),
+        _ if is_boilerplate(element) => Some(Edit::Remove),
         "button" => button(element),
         _ => None,
     });
-    let amounts =
-        Amounts::of(page, |element| !frame.contains(&element.id()) && is_suspect(element));
+    let stats =
+        TextStats::of(page, |element| !frame.contains(&element.id()) && is_suspect(element));
     rewrite(page, |element| {
-        let amounts = amounts.get(&element.id())?;
-        let is_chrome = if is_footer(element) {
-            amounts.sentences == 0 || amounts.imprints > 0
+        let stats = stats.get(&element.id())?;
+        let is_boilerplate = if is_footer(element) {
+            stats.sentences == 0 || stats.legal_notices > 0
         } else if is_dialog(element) {
-            amounts.cookies > 0
+            stats.cookies > 0
         } else {
-            let is_bar = amounts.linked > 0 && is_box(element, &BOXES);
-            let holds_title = amounts.titles > 0 && is_header(element);
-            amounts.sentences == 0 && (is_bar || amounts.linked >= amounts.unlinked) && !holds_title
+            let is_bar = stats.linked > 0 && is_box(element, &BOXES);
+            let holds_title = stats.titles > 0 && is_header(element);
+            stats.sentences == 0 && (is_bar || stats.linked >= stats.unlinked) && !holds_title
         };
-        is_chrome.then_some(Edit::Remove)
+        is_boilerplate.then_some(Edit::Remove)
     });
 }
 
@@ -118,9 +119,9 @@ fn sole_article(root: ElementRef<'_>) -> Option<ElementRef<'_>> {
     (has_h1(article) && 2 * length(article) > length(root)).then_some(article)
 }
 
-fn is_chrome(element: ElementRef) -> bool {
+fn is_boilerplate(element: ElementRef) -> bool {
     let by_kind = match name(element) {
-        // A heading's permalink, or the way back from a note.
+        // A heading's permalink, or a footnote's backlink.
         "a" => {
             let sign = || element.text().flat_map(str::chars).find(|c| !c.is_whitespace());
             leads_within_page(element)
@@ -128,7 +129,7 @@ fn is_chrome(element: ElementRef) -> bool {
                 && sign().is_some_and(|sign| "#¶§↑↩🔗".contains(sign))
         }
         "sup" => is_note_mark(element),
-        // The foot of a printed page of an RFC.
+        // The page footer of an RFC.
         "span" => {
             selector!("pre > .grey").matches(&element)
                 && element.text().any(|text| text.contains("[Page "))
@@ -139,7 +140,8 @@ fn is_chrome(element: ElementRef) -> bool {
     by_kind || name(element) != "body" && lists.iter().any(|list| list.matches(&element))
 }
 
-/// A raised link within the page. Right after a digit it may be an exponent, unless it names a note.
+/// Whether a `sup` is a footnote reference: a link within the page. Directly after a digit it may
+/// be an exponent, so there its target must be named like a note.
 fn is_note_mark(raised: ElementRef) -> bool {
     let Some(link) = raised.child_elements().next().filter(|&link| leads_within_page(link)) else {
         return false;
@@ -168,7 +170,7 @@ fn button(button: ElementRef) -> Option<Edit> {
     let is_content = holder.is_some_and(|holder| length(holder) == length(button))
         || is_expander(button) && !is_named(button, &["menu", "nav", "search", "sidebar", "theme"])
         || selector!("[aria-checked], [onclick*=Tab]").matches(&button)
-        || words > MOST_WORDS_OF_COMMAND
+        || words > MAX_COMMAND_WORDS
         || button.descendent_elements().any(|part| heading_rank(part).is_some());
     Some(if is_content { Edit::Rename("div") } else { Edit::Remove })
 }
@@ -185,7 +187,7 @@ fn remove_page_header(page: &mut Html) {
         return;
     };
     let has_other_title = outermost(root, |one| one == header || name(one) == "h1").len() > 1;
-    if (has_other_title || !has_h1(header)) && !header.text().any(ends_sentence) {
+    if (has_other_title || !has_h1(header)) && !header.text().any(has_sentence_end) {
         let id = header.id();
         rewrite(page, |element| (element.id() == id).then_some(Edit::Remove));
     }

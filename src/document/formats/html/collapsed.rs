@@ -9,7 +9,7 @@ use scraper::{ElementRef, Html};
 use super::edit::{Edit, rewrite};
 use super::text;
 use super::tree::{
-    Step, Then, heading_rank, is_named, is_small, name, neighbours, parent, selector, walk,
+    Step, Visit, heading_rank, is_named, is_small, name, neighbours, parent, selector, walk,
 };
 
 /// Attributes that name the element that a click shows.
@@ -53,7 +53,7 @@ const PANEL_NAMES: [&str; 14] = [
 const NOT_CONTENT: &str = "[role=status], [role=alert], [role=menu], [role=listbox], [aria-live]";
 
 pub(super) struct Collapsed {
-    /// The ids that some control names.
+    /// The ids of the elements that a link or button can show.
     targets: HashSet<String>,
 }
 
@@ -63,7 +63,7 @@ impl Collapsed {
         Self { targets: elements.flat_map(targets).map(str::to_owned).collect() }
     }
 
-    /// Whether a hidden element is one that a reader can open.
+    /// Whether a hidden element is one that a click can show.
     pub fn holds(&self, element: ElementRef) -> bool {
         let follows_expander = || {
             let before = neighbours(element)[0].and_then(ElementRef::wrap);
@@ -96,7 +96,7 @@ impl Collapsed {
 pub(super) fn is_expander(element: ElementRef) -> bool {
     let opens_menu = element.attr("aria-haspopup").is_some_and(|popup| popup != "false");
     let is_question = || name(element) == "button" && asks(element);
-    // An accordion's panels and its whole box have such names too.
+    // An accordion's panels and container have these class names too, so the name alone is not enough.
     let has_name = || {
         is_named(element, &EXPANDER_NAMES)
             && (name(element) == "button" || is_named(element, &["question", "title", "head"]))
@@ -137,14 +137,14 @@ pub(super) fn label_panels(page: &mut Html) {
     }
 }
 
-/// Tabs and their panels: by id, or else in order where a list has as many tabs as panels follow.
+/// Pairs tabs with their panels by id, or else in order if there are as many panels as tabs.
 fn pairs(page: &Html) -> Vec<(ElementRef<'_>, ElementRef<'_>)> {
     let root = page.root_element();
     let by_id: HashMap<_, _> =
         root.descendent_elements().filter_map(|one| Some((one.value().id()?, one))).collect();
     let (mut pairs, mut lists) = (Vec::new(), Vec::<(Vec<_>, Vec<_>)>::new());
     walk(*root, |step| {
-        let Step::Open(element) = step else { return Then::Enter };
+        let Step::Open(element) = step else { return Visit::Enter };
         if selector!(TAB_LISTS).matches(&element) {
             lists.push(Default::default());
         } else if selector!(TABS).matches(&element) && is_label(element) {
@@ -158,7 +158,7 @@ fn pairs(page: &Html) -> Vec<(ElementRef<'_>, ElementRef<'_>)> {
                 (None, Some((tabs, _))) => tabs.push(element),
                 _ => {}
             }
-            return Then::PassOver;
+            return Visit::Skip;
         } else if selector!(PANELS).matches(&element)
             && let Some((_, panels)) = lists.last_mut()
         {
@@ -168,7 +168,7 @@ fn pairs(page: &Html) -> Vec<(ElementRef<'_>, ElementRef<'_>)> {
                 complete.into_iter().flat_map(|(tabs, panels)| tabs.into_iter().zip(panels)),
             );
         }
-        Then::Enter
+        Visit::Enter
     });
     pairs.into_iter().unique_by(|(_, panel)| panel.id()).collect()
 }

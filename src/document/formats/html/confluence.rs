@@ -2,7 +2,7 @@
 
 use scraper::{ElementRef, Html};
 
-use super::alternatives::tick;
+use super::alt_text::tick;
 use super::edit::{Edit, rewrite};
 use super::tree::{name, parent};
 
@@ -46,7 +46,7 @@ fn parameter(parameter: ElementRef) -> Edit {
     }
 }
 
-/// What a link without words of its own shows.
+/// The text that Confluence shows for a link without a body: its target's name.
 fn link_target(link: ElementRef<'_>) -> Option<&str> {
     if link.child_elements().any(|part| name(part).ends_with("link-body") && part.has_children()) {
         return None;

@@ -1,4 +1,4 @@
-//! Style sheets: their rules, and which of them apply to an element.
+//! Parses stylesheets, and finds the rules that apply to an element.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,9 +11,9 @@ use scraper::{ElementRef, Selector};
 
 use super::property::{Display, Property};
 
-/// These bound the time that matching takes for an element.
-const MOST_RULES_PER_KEY: usize = 200;
-const MOST_TOKENS_OF_SELECTOR: usize = 24;
+/// This limit and the next two bound the time that selector matching takes per element.
+const MAX_RULES_PER_KEY: usize = 200;
+const MAX_SELECTOR_TOKENS: usize = 24;
 const SLOW_TO_MATCH: [&str; 4] = ["~", ":nth-", "-of-type", ":has("];
 
 #[derive(Clone, Copy)]
@@ -24,14 +24,14 @@ pub(super) struct Declaration {
 
 struct Rule {
     selector: Selector,
-    /// The selector's ids, classes and tags, and then the rule's place: the greater wins.
+    /// The selector's specificity (ids, classes, tags), then the rule's position. The greater wins.
     priority: [usize; 4],
     declarations: Arc<[Declaration]>,
 }
 
 #[derive(Default)]
-pub(super) struct Sheet {
-    /// By one key that an element must have to match: `#id`, `.class`, `tag`, or else `*`.
+pub(super) struct Stylesheet {
+    /// The rules, indexed by one key that an element needs to match: `#id`, `.class`, `tag`, or else `*`.
     rules: HashMap<String, Vec<Rule>>,
     count: usize,
     /// The keys of elements that some rule shows, perhaps only after a click or on a wide screen.
@@ -40,7 +40,7 @@ pub(super) struct Sheet {
     is_conditional: bool,
 }
 
-impl Sheet {
+impl Stylesheet {
     /// Adds the rules of a `<style>` with the given `media` attribute.
     pub fn add(&mut self, css: &str, media: &str) {
         let css = css.replace("<![CDATA[", "").replace("]]>", "");
@@ -53,13 +53,13 @@ impl Sheet {
         self.is_conditional |=
             !media.split(',').any(|one| ["", "all", "screen"].contains(&one.trim()));
         if media != "print" {
-            // As in a browser, a broken rule is passed over.
+            // As in a browser, an invalid rule is skipped.
             StyleSheetParser::new(input, self).for_each(drop);
         }
         self.is_conditional = outer;
     }
 
-    /// What the rules declare for `element`, the weakest first.
+    /// The declarations that apply to `element`, in order of increasing priority.
     pub fn matching(&self, element: ElementRef) -> Vec<Declaration> {
         if self.rules.is_empty() {
             return Vec::new();
@@ -80,7 +80,8 @@ impl Sheet {
     }
 
     fn add_rule(&mut self, selector: &str, declarations: &Arc<[Declaration]>) {
-        let Shape { keys, specificity: [ids, classes, tags], is_short } = Shape::of(selector);
+        let SelectorInfo { keys, specificity: [ids, classes, tags], is_short } =
+            SelectorInfo::of(selector);
         let shows = |declaration: &Declaration| match declaration.property {
             Property::Display(display) => display != Display::None,
             Property::Invisible(is_invisible) => !is_invisible,
@@ -102,7 +103,7 @@ impl Sheet {
         let nests =
             selector.split_once('(').is_some_and(|(_, rest)| rest.contains(char::is_whitespace));
         let is_slow = nests || SLOW_TO_MATCH.iter().any(|part| selector.contains(part));
-        // Selectors that wait for the reader, such as `:hover`, do not parse.
+        // Interactive selectors, such as `:hover`, fail to parse and so never apply.
         if is_short
             && !is_slow
             && !self.is_conditional
@@ -111,7 +112,7 @@ impl Sheet {
             self.count += 1;
             let key = keys.last().map_or("*", String::as_str);
             let rules = self.rules.entry(key.to_owned()).or_default();
-            if rules.len() < MOST_RULES_PER_KEY {
+            if rules.len() < MAX_RULES_PER_KEY {
                 let priority = [ids, classes, tags, self.count];
                 rules.push(Rule { selector, priority, declarations: declarations.clone() });
             }
@@ -125,16 +126,16 @@ fn names(element: ElementRef<'_>) -> impl Iterator<Item = String> {
     classes.chain(element.value().id().map(|id| format!("#{id}")))
 }
 
-struct Shape {
-    /// The tag, classes and id of the element that the selector picks.
+struct SelectorInfo {
+    /// The tag, classes and id of the selector's subject.
     keys: Vec<String>,
     specificity: [usize; 3],
     is_short: bool,
 }
 
-impl Shape {
+impl SelectorInfo {
     fn of(selector: &str) -> Self {
-        let mut shape = Self { keys: Vec::new(), specificity: [0; 3], is_short: true };
+        let mut info = Self { keys: Vec::new(), specificity: [0; 3], is_short: true };
         let (mut input, mut before, mut count) = (Parser::new(selector), Token::Comma, 0);
         while let Ok(token) = input.next_including_whitespace() {
             let (key, weight) = match (&before, token) {
@@ -145,22 +146,22 @@ impl Shape {
                 (_, Token::Ident(tag)) => (Some(tag.to_lowercase()), Some(2)),
                 _ => (None, None),
             };
-            shape.keys.extend(key);
+            info.keys.extend(key);
             if let Some(weight) = weight {
-                shape.specificity[weight] += 1;
+                info.specificity[weight] += 1;
             }
             if matches!(token, Token::WhiteSpace(_) | Token::Delim('>' | '+' | '~')) {
-                shape.keys.clear();
+                info.keys.clear();
             }
             count += 1;
-            shape.is_short = count <= MOST_TOKENS_OF_SELECTOR;
+            info.is_short = count <= MAX_SELECTOR_TOKENS;
             before = token.clone();
         }
-        shape
+        info
     }
 }
 
-impl<'i> QualifiedRuleParser<'i> for Sheet {
+impl<'i> QualifiedRuleParser<'i> for Stylesheet {
     type Prelude = Vec<&'i str>;
     type QualifiedRule = ();
     type Error = ();
@@ -183,7 +184,7 @@ impl<'i> QualifiedRuleParser<'i> for Sheet {
     }
 }
 
-impl<'i> AtRuleParser<'i> for Sheet {
+impl<'i> AtRuleParser<'i> for Stylesheet {
     /// The media that the block is for.
     type Prelude = &'i str;
     type AtRule = ();
@@ -232,7 +233,7 @@ fn declarations(input: &mut Parser) -> Vec<Declaration> {
         for property in Property::parse(&name, value.trim()) {
             // Keeping only the last of each kind bounds the work for each matching element.
             all.retain(|earlier| {
-                earlier.is_important != is_important || !earlier.property.is_like(property)
+                earlier.is_important != is_important || !earlier.property.is_same_property(property)
             });
             all.push(Declaration { property, is_important });
         }

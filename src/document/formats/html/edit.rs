@@ -4,42 +4,42 @@ use html5ever::{QualName, ns};
 use scraper::node::{Element, Text};
 use scraper::{ElementRef, Html, Node};
 
-use super::tree::{Step, Then, walk};
+use super::tree::{Step, Visit, walk};
 
 pub(super) enum Edit {
-    /// Leaves the element and all that it holds as they are.
+    /// Leaves the element as it is, and skips its descendants.
     Keep,
     Remove,
-    /// Makes it an element with this tag and only this text.
+    /// Gives the element this tag, and this text as its only content.
     Replace(&'static str, String),
-    /// Removes what it holds. An emptied cell keeps its column, and an emptied block parts words.
+    /// Removes the children only: an empty cell keeps its column, and an empty block separates words.
     Clear,
     Rename(&'static str),
-    /// Adds text at its start and its end.
+    /// Adds text before the first child and after the last.
     Surround(&'static str, &'static str),
     /// Adds a first child with this tag and text.
     Prepend(&'static str, String),
 }
 
 impl Edit {
-    /// Puts words of their own in the element's place.
+    /// Replaces the element by `text`, with a space on each side.
     pub fn words(text: &str) -> Self {
         Self::Replace("span", format!(" {text} "))
     }
 }
 
-/// Asks `decide` about each element, from the outside in, and then makes all the changes.
+/// Calls `decide` on each element in document order, and then applies all the edits.
 pub(super) fn rewrite(page: &mut Html, mut decide: impl FnMut(ElementRef) -> Option<Edit>) {
     let (root, mut edits) = (page.root_element(), Vec::new());
     walk(*root, |step| {
-        let Step::Open(element) = step else { return Then::Enter };
+        let Step::Open(element) = step else { return Visit::Enter };
         let Some(edit) = (element != root).then(|| decide(element)).flatten() else {
-            return Then::Enter;
+            return Visit::Enter;
         };
         let keeps_content =
             matches!(edit, Edit::Rename(_) | Edit::Surround(..) | Edit::Prepend(..));
         edits.push((element.id(), edit));
-        if keeps_content { Then::Enter } else { Then::PassOver }
+        if keeps_content { Visit::Enter } else { Visit::Skip }
     });
     for (id, edit) in edits {
         let Some(mut node) = page.tree.get_mut(id) else { continue };

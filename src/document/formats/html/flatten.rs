@@ -6,12 +6,12 @@ use scraper::{ElementRef, Node};
 use super::block::{Block, FRAME};
 use super::lists::MARKER;
 use super::preformatted;
-use super::style::{Look, Styles};
-use super::tree::{Step, Then, heading_rank, is_block, name, parent, walk};
+use super::style::{Styles, TextStyle};
+use super::tree::{Step, Visit, heading_rank, is_block, name, parent, walk};
 use super::{table, text};
 use crate::Result;
 use crate::document::formats::grid::Grid;
-use crate::document::formats::words::{Gap, LINE_BREAK, Words};
+use crate::document::formats::text_buffer::{Gap, LINE_BREAK, TextBuffer};
 use crate::document::kind;
 use crate::support::limits;
 
@@ -19,15 +19,15 @@ pub(super) fn blocks<'a>(
     roots: impl IntoIterator<Item = NodeRef<'a, Node>>,
     styles: &Styles,
 ) -> Result<Vec<Block>> {
-    let (mut reader, mut failure) = (Reader::default(), None);
+    let (mut reader, mut failure) = (Flattener::default(), None);
     for root in roots {
         walk(root, |step| {
             if failure.is_some() {
-                return Then::PassOver;
+                return Visit::Skip;
             }
             reader.visit(step, styles).unwrap_or_else(|error| {
                 failure = Some(error);
-                Then::PassOver
+                Visit::Skip
             })
         });
         reader.end_text();
@@ -36,13 +36,14 @@ pub(super) fn blocks<'a>(
 }
 
 #[derive(Default)]
-struct Reader {
+struct Flattener {
     blocks: Vec<Block>,
-    text: Words,
-    /// The looks of the open elements, and what the words of `text` have in common.
-    looks: Vec<Look>,
-    look: Option<Look>,
-    first_line: Option<Look>,
+    text: TextBuffer,
+    /// The text style of each open element.
+    text_styles: Vec<TextStyle>,
+    /// The style that all words of `text` share.
+    text_style: Option<TextStyle>,
+    first_line: Option<TextStyle>,
     /// The number of the list item that `text` starts.
     number: Option<String>,
     containers: Vec<Container>,
@@ -52,22 +53,23 @@ struct Reader {
 /// An open list item or quotation, or a list that stands directly in another.
 #[derive(Clone, Copy)]
 struct Container {
-    /// The node type and the level of its next text.
+    /// The node type and level of the next block in the container.
     kind: &'static str,
     level: usize,
 }
 
-impl Reader {
-    fn visit(&mut self, step: Step, styles: &Styles) -> Result<Then> {
+impl Flattener {
+    fn visit(&mut self, step: Step, styles: &Styles) -> Result<Visit> {
         limits::NODES.check(self.blocks.len())?;
         match step {
             Step::Open(element) => {
-                let then = self.open(element)?;
-                self.looks.extend((then == Then::Enter).then(|| styles.of(element).look));
-                return Ok(then);
+                let visit = self.open(element)?;
+                self.text_styles
+                    .extend((visit == Visit::Enter).then(|| styles.of(element).text_style));
+                return Ok(visit);
             }
             Step::Close(element) => {
-                self.looks.pop();
+                self.text_styles.pop();
                 self.close(element);
             }
             Step::Text(text) => {
@@ -80,31 +82,31 @@ impl Reader {
                 }
             }
         }
-        Ok(Then::Enter)
+        Ok(Visit::Enter)
     }
 
-    fn open(&mut self, element: ElementRef) -> Result<Then> {
+    fn open(&mut self, element: ElementRef) -> Result<Visit> {
         if let Some(rank) = heading_rank(element) {
             self.end_text();
             self.push(Block::new(kind::TITLE, text::line(element), rank));
-            return Ok(Then::PassOver);
+            return Ok(Visit::Skip);
         }
         match name(element) {
             MARKER => {
                 self.number = Some(text::line(element));
-                return Ok(Then::PassOver);
+                return Ok(Visit::Skip);
             }
             FRAME => {
                 self.end_text();
                 let source = element.attr("srcdoc").unwrap_or_default().to_owned();
                 self.push(Block::new(FRAME, source, self.container().level));
-                return Ok(Then::PassOver);
+                return Ok(Visit::Skip);
             }
             "pre" => {
                 self.end_text();
                 let blocks = preformatted::blocks(element, self.container().level);
                 blocks.into_iter().for_each(|block| self.push(block));
-                return Ok(Then::PassOver);
+                return Ok(Visit::Skip);
             }
             "table" if !table::is_layout(element) => {
                 self.end_text();
@@ -115,7 +117,7 @@ impl Reader {
                 for (kind, text) in captions.chain(rows) {
                     self.push(Block::new(kind, text, self.container().level));
                 }
-                return Ok(Then::PassOver);
+                return Ok(Visit::Skip);
             }
             _ if is_container(element) => {
                 self.end_text();
@@ -129,7 +131,7 @@ impl Reader {
                     "blockquote" => Container { kind: kind::QUOTE, level: outer.level },
                     _ => Container { kind: kind::PARAGRAPH, level: outer.level + 1 },
                 });
-                return Ok(Then::Enter);
+                return Ok(Visit::Enter);
             }
             "br" => self.break_line(),
             _ if is_block(element) => self.end_paragraph(),
@@ -156,20 +158,22 @@ impl Reader {
 
     fn append(&mut self, text: &str) {
         self.text.append_rendered(text);
-        if let Some(&look) = self.looks.last().filter(|_| text.contains(char::is_alphanumeric)) {
-            let common = self.look.get_or_insert(look);
-            common.size = common.size.min(look.size);
-            common.is_bold &= look.is_bold;
-            common.is_link &= look.is_link;
+        if let Some(&text_style) =
+            self.text_styles.last().filter(|_| text.contains(char::is_alphanumeric))
+        {
+            let common = self.text_style.get_or_insert(text_style);
+            common.size = common.size.min(text_style.size);
+            common.is_bold &= text_style.is_bold;
+            common.is_link &= text_style.is_link;
         }
     }
 
-    /// An empty line ends a paragraph.
+    /// Handles a `<br>`. Two in a row end the paragraph.
     fn break_line(&mut self) {
         if self.text.is_at_line_start() {
             self.end_paragraph();
         }
-        self.first_line = self.first_line.or(self.look);
+        self.first_line = self.first_line.or(self.text_style);
         self.text.separate(Gap::Line);
     }
 
@@ -177,7 +181,7 @@ impl Reader {
         self.containers.last().copied().unwrap_or(Container { kind: kind::PARAGRAPH, level: 0 })
     }
 
-    /// The paragraphs of a list item stay together.
+    /// Ends the block, except in a list item, whose paragraphs form one node.
     fn end_paragraph(&mut self) {
         if self.container().kind != kind::LIST_ITEM {
             self.end_text();
@@ -186,14 +190,14 @@ impl Reader {
 
     fn end_text(&mut self) {
         let Container { kind, level } = self.container();
-        let (text, look) = (self.text.take(), self.look.take().unwrap_or_default());
+        let (text, text_style) = (self.text.take(), self.text_style.take().unwrap_or_default());
         // An item is one node. What follows its code or its own list is a paragraph under it.
         let is_item = kind == kind::LIST_ITEM && !text.is_empty();
         if let Some(item) = self.containers.last_mut().filter(|_| is_item) {
             *item = Container { kind: kind::PARAGRAPH, level: level + 1 };
         }
         let (number, first_line) = (self.number.take_if(|_| is_item), self.first_line.take());
-        self.push(Block { kind, text, number, level, look, first_line });
+        self.push(Block { kind, text, number, level, text_style, first_line });
     }
 
     fn push(&mut self, block: Block) {

@@ -1,4 +1,4 @@
-//! Removes what no reader sees, and what is struck out.
+//! Removes hidden elements and struck-out text.
 
 use std::collections::HashSet;
 
@@ -11,10 +11,10 @@ use super::edit::{Edit, rewrite};
 use super::style::{Hidden, Styles};
 use super::tree::{HEADINGS, is_named, name, outermost, parent, selector};
 
-/// These show text of their own kind, which later steps read.
+/// Elements of [`NOT_TEXT`] that stay, since later passes turn them into text.
 const READ_LATER: [&str; 4] = ["svg", "select", "textarea", "dialog"];
 
-/// Readings above a word, which would split it, and the line numbers of common highlighters.
+/// Ruby annotations, which would split their word, and the line numbers of common highlighters.
 const NO_PART_OF_TEXT: &str = "rt, rtc, .linenos, .lineno, .linenodiv, .line-numbers-rows, \
     .line-numbers-wrapper, .react-syntax-highlighter-line-number, .hljs-ln-numbers, .blob-num, \
     .rouge-gutter, td.gutter, .CodeMirror-linenumber, .cm-gutters, .chroma .ln, .chroma .lnt, \
@@ -23,15 +23,15 @@ const NO_PART_OF_TEXT: &str = "rt, rtc, .linenos, .lineno, .linenodiv, .line-num
 pub(super) fn remove(page: &mut Html, styles: &Styles) {
     let collapsed = Collapsed::find(page);
     let has_scripts = page.select(selector!("script")).next().is_some();
-    // Scripts show and hide whole sections by rules of a style sheet.
-    let sections = if has_scripts { holders(page, &HEADINGS) } else { HashSet::new() };
+    // Scripts toggle whole sections through stylesheet rules, so such sections are kept.
+    let sections = if has_scripts { ancestors(page, &HEADINGS) } else { HashSet::new() };
     let is_hidden = |element: ElementRef| {
         let is_marked = element.attr("hidden").is_some_and(|state| state != "until-found")
             || name(element) == "dialog" && element.attr("open").is_none()
             || is_dialog(element) && element.attr("aria-hidden") == Some("true");
         let is_styled = match styles.of(element).hidden {
             Hidden::No => false,
-            Hidden::BySheet => is_dialog(element) || !sections.contains(&element.id()),
+            Hidden::ByStylesheet => is_dialog(element) || !sections.contains(&element.id()),
             Hidden::Inline => true,
         };
         // MathML is often hidden behind a picture of the formula.
@@ -47,11 +47,11 @@ pub(super) fn remove(page: &mut Html, styles: &Styles) {
             && !collapsed.holds(element)
     };
 
-    // A page may hide as a whole until it has loaded.
+    // A whole page may be hidden until it has loaded. If no `h1` is visible, its ancestors are kept.
     let outer =
         outermost(page.root_element(), |element| name(element) == "h1" || is_hidden(element));
     let shows_title = outer.into_iter().any(|element| !is_hidden(element));
-    let shells = if shows_title { HashSet::new() } else { holders(page, &["h1"]) };
+    let shells = if shows_title { HashSet::new() } else { ancestors(page, &["h1"]) };
 
     rewrite(page, |element| {
         let is_shell = || shells.contains(&element.id()) && !is_dialog(element);
@@ -85,15 +85,15 @@ fn is_not_text(element: ElementRef) -> bool {
         || selector!(NO_PART_OF_TEXT).matches(&element)
 }
 
-/// The elements that hold one with any of these `tags`.
-fn holders(page: &Html, tags: &[&str]) -> HashSet<NodeId> {
-    let mut holders = HashSet::new();
+/// The ancestors of all elements that have one of `tags`.
+fn ancestors(page: &Html, tags: &[&str]) -> HashSet<NodeId> {
+    let mut ancestors = HashSet::new();
     for found in outermost(page.root_element(), |element| tags.contains(&name(element))) {
         for above in found.ancestors() {
-            if !holders.insert(above.id()) {
+            if !ancestors.insert(above.id()) {
                 break;
             }
         }
     }
-    holders
+    ancestors
 }

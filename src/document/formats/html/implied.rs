@@ -1,22 +1,22 @@
-//! Headings and list items that are only paragraphs, set off by their look, a number or a bullet.
+//! Infers headings and list items from paragraphs, by their font, number or bullet.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::block::Block;
 use crate::document::kind;
 
-const MOST_CHARACTERS_OF_HEADING: usize = 120;
-const MOST_WORDS_OF_PLAIN_HEADING: usize = 10;
-/// How much larger than the body's text a heading is.
+const MAX_HEADING_CHARACTERS: usize = 120;
+const MAX_PLAIN_HEADING_WORDS: usize = 10;
+/// The smallest ratio of a heading's font size to the body text's.
 const LARGER: f32 = 1.15;
-/// Implied headings rank below `h6`, on at most this many levels.
+/// Inferred headings rank below `h6`.
 const FIRST_RANK: usize = 7;
-const MOST_RANKS: usize = 10;
+const MAX_RANKS: usize = 10;
 
 /// The divisions of laws, contracts and filings, the widest first.
 const DIVISIONS: [&str; 4] = [
@@ -28,21 +28,18 @@ const DIVISIONS: [&str; 4] = [
 
 /// Makes list items of the paragraphs that start with a bullet, or that Word marks as items.
 pub(super) fn find_items(blocks: &mut [Block]) {
-    static BULLET: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(?:[•·▪◦●○■‣]\s*|[o–-]\xA0{2}\s*)").expect("a valid pattern")
-    });
+    let bullet = regex!(r"^(?:[•·▪◦●○■‣]\s*|[o–-]\xA0{2}\s*)");
     // The bullet or number that Word writes before an item.
-    static WORDS_MARK: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(?:\S|\(?[[:alnum:]]{1,4}[.)]) ?\xA0\s*").expect("a valid pattern")
-    });
+    let word_marker = regex!(r"^(?:\S|\(?[[:alnum:]]{1,4}[.)]) ?\xA0\s*");
     for block in blocks.iter_mut().filter(|block| block.kind == kind::PARAGRAPH && block.level == 0)
     {
-        let level = block.look.list_level;
+        let level = block.text_style.list_level;
         let mark =
-            level.and_then(|_| WORDS_MARK.find(&block.text)).or_else(|| BULLET.find(&block.text));
+            level.and_then(|_| word_marker.find(&block.text)).or_else(|| bullet.find(&block.text));
         let length = mark.map_or(0, |mark| mark.len());
         // A bold line with a number is a heading, also where Word counts it as an item.
-        let is_heading = block.look.is_bold && block.text.starts_with(|c: char| c.is_ascii_digit());
+        let is_heading =
+            block.text_style.is_bold && block.text.starts_with(|c: char| c.is_ascii_digit());
         let is_item = level.is_some() || length > 0 && !block.text.contains('\n');
         if is_item && !is_heading && length < block.text.len() {
             let mark: String = block.text.drain(..length).collect();
@@ -51,15 +48,15 @@ pub(super) fn find_items(blocks: &mut [Block]) {
             block.kind = kind::LIST_ITEM;
             // The stated level counts first, and the indent among items of one level.
             block.level = 10_000 * usize::from(level.unwrap_or(1))
-                + block.look.indent.clamp(0.0, 9_999.0) as usize;
+                + block.text_style.indent.clamp(0.0, 9_999.0) as usize;
         }
     }
 }
 
-/// What makes a line a heading. The order of the fields is that of rank.
+/// How much a line stands out. Sorting by these fields, in order, gives the headings' ranks.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Prominence {
-    /// In whole points.
+    /// The font size in whole points.
     size: Reverse<u32>,
     /// From 0 for the widest division; `usize::MAX` without a number.
     depth: usize,
@@ -69,8 +66,8 @@ struct Prominence {
 struct Candidate {
     index: usize,
     prominence: Prominence,
-    /// Of being larger, bold and numbered, how many hold.
-    signs: usize,
+    /// How many of three cues the line has: a larger font, bold, and a number.
+    cues: usize,
     is_styled: bool,
 }
 
@@ -103,14 +100,14 @@ pub(super) fn find_headings(blocks: &mut Vec<Block>) {
     let found = lines.iter().enumerate().filter(heads_something).map(|(_, line)| line);
     let mut found =
         found.filter(|line| !has_sections || line.is_styled && line.is_numbered()).collect_vec();
-    // One weak sign, once, makes no structure.
+    // A single line with a single cue is more likely emphasis than a heading.
     if let [only] = found[..]
-        && only.signs < 2
+        && only.cues < 2
     {
         found.clear();
     }
     let ranks =
-        found.iter().map(|line| line.prominence).sorted().dedup().take(MOST_RANKS).collect_vec();
+        found.iter().map(|line| line.prominence).sorted().dedup().take(MAX_RANKS).collect_vec();
     for line in found {
         let block = &mut blocks[line.index];
         block.text = one_line(block);
@@ -124,18 +121,19 @@ fn split_off_bold_lines(blocks: &mut Vec<Block>) {
     for mut block in std::mem::take(blocks) {
         if block.kind == kind::PARAGRAPH
             && block.level == 0
-            && let Some(look) = block.first_line.filter(|look| look.is_bold && !block.look.is_bold)
+            && let Some(text_style) =
+                block.first_line.filter(|line| line.is_bold && !block.text_style.is_bold)
             && let Some((line, rest)) = block.text.split_once('\n')
             && !ends_clause(line)
         {
-            blocks.push(Block { look, ..Block::new(kind::PARAGRAPH, line.to_owned(), 0) });
+            blocks.push(Block { text_style, ..Block::new(kind::PARAGRAPH, line.to_owned(), 0) });
             block.text = rest.to_owned();
         }
         blocks.push(block);
     }
 }
 
-/// The look of most of the text.
+/// The font of most of the text.
 struct Body {
     size: u32,
     is_bold: bool,
@@ -144,10 +142,10 @@ struct Body {
 impl Body {
     fn of(blocks: &[Block]) -> Self {
         let mut bytes = BTreeMap::new();
-        // Only what cannot be a heading tells how the body looks.
+        // Only blocks that cannot be headings count as body text.
         let is_prose = |block: &&Block| match block.kind {
             kind::PARAGRAPH => {
-                block.text.len() > MOST_CHARACTERS_OF_HEADING || ends_clause(&block.text)
+                block.text.len() > MAX_HEADING_CHARACTERS || ends_clause(&block.text)
             }
             other => other == kind::LIST_ITEM,
         };
@@ -156,8 +154,9 @@ impl Body {
             prose = blocks.iter().filter(|block| !block.is_heading()).collect();
         }
         for block in prose {
-            *bytes.entry((block.look.size.round() as u32, block.look.is_bold)).or_insert(0) +=
-                block.text.len();
+            *bytes
+                .entry((block.text_style.size.round() as u32, block.text_style.is_bold))
+                .or_insert(0) += block.text.len();
         }
         let (size, is_bold) =
             bytes.into_iter().max_by_key(|&(_, bytes)| bytes).unwrap_or_default().0;
@@ -175,35 +174,36 @@ fn candidate(blocks: &[Block], index: usize, body: &Body) -> Option<Candidate> {
             && !is_row(blocks[..index].last())
             && !is_row(blocks.get(index + 1))
     };
-    if block.level > 0 || block.look.is_link || block.kind != kind::PARAGRAPH && !is_lone_row() {
-        return None;
-    }
-    if block.text.chars().nth(MOST_CHARACTERS_OF_HEADING).is_some()
-        || block.text.lines().count() > 2
+    if block.level > 0
+        || block.text_style.is_link
+        || block.kind != kind::PARAGRAPH && !is_lone_row()
     {
         return None;
     }
-    let (text, size) = (one_line(block), block.look.size.round() as u32);
+    if block.text.chars().nth(MAX_HEADING_CHARACTERS).is_some() || block.text.lines().count() > 2 {
+        return None;
+    }
+    let (text, size) = (one_line(block), block.text_style.size.round() as u32);
     let depth = number_depth(&text);
     let is_division = depth.is_some_and(|depth| depth < DIVISIONS.len());
     let is_paragraph = block.kind == kind::PARAGRAPH;
     let is_larger = is_paragraph && size as f32 >= LARGER * body.size as f32;
-    let is_bold = block.look.is_bold && !body.is_bold;
+    let is_bold = block.text_style.is_bold && !body.is_bold;
     let (is_styled, words) = (is_larger || is_bold, text.split(' ').count());
     let is_in_capitals = depth.is_none()
         && !text.contains(char::is_lowercase)
         && text.matches(char::is_uppercase).count() > 3;
     let is_heading = if is_styled {
         !ends_clause(&text)
-            || is_division && words <= 2 * MOST_WORDS_OF_PLAIN_HEADING
+            || is_division && words <= 2 * MAX_PLAIN_HEADING_WORDS
             || depth.is_some() && words <= 4
     } else if is_in_capitals {
         let heads_prose = blocks.get(index + 1).is_some_and(|next| ends_clause(&next.text));
-        is_paragraph && heads_prose && words <= MOST_WORDS_OF_PLAIN_HEADING && !ends_clause(&text)
+        is_paragraph && heads_prose && words <= MAX_PLAIN_HEADING_WORDS && !ends_clause(&text)
     } else {
         depth.is_some()
             && (is_paragraph || is_division)
-            && words <= MOST_WORDS_OF_PLAIN_HEADING
+            && words <= MAX_PLAIN_HEADING_WORDS
             && (!ends_clause(&text) || is_division && words <= 2)
     };
 
@@ -212,11 +212,11 @@ fn candidate(blocks: &[Block], index: usize, body: &Body) -> Option<Candidate> {
         depth: depth.unwrap_or(usize::MAX),
         is_in_capitals: Reverse(is_in_capitals),
     };
-    let signs = [is_larger, is_bold, depth.is_some()].into_iter().filter(|&sign| sign).count();
+    let cues = [is_larger, is_bold, depth.is_some()].into_iter().filter(|&cue| cue).count();
     (is_heading && text.contains(char::is_alphabetic)).then_some(Candidate {
         index,
         prominence,
-        signs,
+        cues,
         is_styled,
     })
 }
@@ -231,7 +231,7 @@ fn ends_clause(text: &str) -> bool {
         .ends_with(['.', ',', ';', ':', '!', '。', '，', '！', '：'])
 }
 
-/// How fine a division the number at the start of `text` opens.
+/// The depth of the section that the number at the start of `text` opens, from 0 for a part.
 fn number_depth(text: &str) -> Option<usize> {
     static NAMED: LazyLock<Regex> = LazyLock::new(|| {
         let names = DIVISIONS.iter().map(|names| format!("({names})")).join("|");
@@ -240,17 +240,12 @@ fn number_depth(text: &str) -> Option<usize> {
         let pattern = format!(r"^(?i:{names})\s+{number}(?:[.:]?$|[.:]?\s+[^\p{{Ll}}\s])");
         Regex::new(&pattern).expect("a valid pattern")
     });
-    static CHINESE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^第[0-9０-９一二三四五六七八九十百千零]+(?:([编編部])|(章)|([节節])|([条條]))")
-            .expect("a valid pattern")
-    });
-    static DECIMAL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^([0-9]{1,2}(?:\.[0-9]{1,2})+\.?|[0-9]{1,2}\.|[IVX]+\.)\s+\p{Lu}")
-            .expect("a valid pattern")
-    });
-    if let Some(found) = NAMED.captures(text).or_else(|| CHINESE.captures(text)) {
+    let chinese =
+        regex!(r"^第[0-9０-９一二三四五六七八九十百千零]+(?:([编編部])|(章)|([节節])|([条條]))");
+    let decimal = regex!(r"^([0-9]{1,2}(?:\.[0-9]{1,2})+\.?|[0-9]{1,2}\.|[IVX]+\.)\s+\p{Lu}");
+    if let Some(found) = NAMED.captures(text).or_else(|| chinese.captures(text)) {
         return found.iter().skip(1).position(|division| division.is_some());
     }
-    let number = DECIMAL.captures(text)?.get(1)?.as_str();
+    let number = decimal.captures(text)?.get(1)?.as_str();
     Some(DIVISIONS.len() + number.trim_end_matches('.').matches('.').count())
 }

@@ -5,7 +5,7 @@ use scraper::{ElementRef, Html};
 
 use super::edit::{Edit, rewrite};
 use super::parser;
-use super::tree::{Step, Then, name, selector, walk};
+use super::tree::{Step, Visit, name, selector, walk};
 use crate::document::formats::mathml::{UNSEEN, join};
 
 /// Puts the source that MathJax keeps in a script in the place of its renderings. TeX stands
@@ -39,17 +39,17 @@ pub(super) fn linear(formula: ElementRef) -> String {
     let mut open = vec![Vec::new()];
     walk(*formula, |step| {
         let part = match step {
-            Step::Open(element) if UNSEEN.contains(&name(element)) => return Then::PassOver,
+            Step::Open(element) if UNSEEN.contains(&name(element)) => return Visit::Skip,
             Step::Open(element)
                 if element.attr("notation").is_some_and(|line| line.contains("strike")) =>
             {
-                return Then::PassOver;
+                return Visit::Skip;
             }
             Step::Open(_) => {
                 open.push(Vec::new());
-                return Then::Enter;
+                return Visit::Enter;
             }
-            Step::Text(text) if text.trim_ascii().is_empty() => return Then::Enter,
+            Step::Text(text) if text.trim_ascii().is_empty() => return Visit::Enter,
             Step::Text(text) => text.trim_ascii().to_owned(),
             Step::Close(element) => {
                 join(name(element), |key| element.attr(key), &open.pop().unwrap_or_default())
@@ -58,7 +58,7 @@ pub(super) fn linear(formula: ElementRef) -> String {
         if let Some(parts) = open.last_mut() {
             parts.push(part);
         }
-        Then::Enter
+        Visit::Enter
     });
     let text = open.concat().concat().split_whitespace().join(" ");
     if text.is_empty() { formula.attr("alttext").unwrap_or_default().to_owned() } else { text }

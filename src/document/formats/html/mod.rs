@@ -1,9 +1,8 @@
 //! HTML pages and fragments. Markdown is read through here too.
 
-mod alternatives;
-mod amounts;
+mod alt_text;
 mod block;
-mod chrome;
+mod boilerplate;
 mod collapsed;
 mod confluence;
 mod css;
@@ -17,6 +16,7 @@ mod parser;
 mod preformatted;
 mod property;
 mod restyle;
+mod stats;
 mod streamed;
 mod style;
 mod table;
@@ -27,9 +27,8 @@ mod title;
 mod tree;
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +38,7 @@ use crate::document::Document;
 use crate::support::{files, limits};
 use block::Block;
 use style::Styles;
-use title::Stated;
+use title::MetaTitle;
 use tree::selector;
 
 /// The main content of an HTML page or fragment, without navigation, scripts and hidden text.
@@ -58,7 +57,7 @@ impl Format for Html {
 
     fn parse_text(&self, text: &str, id: &str) -> Result<Document> {
         let text = plain::normalize_lines(text)?;
-        // Jekyll fills in only pages that have front matter, which may thus be empty.
+        // Jekyll processes only pages with front matter, so authors often add an empty block.
         let (title, text) = front_matter::split(text.strip_prefix("---\n---\n").unwrap_or(&text))?;
         let mut page = parser::page(&from_xhtml(text))?;
         let tab = page.select(selector!("head > title")).next().map(text::line);
@@ -66,27 +65,27 @@ impl Format for Html {
         if confluence::is_storage_format(text) {
             confluence::expand(&mut page);
         }
-        let styles = keep_what_is_seen(&mut page);
-        let content = chrome::main_content(&mut page);
+        let styles = keep_visible_text(&mut page);
+        let content = boilerplate::main_content(&mut page);
         restyle::apply(&mut page, &styles);
         let content = content.into_iter().filter_map(|id| page.tree.get(id));
         let mut blocks = expand_frames(flatten::blocks(content, &styles)?)?;
         preformatted::reflow_page(&mut blocks);
         implied::find_items(&mut blocks);
         implied::find_headings(&mut blocks);
-        let title = title.as_deref().filter(|title| !title.is_empty()).map(Stated::Title);
-        title::document(id, title.or(tab.as_deref().map(Stated::Tab)), blocks)
+        let title = title.as_deref().filter(|title| !title.is_empty()).map(MetaTitle::Title);
+        title::document(id, title.or(tab.as_deref().map(MetaTitle::Tab)), blocks)
     }
 }
 
-/// Reads HTML that is content throughout and marks its headings and lists, as what Markdown gives.
+/// Reads rendered Markdown: HTML with no boilerplate, and with real tags for its headings and lists.
 pub(super) fn parse_content(html: &str, id: &str, title: Option<&str>) -> Result<Document> {
-    title::document(id, title.map(Stated::Title), expand_frames(content_blocks(html)?)?)
+    title::document(id, title.map(MetaTitle::Title), expand_frames(content_blocks(html)?)?)
 }
 
 fn content_blocks(html: &str) -> Result<Vec<Block>> {
     let mut page = parser::fragment(html)?;
-    let styles = keep_what_is_seen(&mut page);
+    let styles = keep_visible_text(&mut page);
     restyle::apply(&mut page, &styles);
     flatten::blocks([*page.root_element()], &styles)
 }
@@ -113,12 +112,12 @@ fn expand_frames(mut pending: Vec<Block>) -> Result<Vec<Block>> {
     Ok(blocks)
 }
 
-/// Leaves the text that a reader sees or can open, with words for formulas, icons and controls.
-fn keep_what_is_seen(page: &mut scraper::Html) -> Styles {
+/// Keeps the text that is visible or that a click shows, and adds text for icons and controls.
+fn keep_visible_text(page: &mut scraper::Html) -> Styles {
     let styles = Styles::compute(page);
     math::expand_scripts(page);
     hidden::remove(page, &styles);
-    alternatives::apply(page);
+    alt_text::apply(page);
     collapsed::label_panels(page);
     styles
 }
@@ -138,20 +137,17 @@ pub(super) const NOT_TEXT: [&str; 18] = [
 /// In XHTML `<script/>` is complete and CDATA is text. An HTML parser would put the rest of the page
 /// into the first, and take the second for a comment.
 fn from_xhtml(text: &str) -> Cow<'_, str> {
-    static XHTML: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^\s*<\?xml|<html\s[^>]*/1999/xhtml").expect("a valid pattern")
-    });
-    static PIECE: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?xs)
+    let xhtml = regex!(r"^\s*<\?xml|<html\s[^>]*/1999/xhtml");
+    let xml_syntax = regex!(
+        r"(?xs)
             <(?<tag>[\w:-]+) (?<attributes>\s[^<>]*)? />
           | <!\[CDATA\[ (?<text>.*?) (?:\]\]>|\z)
-          | <(?:script|style) [\s>] .*? (?:</(?:script|style)|\z)";
-        Regex::new(pattern).expect("a valid pattern")
-    });
-    if !XHTML.is_match(text) && !confluence::is_storage_format(text) {
+          | <(?:script|style) [\s>] .*? (?:</(?:script|style)|\z)"
+    );
+    if !xhtml.is_match(text) && !confluence::is_storage_format(text) {
         return text.into();
     }
-    PIECE.replace_all(text, |piece: &Captures| {
+    xml_syntax.replace_all(text, |piece: &Captures| {
         let part = |name| piece.name(name).map(|part| part.as_str());
         match (part("tag"), part("text")) {
             (Some(tag), _) if !VOID.contains(&tag.to_lowercase().as_str()) => {

@@ -10,8 +10,8 @@ use crate::Result;
 use crate::document::formats::tags;
 use crate::support::limits;
 
-/// HTML asks for 1,024, but browsers look further.
-const MOST_BYTES_BEFORE_META: usize = 16 << 10;
+/// The HTML standard requires the declaration within 1,024 bytes, but browsers look further.
+const MAX_BYTES_BEFORE_META: usize = 16 << 10;
 
 pub(super) fn page(text: &str) -> Result<Html> {
     let sink = HtmlTreeSink::new(Html::new_document());
@@ -22,11 +22,11 @@ pub(super) fn page(text: &str) -> Result<Html> {
 pub(super) fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
     let parser =
         driver::parse_document(HtmlTreeSink::new(Html::new_document()), Default::default());
-    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(MOST_BYTES_BEFORE_META)]);
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_BYTES_BEFORE_META)]);
     parser.input_buffer.push_back((*start).into());
     loop {
         match parser.tokenizer.feed(&parser.input_buffer) {
-            // A page that could be read this far is not in UTF-16, whatever it says.
+            // A page that parsed as ASCII up to here is not UTF-16, whatever it declares.
             TokenizerResult::EncodingIndicator(label) => {
                 return Encoding::for_label(label.as_bytes()).map(Encoding::output_encoding);
             }

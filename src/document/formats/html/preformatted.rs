@@ -1,4 +1,4 @@
-//! The text of a `pre`: code, or a whole typed document such as an RFC.
+//! The text of a `pre`: code, or a whole plain-text document such as an RFC.
 
 use ego_tree::NodeRef;
 use ego_tree::iter::Edge;
@@ -8,10 +8,10 @@ use scraper::{ElementRef, Node};
 use super::block::Block;
 use super::text;
 use super::tree::{has_words, heading_rank, is_block, name, selector};
-use crate::document::formats::words::{LINE_BREAK, Words};
+use crate::document::formats::text_buffer::{LINE_BREAK, TextBuffer};
 use crate::document::kind;
 
-/// Highlighters make these lines by a style sheet, and may put no line break between them.
+/// The elements in which highlighters wrap each line, often with no line break between them.
 const LINES: &str = ".line, .code-line, .token-line, .cm-line, [data-line]";
 
 /// One block of code, unless headings show that the element holds prose.
@@ -59,7 +59,7 @@ pub(super) fn reflow_page(blocks: &mut Vec<Block>) {
     }
 }
 
-/// The stretches between blank lines. Tables and drawings keep their white space.
+/// Splits `text` at blank lines. ASCII tables and drawings become code and keep their white space.
 fn paragraphs(text: &str, level: usize) -> Vec<Block> {
     let runs = text.lines().chunk_by(|line| line.trim().is_empty());
     let filled = runs.into_iter().filter(|(is_blank, _)| !is_blank);
@@ -70,7 +70,7 @@ fn paragraphs(text: &str, level: usize) -> Vec<Block> {
         if lines.iter().any(is_drawn) {
             return Block::new(kind::CODE, lines.join("\n"), level);
         }
-        let mut text = Words::default();
+        let mut text = TextBuffer::default();
         text.append_rendered(&lines.join("\n"));
         Block::new(kind::PARAGRAPH, text.take(), level)
     };
@@ -81,7 +81,7 @@ fn paragraphs(text: &str, level: usize) -> Vec<Block> {
 #[derive(Default)]
 struct Lines {
     text: String,
-    /// Whether an element has ended the line, which the text that follows may do again.
+    /// Whether an element has ended the line. A line break that follows then adds no second one.
     is_ended: bool,
 }
 

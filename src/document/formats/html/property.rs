@@ -116,7 +116,7 @@ impl Length {
 }
 
 impl Property {
-    /// What a declaration in lower case sets. A shorthand sets several properties.
+    /// Parses a declaration that is in lower case. A shorthand sets several properties.
     pub fn parse(name: &str, value: &str) -> Vec<Self> {
         let words: Vec<_> = value.split_whitespace().collect();
         let parts = match (name, &words[..]) {
@@ -198,8 +198,8 @@ impl Property {
         })
     }
 
-    /// Whether both are values of one property.
-    pub fn is_like(self, other: Self) -> bool {
+    /// Whether `self` and `other` set the same CSS property.
+    pub fn is_same_property(self, other: Self) -> bool {
         std::mem::discriminant(&self) == std::mem::discriminant(&other)
     }
 }

@@ -1,4 +1,4 @@
-//! Turns what styles and roles say into tags and characters, so that reading needs only those.
+//! Rewrites CSS styles and ARIA roles as plain tags and characters, which is all that flattening reads.
 
 use scraper::{ElementRef, Html, Node};
 
@@ -9,7 +9,7 @@ use super::style::{Style, Styles};
 use super::tree::{
     HEADINGS, has_words, heading_rank, is_block, is_small, length, name, parent, selector,
 };
-use crate::document::formats::words::LINE_BREAK;
+use crate::document::formats::text_buffer::LINE_BREAK;
 
 /// The code boxes of GitHub, SyntaxHighlighter, CodeMirror, Monaco and Ace, and HTML's old ones.
 const CODE_BOXES: &str = "table.js-file-line-container, table.highlight, table.hljs-ln, \
@@ -20,10 +20,10 @@ const CODE_BOXES: &str = "table.js-file-line-container, table.highlight, table.h
 const PHRASES: [&str; 10] =
     ["span", "font", "small", "a", "i", "em", "b", "strong", "var", "label"];
 
-const MOST_BYTES_OF_HEADING: usize = 300;
+const MAX_HEADING_BYTES: usize = 300;
 
 pub(super) fn apply(page: &mut Html, styles: &Styles) {
-    respell(page, styles);
+    resolve_characters(page, styles);
     rewrite(page, |element| tag(element, styles).map(Edit::Rename));
     rewrite(page, |element| match name(element) {
         "pre" => Some(Edit::Keep),
@@ -47,7 +47,7 @@ fn tag(element: ElementRef, styles: &Styles) -> Option<&'static str> {
     if let Some(level) = style.outline_level
         && (matches!(own, "p" | "div") || own == "span" && is_in_pre())
         && is_one_line(element)
-        && length(element) <= MOST_BYTES_OF_HEADING
+        && length(element) <= MAX_HEADING_BYTES
     {
         return Some(HEADINGS[usize::from(level).clamp(1, HEADINGS.len()) - 1]);
     }
@@ -78,11 +78,11 @@ fn is_one_line(element: ElementRef) -> bool {
     is_small(element) && !element.descendent_elements().skip(1).any(is_block)
 }
 
-/// Several lines that keep their white space, and are not prose that merely keeps its line breaks.
+/// Whether the element has several preformatted lines, and is not prose that just keeps its line breaks.
 fn is_code(element: ElementRef, style: Style) -> bool {
-    let keeps_spaces = match style.look.white_space {
+    let keeps_spaces = match style.text_style.white_space {
         WhiteSpace::Pre => true,
-        WhiteSpace::Wrapped => style.look.font == Font::Monospace,
+        WhiteSpace::Wrapped => style.text_style.font == Font::Monospace,
         WhiteSpace::Collapsed => false,
     };
     let is_line = |child: ElementRef| matches!(name(child), "div" | "br");
@@ -97,16 +97,16 @@ fn is_code(element: ElementRef, style: Style) -> bool {
 }
 
 /// Marks the line breaks that a style keeps, and spells out the characters of symbol fonts.
-fn respell(page: &mut Html, styles: &Styles) {
+fn resolve_characters(page: &mut Html, styles: &Styles) {
     let changed = page.root_element().descendants().filter_map(|node| {
         let text = node.value().as_text()?;
-        let look = styles.of(ElementRef::wrap(node.parent()?)?).look;
-        let keeps_lines = look.white_space != WhiteSpace::Collapsed;
+        let text_style = styles.of(ElementRef::wrap(node.parent()?)?).text_style;
+        let keeps_lines = text_style.white_space != WhiteSpace::Collapsed;
         let shown = |character| match character {
             '\n' if keeps_lines => LINE_BREAK,
-            _ => glyph(character, look.font),
+            _ => glyph(character, text_style.font),
         };
-        (keeps_lines || matches!(look.font, Font::Symbol | Font::Wingdings))
+        (keeps_lines || matches!(text_style.font, Font::Symbol | Font::Wingdings))
             .then(|| (node.id(), text.chars().map(shown).collect::<String>()))
     });
     for (id, shown) in changed.collect::<Vec<_>>() {

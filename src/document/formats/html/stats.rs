@@ -1,39 +1,37 @@
-//! How much prose and how many links a box holds, which tells content from a site's own boxes.
+//! Counts the prose and links in an element, to tell content from boilerplate.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
 use ego_tree::NodeId;
-use regex::Regex;
+use regex::regex;
 use scraper::{ElementRef, Html};
 
-use super::tree::{Step, Then, heading_rank, name, walk};
+use super::tree::{Step, Visit, heading_rank, name, walk};
 
 /// Whether a piece of text has the end of a sentence in it.
-pub(super) fn ends_sentence(text: &str) -> bool {
-    static END: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\S\s+\S+[.!](?:\s|$)|[。！]").expect("a valid pattern"));
-    END.is_match(text)
+pub(super) fn has_sentence_end(text: &str) -> bool {
+    let end = regex!(r"\S\s+\S+[.!](?:\s|$)|[。！]");
+    end.is_match(text)
 }
 
-/// What an element holds.
+/// Counts over an element's descendants.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Amounts {
+pub(super) struct TextStats {
     /// Letters and digits in links, and outside links and headings.
     pub linked: usize,
     pub unlinked: usize,
-    /// Pieces of text outside links and headings that end a sentence.
+    /// Text nodes outside links and headings in which a sentence ends.
     pub sentences: usize,
-    /// Pieces of text that claim a copyright or name the site's software.
-    pub imprints: usize,
-    /// Pieces of text that speak of cookies.
+    /// Text nodes that claim a copyright or name the site's software.
+    pub legal_notices: usize,
+    /// Text nodes that mention cookies.
     pub cookies: usize,
     /// The `h1` elements.
     pub titles: usize,
 }
 
-impl Amounts {
-    /// Counts for all `wanted` elements in one pass, since they may hold each other.
+impl TextStats {
+    /// Counts for all `wanted` elements in one pass, so that nested ones take no quadratic time.
     pub fn of(page: &Html, wanted: impl Fn(ElementRef) -> bool) -> HashMap<NodeId, Self> {
         let (mut found, mut open) = (HashMap::new(), Vec::new());
         let (mut total, mut links, mut headings) = (Self::default(), 0, 0);
@@ -54,24 +52,22 @@ impl Amounts {
                     found.extend(closed.map(|(id, before)| (id, total.since(before))));
                 }
             }
-            Then::Enter
+            Visit::Enter
         });
         found
     }
 
     fn add(&mut self, text: &str, is_linked: bool, is_heading: bool) {
-        static IMPRINT: LazyLock<Regex> = LazyLock::new(|| {
-            let pattern = r"(?i)©|copyright|rights reserved|(?:powered|generated) by|built with";
-            Regex::new(pattern).expect("a valid pattern")
-        });
+        let legal_notice =
+            regex!(r"(?i)©|copyright|rights reserved|(?:powered|generated) by|built with");
         let letters = text.chars().filter(|character| character.is_alphanumeric()).count();
         self.cookies += usize::from(text.to_lowercase().contains("cookies"));
-        self.imprints += usize::from(IMPRINT.is_match(text));
+        self.legal_notices += usize::from(legal_notice.is_match(text));
         if is_linked {
             self.linked += letters;
         } else if !is_heading {
             self.unlinked += letters;
-            self.sentences += usize::from(ends_sentence(text));
+            self.sentences += usize::from(has_sentence_end(text));
         }
     }
 
@@ -80,7 +76,7 @@ impl Amounts {
             linked: self.linked - before.linked,
             unlinked: self.unlinked - before.unlinked,
             sentences: self.sentences - before.sentences,
-            imprints: self.imprints - before.imprints,
+            legal_notices: self.legal_notices - before.legal_notices,
             cookies: self.cookies - before.cookies,
             titles: self.titles - before.titles,
         }

@@ -77,7 +77,7 @@ fn streamed(page: &Html) -> Vec<(NodeId, NodeId)> {
     pairs.collect()
 }
 
-/// What is shown while the content loads: all from the placeholder to the comment `/$`.
+/// React's fallback, which shows while content loads: the nodes from the placeholder to the comment `/$`.
 fn fallback(placeholder: NodeRef<Node>) -> Vec<NodeId> {
     fn mark<'a>(node: NodeRef<'a, Node>) -> &'a str {
         node.value().as_comment().map_or("", |comment| &**comment)

@@ -1,4 +1,4 @@
-//! How each element looks, by the page's own style sheets and its `style` attributes.
+//! Computes each element's style from the page's `<style>` elements and `style` attributes.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -6,27 +6,28 @@ use std::sync::LazyLock;
 use ego_tree::NodeId;
 use scraper::{ElementRef, Html};
 
-use super::css::{self, Sheet};
+use super::css::{self, Stylesheet};
 use super::property::{Align, DEFAULT_SIZE, Display, Font, Length, Property, WhiteSpace};
-use super::tree::{Step, Then, is_block, name, outermost, walk};
+use super::tree::{Step, Visit, is_block, name, outermost, walk};
 use crate::document::formats::numbering::Numbering;
 
-static DEFAULTS: LazyLock<Sheet> = LazyLock::new(|| {
-    let mut sheet = Sheet::default();
-    sheet.add(include_str!("defaults.css"), "");
-    sheet
+static DEFAULTS: LazyLock<Stylesheet> = LazyLock::new(|| {
+    let mut stylesheet = Stylesheet::default();
+    stylesheet.add(include_str!("defaults.css"), "");
+    stylesheet
 });
 
-/// The share of the font size by which text must move to be a script, and the width of a space.
-const NOTICEABLE: f32 = 0.15;
+/// In ems: how far text must be raised or lowered to count as a superscript or subscript.
+const MIN_SCRIPT_SHIFT: f32 = 0.15;
+/// The width of a space in ems.
 const SPACE: f32 = 0.24;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Hidden {
     #[default]
     No,
-    /// By a style sheet, which may be waiting for a script.
-    BySheet,
+    /// Hidden by a stylesheet rule, which a script may lift.
+    ByStylesheet,
     Inline,
 }
 
@@ -42,13 +43,13 @@ pub(super) struct Style {
     pub is_set_apart: bool,
     pub outline_level: Option<u8>,
     pub numbering: Option<Numbering>,
-    pub look: Look,
+    pub text_style: TextStyle,
 }
 
-/// The part of a style that an element hands down to its content.
+/// The inherited part of a style.
 #[derive(Clone, Copy)]
-pub(super) struct Look {
-    /// In points, as is `indent`.
+pub(super) struct TextStyle {
+    /// The font size in points. `indent` is in points too.
     pub size: f32,
     pub indent: f32,
     pub is_bold: bool,
@@ -58,7 +59,7 @@ pub(super) struct Look {
     pub list_level: Option<u8>,
 }
 
-impl Default for Look {
+impl Default for TextStyle {
     fn default() -> Self {
         Self {
             size: DEFAULT_SIZE,
@@ -76,22 +77,24 @@ pub(super) struct Styles(HashMap<NodeId, Style>);
 
 impl Styles {
     pub fn compute(page: &Html) -> Self {
-        let mut sheet = Sheet::default();
+        let mut stylesheet = Stylesheet::default();
         for style in outermost(page.root_element(), |element| name(element) == "style") {
-            sheet.add(&style.text().collect::<String>(), style.attr("media").unwrap_or_default());
+            stylesheet
+                .add(&style.text().collect::<String>(), style.attr("media").unwrap_or_default());
         }
         let (mut styles, mut open) = (HashMap::new(), Vec::new());
         walk(*page.root_element(), |step| {
             match step {
                 Step::Open(element) => {
-                    let style = cascade(element, &sheet, open.last().copied().unwrap_or_default());
+                    let style =
+                        cascade(element, &stylesheet, open.last().copied().unwrap_or_default());
                     styles.insert(element.id(), style);
                     open.push(style);
                 }
                 Step::Close(_) => drop(open.pop()),
                 Step::Text(_) => {}
             }
-            Then::Enter
+            Visit::Enter
         });
         Self(styles)
     }
@@ -101,18 +104,20 @@ impl Styles {
     }
 }
 
-fn cascade(element: ElementRef, sheet: &Sheet, parent: Style) -> Style {
+fn cascade(element: ElementRef, stylesheet: &Stylesheet, parent: Style) -> Style {
     let inline = element.attr("style").map(css::inline).unwrap_or_default();
-    let from_sheets = DEFAULTS.matching(element).into_iter().chain(sheet.matching(element));
-    let mut declarations: Vec<_> = from_sheets.map(|one| (one, Hidden::BySheet)).collect();
+    let from_stylesheets =
+        DEFAULTS.matching(element).into_iter().chain(stylesheet.matching(element));
+    let mut declarations: Vec<_> =
+        from_stylesheets.map(|one| (one, Hidden::ByStylesheet)).collect();
     declarations.extend(inline.into_iter().map(|one| (one, Hidden::Inline)));
     declarations.sort_by_key(|(declaration, _)| declaration.is_important);
 
-    let mut style = Style { look: parent.look, ..Style::default() };
-    let points = |length: Length| length.points(parent.look.size);
+    let mut style = Style { text_style: parent.text_style, ..Style::default() };
+    let points = |length: Length| length.points(parent.text_style.size);
     let (mut align, mut is_relative, mut offset) = (Align::Baseline, false, 0.0);
     let (mut undisplayed, mut invisible) = (Hidden::No, Hidden::No);
-    // Each holds a margin and a padding.
+    // Each side is `[margin, padding]`.
     let (mut left, mut right) = ([0.0; 2], [0.0; 2]);
     for (declaration, source) in declarations {
         let hidden_if = |is_hidden| if is_hidden { source } else { Hidden::No };
@@ -126,16 +131,16 @@ fn cascade(element: ElementRef, sheet: &Sheet, parent: Style) -> Style {
             Property::Align(value) => align = value,
             Property::Relative(value) => is_relative = value,
             Property::Offset(length) => offset = points(length),
-            Property::Size(length) => style.look.size = points(length),
-            Property::Bold(is_bold) => style.look.is_bold = is_bold,
-            Property::Font(font) => style.look.font = font,
-            Property::WhiteSpace(value) => style.look.white_space = value,
+            Property::Size(length) => style.text_style.size = points(length),
+            Property::Bold(is_bold) => style.text_style.is_bold = is_bold,
+            Property::Font(font) => style.text_style.font = font,
+            Property::WhiteSpace(value) => style.text_style.white_space = value,
             Property::MarginLeft(length) => left[0] = points(length),
             Property::PaddingLeft(length) => left[1] = points(length),
             Property::MarginRight(length) => right[0] = points(length),
             Property::PaddingRight(length) => right[1] = points(length),
             Property::ListStyle(numbering) => style.numbering = Some(numbering),
-            Property::ListLevel(level) => style.look.list_level = level,
+            Property::ListLevel(level) => style.text_style.list_level = level,
             Property::OutlineLevel(level) => style.outline_level = level,
         }
     }
@@ -143,13 +148,13 @@ fn cascade(element: ElementRef, sheet: &Sheet, parent: Style) -> Style {
     style.hidden = match (undisplayed, invisible) {
         (Hidden::Inline, _) | (_, Hidden::Inline) => Hidden::Inline,
         (Hidden::No, Hidden::No) => Hidden::No,
-        _ if sheet.may_show(element) => Hidden::No,
-        _ => Hidden::BySheet,
+        _ if stylesheet.may_show(element) => Hidden::No,
+        _ => Hidden::ByStylesheet,
     };
-    let least = NOTICEABLE * parent.look.size;
+    let least = MIN_SCRIPT_SHIFT * parent.text_style.size;
     let rise = if let Align::By(length) = align { points(length) } else { 0.0 }
         + if is_relative { offset } else { 0.0 };
-    let is_smaller = style.look.size < 0.9 * parent.look.size;
+    let is_smaller = style.text_style.size < 0.9 * parent.text_style.size;
     style.script = match align {
         Align::Super => Some("sup"),
         Align::Sub => Some("sub"),
@@ -161,11 +166,11 @@ fn cascade(element: ElementRef, sheet: &Sheet, parent: Style) -> Style {
     };
     let (left, right) = (left[0] + left[1], right[0] + right[1]);
     // Padding on both sides only frames a word, as around code, so its punctuation stays close.
-    let is_drop_cap = style.look.size > 2.0 * parent.look.size;
+    let is_drop_cap = style.text_style.size > 2.0 * parent.text_style.size;
     style.is_set_apart = parent.display == Some(Display::Boxes)
         || style.display == Some(Display::Cell)
-        || (left - right).abs() > SPACE * parent.look.size && !is_drop_cap;
-    style.look.indent += if is_block(element) { left } else { 0.0 };
-    style.look.is_link |= name(element) == "a" && element.attr("href").is_some();
+        || (left - right).abs() > SPACE * parent.text_style.size && !is_drop_cap;
+    style.text_style.indent += if is_block(element) { left } else { 0.0 };
+    style.text_style.is_link |= name(element) == "a" && element.attr("href").is_some();
     style
 }

@@ -7,7 +7,7 @@ use super::tree::{length, name, outermost, selector};
 use crate::Result;
 use crate::document::formats::grid::{Cell, Grid};
 
-/// Whether the table only places a page's parts, and so has no rows to read.
+/// Whether the table only lays out the page, so that its cells are read as ordinary blocks.
 pub(super) fn is_layout(table: ElementRef) -> bool {
     let cells = outermost(table, is_cell);
     // Other elements with the role of a table may hold text that is in no cell.

@@ -1,11 +1,11 @@
-//! The text of HTML's elements, with raised and lowered text marked.
+//! The text of HTML's elements, with superscripts and subscripts marked.
 
 use scraper::ElementRef;
 
 use super::math;
-use super::tree::{Step, Then, is_block, name, walk};
+use super::tree::{Step, Visit, is_block, name, walk};
 use crate::document::formats::scripts::Script;
-use crate::document::formats::words::{Gap, Words};
+use crate::document::formats::text_buffer::{Gap, TextBuffer};
 
 /// A `sup` or `sub` with more nodes is small print. This also bounds the recursion into nested ones.
 const MAX_SCRIPT_NODES: usize = 30;
@@ -16,7 +16,7 @@ pub(super) fn line(element: ElementRef) -> String {
 }
 
 fn inside(element: ElementRef) -> String {
-    let mut words = Words::default();
+    let mut words = TextBuffer::default();
     for child in element.children() {
         walk(child, |step| append(&mut words, step));
     }
@@ -24,19 +24,19 @@ fn inside(element: ElementRef) -> String {
 }
 
 /// Appends what one step of a walk shows.
-pub(super) fn append(words: &mut Words, step: Step) -> Then {
+pub(super) fn append(words: &mut TextBuffer, step: Step) -> Visit {
     match step {
         Step::Text(text) => words.append_rendered(text),
         Step::Open(element) if name(element) == "math" => {
             let formula = math::linear(element);
             let is_apart = element.attr("display") == Some("block");
             words.append_rendered(&if is_apart { format!(" {formula} ") } else { formula });
-            return Then::PassOver;
+            return Visit::Skip;
         }
         Step::Open(element) if is_script(element) => {
             let script = Script { is_raised: name(element) == "sup", text: inside(element) };
             words.append_script(script, &element.text().collect::<String>(), is_numerator(element));
-            return Then::PassOver;
+            return Visit::Skip;
         }
         Step::Open(element) | Step::Close(element) => match name(element) {
             "li" if matches!(step, Step::Close(_)) => words.separate(Gap::Item),
@@ -46,7 +46,7 @@ pub(super) fn append(words: &mut Words, step: Step) -> Then {
             _ => {}
         },
     }
-    Then::Enter
+    Visit::Enter
 }
 
 fn is_script(element: ElementRef) -> bool {

@@ -8,8 +8,8 @@ use crate::document::{Document, Outline};
 
 /// A title from outside the content.
 #[derive(Clone, Copy)]
-pub(super) enum Stated<'a> {
-    /// From front matter.
+pub(super) enum MetaTitle<'a> {
+    /// The `title` of the front matter.
     Title(&'a str),
     /// A page's `<title>`, which tends to add the site's name.
     Tab(&'a str),
@@ -17,12 +17,12 @@ pub(super) enum Stated<'a> {
 
 pub(super) fn document(
     id: &str,
-    stated: Option<Stated>,
+    stated: Option<MetaTitle>,
     mut blocks: Vec<Block>,
 ) -> Result<Document> {
-    let stated = stated.filter(|(Stated::Title(text) | Stated::Tab(text))| !text.is_empty());
+    let stated = stated.filter(|(MetaTitle::Title(text) | MetaTitle::Tab(text))| !text.is_empty());
     ensure!(
-        !blocks.is_empty() || matches!(stated, Some(Stated::Title(_))),
+        !blocks.is_empty() || matches!(stated, Some(MetaTitle::Title(_))),
         "no text to read; if scripts fill this page, save it from a browser"
     );
     let heading = title_heading(&blocks, stated);
@@ -32,7 +32,7 @@ pub(super) fn document(
             blocks.remove(index);
             text
         }
-        (None, Some(Stated::Title(text) | Stated::Tab(text))) => text.to_owned(),
+        (None, Some(MetaTitle::Title(text) | MetaTitle::Tab(text))) => text.to_owned(),
         (None, None) => id.to_owned(),
     };
     let (mut outline, mut numbers) = (Outline::new(id, &title), Vec::new());
@@ -50,7 +50,7 @@ pub(super) fn document(
 }
 
 /// The first heading and its index, if it heads the whole document and not just a section.
-fn title_heading(blocks: &[Block], stated: Option<Stated>) -> Option<(usize, String)> {
+fn title_heading(blocks: &[Block], stated: Option<MetaTitle>) -> Option<(usize, String)> {
     let headings = blocks.iter().enumerate().filter(|(_, block)| block.is_heading());
     let mut headings = headings.map(|(index, block)| (index, block.level, &block.text));
     let (index, rank, text) = headings.next()?;
@@ -58,8 +58,8 @@ fn title_heading(blocks: &[Block], stated: Option<Stated>) -> Option<(usize, Str
     // As a section, an `h1` right before another would be empty.
     let is_top_title = rank == 1 && next_peer.is_none_or(|next| next == index + 1);
     let is_title = match stated {
-        Some(Stated::Title(title)) => title.to_lowercase() == text.to_lowercase(),
-        Some(Stated::Tab(tab)) => is_top_title || opens(tab, text),
+        Some(MetaTitle::Title(title)) => title.to_lowercase() == text.to_lowercase(),
+        Some(MetaTitle::Tab(tab)) => is_top_title || opens(tab, text),
         None => is_top_title || index == 0 && next_peer.is_none(),
     };
     is_title.then(|| (index, text.clone()))

@@ -1,4 +1,7 @@
-//! Ways through a parsed page. None recurses, since unclosed tags nest deeply.
+//! Traverses and queries a parsed page. Nothing here recurses, since unclosed tags nest deeply.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use ego_tree::NodeRef;
 use scraper::{ElementRef, Node};
@@ -20,29 +23,29 @@ pub(super) enum Step<'a> {
     Close(ElementRef<'a>),
 }
 
-/// What to do after an element's `Open`. One that is passed over has no `Close`.
+/// What a walk does after [`Step::Open`]. A skipped element gets no [`Step::Close`].
 #[derive(PartialEq)]
-pub(super) enum Then {
+pub(super) enum Visit {
     Enter,
-    PassOver,
+    Skip,
 }
 
-/// Visits `root` and what it holds, in reading order.
-pub(super) fn walk<'a>(root: NodeRef<'a, Node>, mut visit: impl FnMut(Step<'a>) -> Then) {
+/// Visits `root` and its descendants in document order.
+pub(super) fn walk<'a>(root: NodeRef<'a, Node>, mut visit: impl FnMut(Step<'a>) -> Visit) {
     let step = |node: NodeRef<'a, Node>| match node.value() {
         Node::Text(text) => Some(Step::Text(text)),
         _ => ElementRef::wrap(node).map(Step::Open),
     };
     let mut steps = Vec::from_iter(step(root));
     while let Some(next) = steps.pop() {
-        if let (Then::Enter, Step::Open(element)) = (visit(next), next) {
+        if let (Visit::Enter, Step::Open(element)) = (visit(next), next) {
             steps.push(Step::Close(element));
             steps.extend(element.children().rev().filter_map(step));
         }
     }
 }
 
-/// The elements inside `root` that are `wanted`, but not those inside another such.
+/// The descendants of `root` that are `wanted` and have no wanted ancestor below `root`.
 pub(super) fn outermost<'a>(
     root: ElementRef<'a>,
     wanted: impl Fn(ElementRef<'a>) -> bool,
@@ -51,9 +54,9 @@ pub(super) fn outermost<'a>(
     walk(*root, |step| match step {
         Step::Open(element) if element != root && wanted(element) => {
             found.push(element);
-            Then::PassOver
+            Visit::Skip
         }
-        _ => Then::Enter,
+        _ => Visit::Enter,
     });
     found
 }
@@ -70,7 +73,7 @@ pub(super) fn parent(element: ElementRef<'_>) -> Option<ElementRef<'_>> {
     element.parent().and_then(ElementRef::wrap)
 }
 
-/// The nearest elements around this one, few enough to look at for every element of a page.
+/// The nearest few ancestors, so that checking them for every element takes linear time.
 pub(super) fn close_ancestors(element: ElementRef<'_>) -> impl Iterator<Item = ElementRef<'_>> {
     element.ancestors().take(6).filter_map(ElementRef::wrap)
 }
@@ -107,7 +110,7 @@ pub(super) fn is_named(element: ElementRef, parts: &[&str]) -> bool {
     labels.any(|label| parts.iter().any(|part| label.contains(part)))
 }
 
-/// Whether the element stands among words, on their line.
+/// Whether the element is inline, next to words.
 pub(super) fn is_in_sentence(element: ElementRef) -> bool {
     let block = close_ancestors(element).find(|&above| is_block(above));
     if block.is_some_and(|block| heading_rank(block).is_some() || name(block) == "pre") {
@@ -130,7 +133,7 @@ pub(super) fn is_inside(element: ElementRef, names: &[&str]) -> bool {
 
 pub(super) const HEADINGS: [&str; 6] = ["h1", "h2", "h3", "h4", "h5", "h6"];
 
-/// From 1, for `h1`. `None` for anything but a heading.
+/// A heading's rank, from 1 for `h1`, or `None` if the element is not a heading.
 pub(super) fn heading_rank(element: ElementRef) -> Option<usize> {
     if element.attr("role") == Some("heading") {
         // ARIA's default level is 2.
@@ -140,46 +143,12 @@ pub(super) fn heading_rank(element: ElementRef) -> Option<usize> {
 }
 
 /// The elements that a browser sets on lines of their own, besides headings.
-const BLOCKS: [&str; 37] = [
-    "address",
-    "article",
-    "aside",
-    "blockquote",
-    "body",
-    "caption",
-    "center",
-    "dd",
-    "details",
-    "dialog",
-    "div",
-    "dl",
-    "dt",
-    "fieldset",
-    "figcaption",
-    "figure",
-    "footer",
-    "form",
-    "header",
-    "hgroup",
-    "hr",
-    "legend",
-    "li",
-    "listing",
-    "main",
-    "menu",
-    "nav",
-    "ol",
-    "p",
-    "pre",
-    "section",
-    "summary",
-    "table",
-    "td",
-    "th",
-    "tr",
-    "ul",
-];
+const BLOCKS: &str = "address article aside blockquote body caption center dd details \
+    dialog div dl dt fieldset figcaption figure footer form header hgroup hr legend li \
+    listing main menu nav ol p pre section summary table td th tr ul";
 
 pub(super) fn is_block(element: ElementRef) -> bool {
-    BLOCKS.contains(&name(element)) || HEADINGS.contains(&name(element))
+    static NAMES: LazyLock<HashSet<&str>> =
+        LazyLock::new(|| BLOCKS.split(' ').chain(HEADINGS).collect());
+    NAMES.contains(name(element))
 }

@@ -68,14 +68,14 @@ fn gather(section: Node, outer_path: &str, groups: &mut ParagraphsByPath) {
     }
 }
 
-/// Up to the first child element: a title loses all from its first word in italics.
+/// The text before the first child element, so a title is cut off at its first word in italics.
 fn leading_text(title: Option<Node>) -> String {
     let leading = title.iter().flat_map(Node::children).take_while(|node| !node.is_element());
     leading.filter(Node::is_text).filter_map(|node| node.text()).collect()
 }
 
-/// Straight quotes, no byte order marks, and NFKD, as from the authors' ftfy. That also repairs
-/// wrongly decoded text, which this does not.
+/// Straightens quotes, removes byte order marks and applies NFKD, as the authors do with ftfy.
+/// Unlike ftfy, this function does not repair mojibake.
 fn normalised(text: &str) -> String {
     if text.is_ascii() {
         return text.to_owned();

@@ -1,5 +1,5 @@
-//! Evidence Inference's own sections. Its evidence is matched against these texts and its scores
-//! rest on them, so they are one abstract and the body, in characters alone.
+//! The section tree for Evidence Inference: one abstract and the body, with no added marks. The data
+//! set's evidence is matched against these texts, so any change here changes its scores.
 
 use roxmltree::Node;
 
@@ -47,7 +47,7 @@ fn add_content(builder: &mut DocumentBuilder, parent: NodeId, container: Node) -
     Ok(())
 }
 
-/// A paragraph's text around the lists and the like in it, and then its floats.
+/// Splits a paragraph at the lists and other displays in it. Its figures and tables come last.
 fn divided(paragraph: Node) -> Result<Vec<String>> {
     let (mut text, mut parts, mut floats) = (Text::new(None), Vec::new(), Vec::new());
     for node in paragraph.children() {

@@ -1,4 +1,4 @@
-//! The names that JATS's DTD gives to characters, in files that it includes.
+//! The character entities that the JATS DTD defines, such as `&alpha;` and `&bgr;`.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use html5ever::data::NAMED_ENTITIES;
 use itertools::Itertools;
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 
 pub(super) const PREDEFINED: [&str; 5] = ["amp", "lt", "gt", "quot", "apos"];
 
@@ -26,15 +26,13 @@ const NOT_IN_HTML: &str = "\
     b.rhov=ρ b.sigma=σ b.Sigma=Σ b.sigmav=ς b.tau=τ b.Theta=Θ b.thetas=θ b.thetav=θ b.upsi=υ \
     b.Upsi=Υ b.xi=ξ b.Xi=Ξ b.zeta=ζ";
 
-/// Writes named characters as numbers, apart from those that the file declares itself.
+/// Replaces these entities by numeric references, except any that the file declares itself.
 pub(super) fn number_named_characters(text: &str) -> Cow<'_, str> {
-    static NAME_OR_CDATA: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?s)&([[:alnum:].]+);|<!\[CDATA\[.*?(?:\]\]>|\z)").expect("a valid pattern")
-    });
+    let name_or_cdata = regex!(r"(?s)&([[:alnum:].]+);|<!\[CDATA\[.*?(?:\]\]>|\z)");
     let declarations = text.split("<!ENTITY").skip(1);
     let declared: HashSet<_> =
         declarations.filter_map(|rest| rest.split_whitespace().next()).collect();
-    NAME_OR_CDATA.replace_all(text, |found: &Captures| {
+    name_or_cdata.replace_all(text, |found: &Captures| {
         let name = found.get(1).map(|name| name.as_str());
         let name = name.filter(|name| !PREDEFINED.contains(name) && !declared.contains(name));
         match name.and_then(code_points) {

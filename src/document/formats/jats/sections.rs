@@ -7,17 +7,17 @@ use super::text::{Text, numbered_parts};
 use super::xml::{self, child, children, is_among, is_unprinted, name};
 use crate::Result;
 use crate::document::formats::grid::Grid;
-use crate::document::formats::words::Gap;
+use crate::document::formats::text_buffer::Gap;
 use crate::document::{Document, DocumentBuilder, NodeId, kind};
 
-/// Only anchored in a paragraph, often in mid-sentence, so they follow it.
+/// Elements that are only anchored in a paragraph, often in mid-sentence, and are read after it.
 pub(super) const FLOATS: [&str; 6] =
     ["fig", "fig-group", "table-wrap", "table-wrap-group", "boxed-text", "supplementary-material"];
-/// Read where they stand, so they divide a paragraph.
+/// Elements that are read where they stand, and so split their paragraph.
 pub(super) const DISPLAYS: [&str; 5] = ["list", "def-list", "preformat", "code", "disp-quote"];
 /// Elements that hold further blocks, under a heading if they have one.
 const SECTIONS: &str = "sec ack app app-group back bio fn-group glossary notes ref-list";
-/// What a first page prints between the title and the abstract, and what it prints after that.
+/// The front matter that is printed between the title and the abstract.
 const BYLINE: &str = "contrib-group aff aff-alternatives author-notes";
 const AFTER_ABSTRACT: &str = "kwd-group funding-group supplementary-material permissions";
 const LABEL: &str = "label";
@@ -31,7 +31,7 @@ pub(super) fn document<'a>(article: Node<'a, 'a>, id: &str) -> Result<Document> 
     tree.builder.finish()
 }
 
-/// With any subtitle.
+/// The article's title, with any subtitle after a colon.
 fn title<'a>(article: Node<'a, 'a>, grid: &mut Grid) -> Result<String> {
     let group = xml::metadata(article).and_then(|metadata| child(metadata, "title-group"));
     let parts = group.iter().flat_map(Node::children);
@@ -45,7 +45,7 @@ struct SectionTree {
     grid: Grid,
 }
 
-/// Where content goes.
+/// The parent and the paragraph type for the nodes that are added next.
 #[derive(Clone, Copy)]
 struct Place {
     parent: NodeId,
@@ -93,7 +93,7 @@ impl SectionTree {
         Ok(())
     }
 
-    /// All of `container` but its heading.
+    /// Adds the children of `container`, except its heading.
     fn add_content(&mut self, place: Place, container: Node) -> Result<()> {
         for node in container.children() {
             match name(node) {
@@ -165,7 +165,7 @@ impl SectionTree {
         floats.into_iter().try_for_each(|float| self.add_block(place, float))
     }
 
-    /// A list with lists in it has a node for each item, which is the parent of the items under it.
+    /// Adds a nested list as one node per item, with each item as the parent of its sub-items.
     fn add_items(&mut self, parent: NodeId, list: Node) -> Result<()> {
         for (item, number) in numbered_parts(list) {
             let (mut text, mut lists) = (Text::new(Some(&mut self.grid)), Vec::new());
@@ -203,13 +203,13 @@ impl SectionTree {
         Ok(self.push(parent, kind, &text))
     }
 
-    /// Empty text gives no node.
+    /// Adds a node, unless `text` is empty.
     fn push(&mut self, parent: NodeId, kind: &str, text: &str) -> Option<NodeId> {
         (!text.is_empty()).then(|| self.builder.push(parent, kind, text))
     }
 }
 
-/// A box has its title in its caption.
+/// The `title` of a section. That of a box is in its caption.
 fn title_of<'a>(section: Node<'a, 'a>) -> Option<Node<'a, 'a>> {
     child(section, "title").or_else(|| child(child(section, "caption")?, "title"))
 }

@@ -11,7 +11,7 @@ use crate::document::formats::grid::{Cell, Grid};
 /// Gives the text of a cell or a caption.
 type Reader = fn(Node, &mut Grid) -> Result<String>;
 
-/// An `array` may instead hold a picture, or wrap a table.
+/// Whether a `table` or `array` has rows. An `array` may instead hold an image, or wrap a table.
 pub(super) fn has_rows(table: Node) -> bool {
     table.children().any(|part| is_among(name(part), "tr thead tbody tfoot tgroup"))
 }

@@ -317,7 +317,10 @@ fn an_article_set_must_hold_one_article() {
         format!("<pmc-articleset>{}</pmc-articleset>", with_body("<p>a</p>").repeat(articles))
     };
     assert_eq!(texts(&set(1)), ["a"]);
-    assert_eq!(error(&set(2)), "`<pmc-articleset>` holds 2 articles; give one a file");
+    assert_eq!(
+        error(&set(2)),
+        "`<pmc-articleset>` holds 2 articles; save each in a file of its own"
+    );
 }
 
 #[test]
@@ -358,14 +361,13 @@ fn an_f1000_article_has_the_headings_and_paragraphs_of_its_published_graph() {
     let ours = read(&Jats {}, "documents/f1000research-6-229-v1.xml");
     // The published graph lacks front and back matter and the addresses of empty links, and it has
     // a box as a label and one node.
-    let mut ours = ours.iter();
-    for node in read(&Itg {}, "f1000rd/6-229.json")
-        .iter()
-        .filter(|node| node.1 != "boxed-text" && !node.2.starts_with("Box"))
-    {
-        assert!(
-            ours.any(|own| (own.0, &own.1) == (node.0, &node.1) && own.2.starts_with(&node.2)),
-            "{node:?}"
-        );
+    let (mut ours, published) = (ours.iter(), read(&Itg {}, "f1000rd/6-229.json"));
+    for (depth, kind, text) in &published {
+        let is_same = |own: &(usize, String, String)| {
+            let rest = own.2.strip_prefix(text).filter(|_| (&own.0, &own.1) == (depth, kind));
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with("http"))
+        };
+        let is_box = kind == "boxed-text" || kind == "label" && text.starts_with("Box");
+        assert!(is_box || ours.any(is_same), "{kind}: {text}");
     }
 }

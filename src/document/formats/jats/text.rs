@@ -1,4 +1,4 @@
-//! The text of JATS's elements as it is printed, and which of them part words and lines.
+//! The text of JATS's elements as it is printed, with gaps between words and lines.
 
 use std::borrow::Cow;
 
@@ -11,19 +11,19 @@ use crate::document::formats::grid::Grid;
 use crate::document::formats::mathml;
 use crate::document::formats::numbering::Numbering;
 use crate::document::formats::scripts::Script;
-use crate::document::formats::words::{Gap, Words};
+use crate::document::formats::text_buffer::{Gap, TextBuffer};
 
-/// Identifiers, and second renderings of a formula.
+/// Identifiers, and other encodings of a formula.
 const HIDDEN: [&str; 3] = ["object-id", "annotation", "annotation-xml"];
 /// JATS has two table models: XHTML's, and that of OASIS with `row` and `entry`.
 const LINES: [&str; 7] =
     ["tr", "row", "list-item", "def-item", "caption", "table-wrap-foot", "verse-line"];
 /// Elements whose text would otherwise run into their neighbours'.
 const SET_APART: &str = "p title label td th entry term def break fn attrib alt-text long-desc disp-formula copyright-statement";
-/// The same, for elements that are rare outside front and back matter.
+/// More such elements. Evidence Inference's texts leave these without spaces.
 const ALSO_SET_APART: &str = "aff chem-struct-wrap corresp def-head hr license-p pub-id ref sig speaker \
     subtitle term-head textual-form";
-/// Elements of fields with no punctuation between them, which a publisher's style sheet adds.
+/// Elements of fields with no punctuation between them, which a publisher's stylesheet adds.
 const RECORDS: &str = "address aff-alternatives award-group citation contrib element-citation \
     funding-group institution-wrap name name-alternatives nlm-citation permissions";
 const LISTS_OF_RECORDS: &str = "contrib-group kwd-group person-group";
@@ -31,15 +31,15 @@ const XLINK: &str = "http://www.w3.org/1999/xlink";
 
 /// Gathers the text of consecutive nodes.
 pub(super) struct Text<'g> {
-    pub words: Words,
-    /// The document's tables so far. `None` gives the characters alone, as Evidence Inference's text
-    /// files have them: no marks for superscripts and cells, and struck text too.
+    pub words: TextBuffer,
+    /// Counts the document's tables. `None` gives the raw characters, as in Evidence Inference's text
+    /// files: no marks for superscripts, cells or item numbers, and struck-out text is kept.
     grid: Option<&'g mut Grid>,
 }
 
 impl<'g> Text<'g> {
     pub fn new(grid: Option<&'g mut Grid>) -> Self {
-        Self { words: Words::default(), grid }
+        Self { words: TextBuffer::default(), grid }
     }
 
     pub fn of<'a>(
@@ -74,7 +74,7 @@ impl<'g> Text<'g> {
         Ok(())
     }
 
-    /// Appends a node that is printed as more or less than its characters, and says if it is one.
+    /// If the node is printed differently from its raw characters, appends it and returns true.
     fn append_printed(&mut self, node: Node) -> Result<bool> {
         // The fields of an affiliation or a reference often follow each other without a space.
         if is_field_after_field(node) {
@@ -84,7 +84,7 @@ impl<'g> Text<'g> {
             _ if node.is_text() => self.words.append_rendered(node.text().unwrap_or_default()),
             _ if is_unprinted(node) => {}
             "math" => self.words.append(&formula(node)),
-            "sup" | "xref" if is_raised_pointer(node) => {
+            "sup" | "xref" if is_citation_mark(node) => {
                 let marks = Text::of(node.children(), None)?;
                 let marks = marks.trim_matches(['[', ']', '(', ')']);
                 if !marks.is_empty() {
@@ -177,20 +177,20 @@ pub(super) fn numbered_parts<'a>(
     })
 }
 
-/// Whether it is the number of a citation or a note that is set above the line. Such a number
+/// Whether the node is a citation or footnote number in superscript. Such a number
 /// gets square brackets, since `1998^12` would read as a power.
-fn is_raised_pointer(node: Node) -> bool {
+fn is_citation_mark(node: Node) -> bool {
     let holds = |wanted| node.descendants().any(|inner| name(inner) == wanted);
     if name(node) == "sup" {
         // A unit's exponent may share its element with a citation, as in `m<sup>2 <xref/></sup>`.
-        let is_pointer = |part: Node| {
+        let is_part_of_mark = |part: Node| {
             !part.is_text() || !part.text().unwrap_or_default().contains(char::is_alphanumeric)
         };
-        return holds("xref") && node.children().all(is_pointer);
+        return holds("xref") && node.children().all(is_part_of_mark);
     }
     let points_to_note =
         ["bibr", "fn", "table-fn", "aff"].map(Some).contains(&node.attribute("ref-type"));
-    // Some publishers leave the raising to their style sheet, so the number touches the word before.
+    // Some publishers leave the raising to their stylesheet, so the number touches the word before.
     let touches_word = node.prev_sibling().is_some_and(|before| {
         let text = pieces(before).last().unwrap_or_default();
         text.trim_end_matches(['.', ',', ')', '%']).ends_with(char::is_alphanumeric)

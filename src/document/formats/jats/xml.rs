@@ -33,7 +33,7 @@ pub(super) fn parse(text: &str) -> Result<Document<'_>> {
     Ok(xml)
 }
 
-/// The parser would expand an entity that the file declares. One that is never used is harmless.
+/// Refuses any use of an entity that the file declares, which the parser would expand.
 fn refuse_declared_entities(text: &str) -> Result<()> {
     if text.contains("<!ENTITY") {
         let mut uses = NAMED_ENTITY.captures_iter(text);
@@ -48,7 +48,7 @@ fn explain(error: Error, text: &str) -> anyhow::Error {
     match error {
         Error::UnknownEntityReference(name, position) => custom_entity(&name, position),
         Error::NoRootNode => at(error.pos(), "the file holds no XML element"),
-        // The parser gives these no position.
+        // The parser gives these errors no position.
         Error::UnclosedRootNode | Error::UnexpectedEndOfStream => {
             at(position_after(text), "the file ends in the middle of the XML")
         }
@@ -79,7 +79,10 @@ pub(super) fn article<'a>(xml: &'a Document) -> Result<Node<'a, 'a>> {
         "article" => Ok(root),
         // PubMed Central's API wraps what it returns.
         "pmc-articleset" => children(root, "article").exactly_one().map_err(|articles| {
-            anyhow!("`<pmc-articleset>` holds {} articles; give one a file", articles.count())
+            anyhow!(
+                "`<pmc-articleset>` holds {} articles; save each in a file of its own",
+                articles.count()
+            )
         }),
         other => bail!("not a JATS article: the root element is `<{other}>`, not `<article>`"),
     }
@@ -93,12 +96,12 @@ pub(super) fn abstracts<'a>(article: Node<'a, 'a>) -> impl Iterator<Item = Node<
     metadata(article).into_iter().flat_map(|metadata| children(metadata, "abstract"))
 }
 
-/// A sub-article may have it as `front-stub`.
+/// The `article-meta` element, or a sub-article's `front-stub`.
 pub(super) fn metadata<'a>(article: Node<'a, 'a>) -> Option<Node<'a, 'a>> {
     child(article, "front-stub").or_else(|| child(child(article, "front")?, "article-meta"))
 }
 
-/// Without its namespace prefix; empty for anything but an element.
+/// The tag's local name: `math` for `mml:math`. It is empty for a node that is not an element.
 pub(super) fn name<'a>(node: Node<'a, 'a>) -> &'a str {
     node.tag_name().name()
 }
@@ -114,7 +117,7 @@ pub(super) fn children<'a>(
     parent.children().filter(move |&node| name(node) == wanted)
 }
 
-/// Every stretch of text between the tags of an element, unchanged.
+/// The element's descendant text nodes, unchanged.
 pub(super) fn pieces<'a>(element: Node<'a, 'a>) -> impl Iterator<Item = &'a str> {
     element.descendants().filter(Node::is_text).filter_map(|node| node.text())
 }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use pulldown_cmark::{CowStr, Event, TagEnd};
-use regex::Regex;
+use regex::{Regex, regex};
 
 const NAME: &str = r"(?:\#[\w:.-]+|\.[A-Za-z_][\w.:-]*)";
 const SETTING: &str = r#"[\w-]+=(?:"[^"{}]*"|'[^'{}]*'|[^\s{}]+)"#;
@@ -77,11 +77,8 @@ pub(super) fn remove(events: &mut [Event]) {
 
 /// The `key="value"` pairs of a tag or a directive. JSX may also write `key={"value"}`.
 pub(super) fn pairs(attributes: &str) -> impl Iterator<Item = (&str, &str)> {
-    static PAIR: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"([\w-]+)\s*=\s*(?:\{\s*)?(?:"([^"]*)"|'([^']*)'|`([^`]*)`)"#)
-            .expect("a valid pattern")
-    });
-    PAIR.captures_iter(attributes).map(|pair| {
+    let pattern = regex!(r#"([\w-]+)\s*=\s*(?:\{\s*)?(?:"([^"]*)"|'([^']*)'|`([^`]*)`)"#);
+    pattern.captures_iter(attributes).map(|pair| {
         let (_, [key, value]) = pair.extract();
         (key, value)
     })
@@ -91,7 +88,7 @@ pub(super) fn value<'a>(attributes: &'a str, key: &str) -> Option<&'a str> {
     pairs(attributes).find(|&(own, _)| own == key).map(|(_, value)| value)
 }
 
-/// The values that the page shows.
+/// The values of the attributes that the rendered page shows, in reading order.
 pub(super) fn labels(attributes: &str) -> Vec<&str> {
     SHOWN.iter().filter_map(|key| value(attributes, key)).collect()
 }
@@ -101,7 +98,7 @@ pub(super) fn escaped(value: &str) -> String {
     value.replace('<', "&lt;").replace('\n', " ")
 }
 
-/// What a box is headed without a title: `Warning` for the kind `warning`.
+/// The default title of an admonition: `Warning` for the kind `warning`.
 pub(super) fn capitalized(kind: &str) -> String {
     let mut letters = kind.chars();
     let first = letters.next().into_iter().flat_map(char::to_uppercase);

@@ -1,10 +1,9 @@
-//! MDX's components. Their tags go, and the labels that they show become paragraphs.
+//! MDX components. Their tags are removed, and the labels that they show become paragraphs.
 
 use std::collections::VecDeque;
-use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::Regex;
+use regex::regex;
 
 use super::attributes::{self, escaped};
 use super::prose::ends_line;
@@ -58,10 +57,8 @@ impl<'a> Components<'a> {
     }
 }
 
-/// From `items={['A', 'B']}` or `values={[{label: 'A', value: 'a'}]}`.
+/// The tab labels in `items={['A', 'B']}` or `values={[{label: 'A', value: 'a'}]}`.
 fn listed_labels(attributes: &str) -> VecDeque<&str> {
-    static LABEL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?:\blabel:|[\[,])\s*(?:"([^"]*)"|'([^']*)')"#).expect("a valid pattern")
-    });
-    LABEL.captures_iter(attributes).map(|found| found.extract::<1>().1[0]).collect()
+    let label = regex!(r#"(?:\blabel:|[\[,])\s*(?:"([^"]*)"|'([^']*)')"#);
+    label.captures_iter(attributes).map(|found| found.extract::<1>().1[0]).collect()
 }

@@ -1,5 +1,5 @@
-//! The lines with which site generators mark boxes and tabs. A mark goes, its title becomes a
-//! paragraph, and its content loses the indentation that would make it code.
+//! The lines with which site generators mark admonitions and tabs. The marker is removed, its title
+//! becomes a paragraph, and its content loses the indentation that would make it a code block.
 
 use std::sync::LazyLock;
 
@@ -47,7 +47,7 @@ patterns! {
     COMPONENT = r"<[A-Z][a-z]";
 }
 
-/// CommonMark, apart from what stands in angle brackets and braces.
+/// The rewritten text. It is CommonMark, apart from syntax in angle brackets and braces.
 #[derive(Default)]
 pub(super) struct Source {
     pub text: String,
@@ -69,7 +69,7 @@ impl Source {
 struct Container {
     /// The column at which its content starts.
     indent: usize,
-    /// The columns that its lines lose.
+    /// The columns of indentation that are removed from its lines.
     removed: usize,
     kind: Kind,
 }
@@ -91,7 +91,7 @@ struct Rewriter<'a> {
     code: Option<&'a str>,
     /// The fences of the open MyST directives.
     directives: Vec<&'a str>,
-    /// The brackets that an import or export has open, while it lasts.
+    /// Inside an MDX `import` or `export`, the number of open brackets.
     script: Option<isize>,
     takes_options: bool,
     has_components: bool,
@@ -183,7 +183,7 @@ impl<'a> Rewriter<'a> {
         true
     }
 
-    /// Writes what the line shows if it is a directive, and says whether it is.
+    /// If the line is a directive, writes the text that it shows and returns true.
     fn read_directive(&mut self, indent: usize, text: &'a str, later: &[&str]) -> bool {
         if self.directives.pop_if(|fence| closes(fence, text)).is_some() {
             self.write("");
@@ -240,7 +240,7 @@ impl<'a> Rewriter<'a> {
         self.write(&outdented(line, self.container().removed));
     }
 
-    /// A paragraph of its own.
+    /// Writes `title` as a paragraph of its own.
     fn write_title(&mut self, indent: usize, title: &str) {
         // A title such as "1. Install" is no list.
         let title = title.trim();
@@ -313,7 +313,7 @@ fn indent_of(line: &str) -> usize {
     line.bytes().take_while(|byte| b" \t".contains(byte)).fold(0, next_column)
 }
 
-/// Without its first `columns` of indentation.
+/// The line without its first `columns` columns of indentation.
 fn outdented(line: &str, columns: usize) -> String {
     let (mut column, mut start) = (0, 0);
     while column < columns && line[start..].starts_with([' ', '\t']) {

@@ -14,10 +14,9 @@ mod templates;
 mod tests;
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, TextMergeStream};
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -75,8 +74,8 @@ fn parse(bytes: &[u8], id: &str, is_mdx: bool) -> Result<Document> {
     html::parse_content(&render(&protect_colons(&markdown)), id, title.as_deref())
 }
 
-/// Any line end or sign may become a node of the parser's tree, as does each cell that a table's
-/// row leaves out.
+/// Bounds the parser's memory. Any line end or punctuation mark may become a node of its tree, as
+/// does each cell that a table row leaves out.
 fn check_markup(markdown: &str) -> Result<()> {
     let (mut pieces, mut columns) = (0, 0);
     for line in markdown.lines() {
@@ -94,23 +93,22 @@ fn check_markup(markdown: &str) -> Result<()> {
 
 /// Text from a web page or a Mac's keyboard may have a no-break space after `##` or a bullet.
 fn space_after_marks(markdown: &str) -> Cow<'_, str> {
-    static MARK: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^( *(?:#{1,6}|[-+*]|[0-9]+[.)]))\xA0").expect("a valid pattern")
-    });
-    MARK.replace_all(markdown, "$1 ")
+    let marker = regex!(r"(?m)^( *(?:#{1,6}|[-+*]|[0-9]+[.)]))\xA0");
+    marker.replace_all(markdown, "$1 ")
 }
 
 /// A definition has a space after its colon, but the parser would also take `:wq` for one.
 fn protect_colons(markdown: &str) -> Cow<'_, str> {
-    static COLON: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?m)^([ \t>]*):(\S.*)?$").expect("a valid pattern"));
-    COLON.replace_all(markdown, |line: &Captures| match line.get(2).map(|rest| rest.as_str()) {
-        Some(rest)
-            if rest.starts_with('-') && rest.bytes().all(|byte| b"|-: \t".contains(&byte)) =>
-        {
-            line[0].to_owned()
+    let leading_colon = regex!(r"(?m)^([ \t>]*):(\S.*)?$");
+    leading_colon.replace_all(markdown, |line: &Captures| {
+        match line.get(2).map(|rest| rest.as_str()) {
+            Some(rest)
+                if rest.starts_with('-') && rest.bytes().all(|byte| b"|-: \t".contains(&byte)) =>
+            {
+                line[0].to_owned()
+            }
+            rest => format!("{}{LITERAL_COLON}{}", &line[1], rest.unwrap_or_default()),
         }
-        rest => format!("{}{LITERAL_COLON}{}", &line[1], rest.unwrap_or_default()),
     })
 }
 
@@ -140,7 +138,7 @@ fn render(markdown: &str) -> String {
     let events = events.into_iter().filter_map(|event| match event {
         Event::InlineMath(tex) => Some(Event::Text(format!("${tex}$").into())),
         Event::DisplayMath(tex) => Some(Event::Text(format!("$${tex}$$").into())),
-        // As in HTML, the notes stay and their marks go.
+        // As in HTML, footnotes are kept and the references to them are removed.
         Event::FootnoteReference(_)
         | Event::Start(Tag::FootnoteDefinition(_))
         | Event::End(TagEnd::FootnoteDefinition) => None,

@@ -1,4 +1,4 @@
-//! Where a Markdown text has code, in which no dialect's syntax counts.
+//! Locates the code and the blocks of a Markdown text. Dialects' syntax is never rewritten in code.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -77,8 +77,8 @@ pub(super) fn edited(text: &str, mut edits: Vec<(Range<usize>, String)>) -> Stri
     result + &text[end..]
 }
 
-/// The white space before a line's first tag, if `offset` is there. Deeper indentation is not
-/// looked for, which bounds what the copies of it can add to a text.
+/// The line's indentation, if only white space precedes `offset`. Callers copy it, so it is
+/// limited in length, which bounds how much the text can grow.
 pub(super) fn indentation_before(text: &str, offset: usize) -> Option<&str> {
     const DEEPEST: usize = 40;
     let spaces =

@@ -13,9 +13,9 @@ use super::prose::{self, Prose};
 use super::tag::Tag;
 use crate::document::formats::html::{NOT_TEXT, VOID};
 
-/// HTML lets authors leave out the end tags of these.
+/// The elements whose end tag is optional.
 const END_IS_OPTIONAL: &str = "caption colgroup dd dt li option p rp rt tbody td tfoot th thead tr";
-/// What those stand in.
+/// The parents of the elements whose end tag is optional.
 const STRUCTURES: &str = "dl ol ruby select table ul";
 const STRUCK: &str = "del s strike";
 
@@ -27,7 +27,7 @@ static NO_TAG: LazyLock<Regex> = LazyLock::new(|| {
 
 type Edits = Vec<(Range<usize>, String)>;
 
-/// The text with only true HTML left as such, and the offset of its first unclosed comment.
+/// Escapes each `<` that does not open real HTML. Also returns the offset of the first unclosed comment.
 pub(super) fn rewrite(text: &str, is_mdx: bool) -> (String, Option<usize>) {
     let (mut prose, mut edits) = (Prose::new(text), Edits::new());
     let (tags, unclosed_comment) = scan(text, &mut prose, &mut edits);
@@ -102,7 +102,7 @@ fn scan<'a>(text: &'a str, prose: &mut Prose, edits: &mut Edits) -> (Vec<Tag<'a>
     (tags, unclosed_comment)
 }
 
-/// For each tag, whether it is one of a start and an end tag that belong together.
+/// For each tag, whether it has a matching start or end tag.
 fn pair(text: &str, tags: &[Tag], prose: &Prose) -> Vec<bool> {
     let mut is_paired = vec![false; tags.len()];
     let mut open: HashMap<_, Vec<usize>> = HashMap::new();
@@ -126,7 +126,7 @@ fn pair(text: &str, tags: &[Tag], prose: &Prose) -> Vec<bool> {
     is_paired
 }
 
-/// Whether the tag stands in a sentence that can only be about it, and so claims no end tag.
+/// Whether a sentence only mentions the tag, as in "the <title> element", so that it has no end tag.
 fn is_only_mentioned(tag: &Tag) -> bool {
     let is_out_of_place = tag.has_words() && tag.is_html()
         || tag.is("base head link meta template textarea title")
@@ -138,7 +138,7 @@ fn hides_content(tag: &Tag) -> bool {
     NOT_TEXT.contains(&tag.element.as_str()) || tag.is(STRUCK)
 }
 
-/// Whether a tag without a partner is HTML all the same.
+/// Whether a tag is real HTML although it has no matching start or end tag.
 fn stands_alone(text: &str, tag: &Tag, is_in_structure: bool) -> bool {
     let starts_line = tag.indentation.is_some();
     let is_words =

@@ -1,9 +1,8 @@
-//! Whatever has the shape of an HTML or JSX tag.
+//! Parses anything that looks like an HTML or JSX tag.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 /// The elements of HTML, former ones included.
 const ELEMENTS: &str = "a abbr acronym address area article aside audio b base bdi bdo big blockquote \
@@ -19,7 +18,7 @@ const FLAGS: &str = "allowfullscreen async autoplay border checked clear compact
 
 pub(super) struct Tag<'a> {
     pub range: Range<usize>,
-    /// As written.
+    /// The name as written.
     pub name: &'a str,
     /// The name in lower case.
     pub element: String,
@@ -31,13 +30,11 @@ pub(super) struct Tag<'a> {
 }
 
 impl<'a> Tag<'a> {
-    /// The tag that starts at `start`. Quotes and braces may hold `<` and `>`, but only from
-    /// `nests_from` on. A failure moves that past what was searched, so that time stays linear.
+    /// Parses the tag at `start`. Quotes and braces may hold `<` and `>`, but only from the offset
+    /// `nests_from` on. A failure moves that offset past the searched text, to keep the time linear.
     pub fn at(text: &'a str, start: usize, nests_from: &mut usize) -> Option<Self> {
-        static NAME: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^<(/?)([A-Za-z][A-Za-z0-9.-]*)(?:\s|/?>)").expect("a valid pattern")
-        });
-        let (_, [slash, name]) = NAME.captures(&text[start..])?.extract();
+        let start_of_tag = regex!(r"^<(/?)([A-Za-z][A-Za-z0-9.-]*)(?:\s|/?>)");
+        let (_, [slash, name]) = start_of_tag.captures(&text[start..])?.extract();
         let from = start + 1 + slash.len() + name.len();
         let end = match closing_angle(&text[from..], start >= *nests_from) {
             Ok(length) => from + length,

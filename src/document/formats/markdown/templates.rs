@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::attributes;
 use super::prose::{self, Prose};
@@ -19,7 +19,7 @@ const UNSEEN: [(&str, &str); 5] = [
 ];
 /// The marks around insertions, highlights and replacements (`{~~old~>new~~}`).
 const SEEN: [(&str, &str); 3] = [("{++", "++}"), ("{==", "==}"), ("{~~", "~~}")];
-/// Without its tags, the branches of a template would read as one text.
+/// Control-flow tags stay as typed, since a template's branches would otherwise read as one text.
 const LOGIC: [&str; 4] = ["if", "unless", "for", "case"];
 const BOXES: [&str; 6] = ["note", "tip", "important", "caution", "warning", "danger"];
 
@@ -69,7 +69,7 @@ pub(super) fn rewrite(text: &str, is_mdx: bool) -> String {
     prose::edited(text, edits)
 }
 
-/// The end of a comment or a change at `start`, and the text that is in force.
+/// The end of a comment or a change at `start`, and the text that remains once it is accepted.
 fn enclosed(text: &str, start: usize, prose: &mut Prose) -> Option<(usize, String)> {
     let marks = UNSEEN.iter().chain(&SEEN).find(|(open, _)| text[start..].starts_with(open))?;
     let (open, close) = *marks;
@@ -85,9 +85,8 @@ fn enclosed(text: &str, start: usize, prose: &mut Prose) -> Option<(usize, Strin
 
 /// The spaces of `[text]({{ site.url }}/page)` would keep the parser from seeing a link.
 fn link_target(text: &str, start: usize) -> Option<(usize, String)> {
-    static TEMPLATE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^\{[{%][^{}\n]*[}%]\}").expect("a valid pattern"));
-    let template = TEMPLATE.find(&text[start..]).filter(|_| text[..start].ends_with("]("))?;
+    let template_tag = regex!(r"^\{[{%][^{}\n]*[}%]\}");
+    let template = template_tag.find(&text[start..]).filter(|_| text[..start].ends_with("]("))?;
     Some((start + template.len(), "target".to_owned()))
 }
 
@@ -110,7 +109,7 @@ fn labels([closing, name, arguments]: [&str; 3], closed: &HashSet<&str>) -> Opti
     (is_known && !LOGIC.contains(&name)).then_some(labels)
 }
 
-/// A tag on a line of its own parts paragraphs.
+/// The Markdown that replaces a tag. A tag on a line of its own separates paragraphs.
 fn in_place_of(text: &str, tag: std::ops::Range<usize>, labels: Vec<String>) -> String {
     match prose::indentation_before(text, tag.start) {
         Some(indentation) if !labels.is_empty() || prose::ends_line(text, tag.end) => {
