@@ -60,10 +60,11 @@ fn a_graph_that_is_no_tree_is_refused_with_its_node() {
 #[test]
 fn unreadable_documents_are_named_with_their_place() {
     let sandbox = Sandbox::new();
-    let files: [(&str, &[u8], &str); 4] = [
+    let files: [(&str, &[u8], &str); 5] = [
         ("cut.json", b"{\n\"nodes\": [", "at line 2 column 10"),
         ("empty.json", br#"{"nodes": [], "edges": []}"#, "the document has no nodes"),
         ("latin.json", b"{\n\"caf\xe9\"}", "latin.json: line 2: not UTF-8"),
+        ("nan.json", br#"{"meta": NaN}"#, "JSON has no `NaN`; write `null`"),
         ("paper.pdf", b"", "unknown document format"),
     ];
     for (name, content, message) in files {

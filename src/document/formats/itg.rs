@@ -12,7 +12,7 @@ use super::{Format, decode_text};
 use crate::Result;
 use crate::document::builder::no_meta;
 use crate::document::{Document, Edge, Graph, Node};
-use crate::support::limits;
+use crate::support::{files, limits};
 
 /// An intertextual graph as JSON: nodes, span nodes and edges.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -26,7 +26,7 @@ impl Format for Itg {
     fn parse(&self, bytes: &[u8], _id: &str) -> Result<Document> {
         let text = decode_text(bytes)?;
         limits::check_json(&text)?;
-        serde_json::from_str::<ItgFile>(&text).context("not an ITG document")?.into_document()
+        files::parse_json::<ItgFile>(&text).context("not an ITG document")?.into_document()
     }
 }
 

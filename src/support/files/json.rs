@@ -15,10 +15,14 @@ pub(crate) const JSON_LINES_ENDINGS: [&str; 4] = [".jsonl", ".jsonl.gz", ".ndjso
 pub(crate) const JSON_ENDINGS: [&str; 2] = [".json", ".json.gz"];
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let text = read_text(path)?;
-    serde_json::from_str(&text).map_err(|error| {
-        let remedy = python_remedy(&text, &error).map(|remedy| format!(" ({remedy})"));
-        bad_input!("{}: {error}{}", path.display(), remedy.unwrap_or_default())
+    parse_json(&read_text(path)?).blame(path.display())
+}
+
+/// Parses a whole file's text. An error at a Python literal says what to write instead.
+pub(crate) fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| match python_remedy(text, &error) {
+        Some(remedy) => anyhow!("{error} ({remedy})"),
+        None => error.into(),
     })
 }
 

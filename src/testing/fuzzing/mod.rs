@@ -14,31 +14,9 @@ use crate::{BadInput, Result};
 
 const USUAL_CASES: u32 = 150;
 
-/// Tokens that cause trouble in most parsers.
-const ODD_PIECES: [&str; 22] = [
-    "\n",
-    "\n\n",
-    " ",
-    "\t",
-    "\"",
-    "'",
-    "\\",
-    ",",
-    "[",
-    "]",
-    "{",
-    "}",
-    "é",
-    "İ",
-    "\u{a0}",
-    "\u{2028}",
-    "🔗",
-    "0",
-    "-1",
-    "1e999",
-    "18446744073709551615",
-    "null",
-];
+/// Tokens that cause trouble in most parsers, divided by `¦`.
+const ODD_PIECES: &str =
+    "\n¦\n\n¦ ¦\t¦\"¦'¦\\¦,¦[¦]¦{¦}¦é¦İ¦\u{a0}¦\u{2028}¦🔗¦0¦-1¦1e999¦18446744073709551615¦null";
 
 pub(crate) fn config() -> Config {
     let cases = std::env::var("DOCSTRUCT_FUZZ_CASES");
@@ -108,8 +86,8 @@ fn tokens(mut text: &str) -> Vec<&str> {
 
 /// `seed` after up to `most` mutations, which may put in the format's own `pieces`, divided by `¦`.
 fn mutated(seed: &str, pieces: &'static str, most: usize) -> impl Strategy<Value = String> + use<> {
-    let own = select(pieces.split('¦').collect_vec());
-    let piece = prop_oneof![2 => own, 1 => select(&ODD_PIECES[..])];
+    let [own, odd] = [pieces, ODD_PIECES].map(|list| select(list.split('¦').collect_vec()));
+    let piece = prop_oneof![2 => own, 1 => odd];
     let mutation = prop_oneof![
         5 => piece.clone().prop_map(Mutation::Insert),
         4 => piece.prop_map(Mutation::Replace),
