@@ -26,8 +26,8 @@ impl EncodeArgs {
         let device = self.device.resolve()?;
         let PreparedInput { blueprint, purpose, input, .. } = self.input.prepare(registry)?;
         out.check(blueprint.checkpoint.folder())?;
-        out.refuse_if("a model's weights", |path| {
-            Weights::open(path).is_ok_and(|tensors| !tensors.contains("node_spans"))
+        out.replace_only("a file of states", |path| {
+            Weights::open(path).is_ok_and(|tensors| tensors.contains("node_spans"))
         })?;
         let model = blueprint.build(purpose, device, registry)?;
         blueprint.info.conversion.iter().for_each(progress::note);

@@ -31,9 +31,7 @@ pub(super) struct PredictArgs {
 impl PredictArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let html = self.html.as_ref().map(|path| OutputFile::new(path, "--html")).transpose()?;
-        if let Some(html) = &html {
-            html.refuse_if("not a page that docstruct wrote", |path| !Page::is_at(path))?;
-        }
+        html.iter().try_for_each(|html| html.replace_only("a page", Page::is_at))?;
         let examples = self.questions.examples(&registry.formats)?;
         html.iter().try_for_each(|html| html.check(&self.model))?;
         let mut predictor = Predictor::open(&self.model, self.device, registry)?;

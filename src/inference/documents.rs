@@ -47,17 +47,22 @@ impl<'a> Documents<'a> {
     }
 
     /// Reads each document once. A file on the command line must be a document, while other files
-    /// in a folder are skipped with a message.
-    pub fn all(&mut self) -> Result<Vec<Arc<Document>>> {
+    /// in a folder are skipped with a message. The file of `questions` is no document of its folder.
+    pub fn all(&mut self, questions: Option<&Path>) -> Result<Vec<Arc<Document>>> {
         let (mut documents, mut reported) = (Vec::new(), HashSet::new());
+        let questions = questions.and_then(|file| file.canonicalize().ok());
+        let is_questions =
+            |file: &Path| questions.is_some() && file.canonicalize().ok() == questions;
         for (path, files) in &self.named {
             let mut open = |path: &Path| self.library.open(path, &path.to_string_lossy());
             let Some(files) = files else {
                 documents.push(open(path)?);
                 continue;
             };
-            let (known, others): (Vec<_>, Vec<_>) =
-                files.iter().partition(|file| self.formats.can_read(file));
+            let (known, others): (Vec<_>, Vec<_>) = files
+                .iter()
+                .filter(|file| !is_questions(file))
+                .partition(|file| self.formats.can_read(file));
             let before = documents.len();
             for file in known.into_iter().filter(|file| !Page::is_at(file)) {
                 match open(file) {

@@ -72,8 +72,8 @@ impl EvaluateArgs {
             }
         };
         out.iter().try_for_each(|out| out.check(&self.model))?;
-        let own = self.data.is_none().then_some(&mut data);
-        let seen = held_out::training_examples(&self.model, source, own, registry)?;
+        let is_own = self.data.is_none();
+        let seen = held_out::training_examples(&self.model, source, &mut data, is_own, registry)?;
         data.notes.iter().for_each(note);
         let held_out = HeldOut::new(&seen, &self.splits(&data)?)?;
         for examples in held_out.splits.values() {
@@ -157,8 +157,7 @@ fn score_split(
     Ok((records, metrics))
 }
 
-/// Refuses to replace a finished run's files or a file of examples, even if this command does not
-/// read them.
+/// The output file, which may replace only earlier predictions that are no part of a finished run.
 fn predictions_file(path: &Path) -> Result<OutputFile> {
     let out = OutputFile::new(path, "--predictions")?;
     out.refuse_if("part of a run", |path| {
@@ -166,12 +165,10 @@ fn predictions_file(path: &Path) -> Result<OutputFile> {
         let run = RunFolder::new(path.with_file_name(""));
         run.manifest().exists() && run.is_finished() && run.contents().contains(&path)
     })?;
-    out.refuse_if("a file of examples", |path| {
+    out.replace_only("a file of predictions", |path| {
         let start = files::start_of(path, 1 << 20);
-        let start = String::from_utf8_lossy(&start).to_lowercase();
-        // Predictions have these keys too, but every prediction also has `cut`.
-        !start.contains("\"cut\"")
-            && ["\"document\"", "\"text\""].iter().any(|key| start.contains(key))
+        let start = String::from_utf8_lossy(&start);
+        start.starts_with(r#"{"id":"#) && start.contains(r#""cut":{"tokens":"#)
     })?;
     Ok(out)
 }

@@ -64,34 +64,29 @@ impl HeldOut {
 /// The examples that the model in `folder` was trained and validated on. If they are not known, this
 /// warns, or fails where some of them are likely to be in dev or test.
 ///
-/// `own` is the model's own data as `source` gives it today, if that data is to be scored. For a
-/// model of version 0.1.0, `own` is replaced by the splits that the model's run had.
+/// `data` is what will be scored, and `is_own` says whether it comes from `source`, the model's own
+/// settings. For a model of version 0.1.0, own data is replaced by the splits that its run had.
 pub(super) fn training_examples(
     folder: &Path,
     source: &Choice<DataSettings>,
-    own: Option<&mut Data>,
+    data: &mut Data,
+    is_own: bool,
     registry: &Registry,
 ) -> Result<TrainingExamples> {
     let recorded = model::training_examples(folder)?;
     if !recorded.is_empty() {
-        let train = own.as_deref().map_or(&[][..], |data| examples_of(data, Split::Train));
-        if !train.is_empty() && recorded.unseen(train)?.len() == train.len() {
+        let train = examples_of(data, Split::Train);
+        if is_own && !train.is_empty() && recorded.unseen(train)?.len() == train.len() {
             note(
                 "warning: the model was trained on no example of this data; has it been replaced?",
             );
         }
     } else if !recorded.complete {
-        if let Some((data, has_same_dev)) = data_of_run(folder, source, registry) {
-            let dev = if has_same_dev { examples_of(&data, Split::Dev) } else { &[] };
-            let trained = TrainingExamples::none().with(examples_of(&data, Split::Train))?;
-            let recovered = trained.with_validation(dev);
-            if let Some(own) = own {
-                *own = data;
-            }
+        if let Some(recovered) = recover(folder, source, data, is_own, registry) {
             return recovered;
         }
         require!(
-            own.is_none() || source.shared.resplit.is_none(),
+            !is_own || source.shared.resplit.is_none(),
             "{} does not record its training examples, and `resplit` may now put some of them into \
              dev and test; name held-out examples with `--data`, or train the model again",
             folder.display()
@@ -111,27 +106,39 @@ fn examples_of(data: &Data, split: Split) -> &[Example] {
     data.splits.get(&split).map_or(&[], Vec::as_slice)
 }
 
-/// The data of the run that `model` belongs to, if no download is needed and the training split
-/// still has the hash in the run's manifest. Also returns whether the dev split still has its hash.
-fn data_of_run(
+/// Finds the examples of a model that did not record them, by the hashes of the splits in its run's
+/// manifest: in `data`, or in the model's own data if that needs no download.
+fn recover(
     model: &Path,
     source: &Choice<DataSettings>,
+    data: &mut Data,
+    is_own: bool,
     registry: &Registry,
-) -> Option<(Data, bool)> {
+) -> Option<Result<TrainingExamples>> {
     let manifest: Value = files::read_json(&RunFolder::new(model.join("..")).manifest()).ok()?;
-    let (settings, dataset) = (&source.shared, registry.datasets.build(source).ok()?);
-    if settings.path.as_slice().iter().any(|path| path.needs_download().unwrap_or(true)) {
-        return None;
-    }
     let is_unchanged = |data: &Data, split: Split| {
         let hash = dataset::fingerprint(examples_of(data, split));
         hash.is_ok_and(|hash| manifest["identity"]["data"][split.to_string()] == hash)
     };
+    let examples_in = |data: &Data| {
+        let dev = if is_unchanged(data, Split::Dev) { examples_of(data, Split::Dev) } else { &[] };
+        TrainingExamples::none().with(examples_of(data, Split::Train))?.with_validation(dev)
+    };
+    if !is_own && is_unchanged(data, Split::Train) {
+        return Some(examples_in(data));
+    }
+    let (settings, dataset) = (&source.shared, registry.datasets.build(source).ok()?);
+    if settings.path.as_slice().iter().any(|path| path.needs_download().unwrap_or(true)) {
+        return None;
+    }
     let if_unchanged = |data: Result<Data>| data.ok().filter(|it| is_unchanged(it, Split::Train));
-    let data = quietly(|| {
+    let of_run = quietly(|| {
         if_unchanged(settings.load_as_released(&*dataset, &registry.formats))
             .or_else(|| if_unchanged(settings.load(&*dataset, &registry.formats)))
     })?;
-    let has_same_dev = is_unchanged(&data, Split::Dev);
-    Some((data, has_same_dev))
+    let examples = examples_in(&of_run);
+    if is_own {
+        *data = of_run;
+    }
+    Some(examples)
 }

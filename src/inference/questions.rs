@@ -62,7 +62,11 @@ impl QuestionArgs {
             "name a document for the questions that have none of their own"
         );
         // If every question names its document, a folder is only a place to look for those documents.
-        let documents = if general.is_empty() { named.named_files()? } else { named.all()? };
+        let documents = if general.is_empty() {
+            named.named_files()?
+        } else {
+            named.all(self.file.as_deref())?
+        };
         let used: HashSet<_> =
             own.iter().flat_map(|query| &query.document).map(Arc::as_ptr).collect();
         require!(

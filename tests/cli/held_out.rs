@@ -62,6 +62,24 @@ fn a_model_and_those_continued_from_it_are_not_scored_on_its_training_examples()
     assert_dev_is_not_scored_as_test(&sandbox);
 }
 
+#[test]
+fn a_model_without_a_record_recognises_its_data_in_another_place() {
+    let sandbox = project();
+    for (split, numbers) in [("train", 0..6), ("dev", 6..8), ("test", 8..10)] {
+        sandbox.write(&format!("splits/{split}.jsonl"), notes(numbers));
+    }
+    sandbox.write(
+        "own.toml",
+        sandbox.read("own.toml").replace("data/all.jsonl', resplit = {}", "splits'"),
+    );
+    sandbox.succeeds("run own.toml");
+    fs::remove_file(sandbox.path(&format!("{MODEL}/training-examples.json"))).unwrap();
+    fs::rename(sandbox.path("splits"), sandbox.path("moved")).unwrap();
+    sandbox.write("moved/test.jsonl", notes(3..10).replace(r#""id":"#, r#""id":10"#));
+    sandbox.succeeds(&format!("evaluate {MODEL} --data moved --split test --predictions p"));
+    assert!(ids(&sandbox, &["p"]).into_iter().eq([108, 109]));
+}
+
 #[track_caller]
 fn assert_dev_is_not_scored_as_test(sandbox: &Sandbox) {
     let of_run = |split| ids(sandbox, &[&format!("{RUN}/predictions-{split}.jsonl")]);

@@ -50,7 +50,9 @@ fn no_input_and_no_page_of_the_users_is_overwritten() {
         ("evaluate model --data new.jsonl --predictions", "data/all.jsonl"),
         ("evaluate model --data new.jsonl --predictions", "model/model.safetensors"),
         ("evaluate model --data named.jsonl --predictions", "docs/a.md"),
+        ("evaluate model --data new.jsonl --predictions", "own.toml"),
         ("predict model docs/a.md --html", "docs/more/b.html"),
+        ("encode model docs/a.md --out", "docs/more/b.html"),
         ("encode model docs/a.md --out", "docs/a.md"),
         ("encode own.toml docs/a.md --out", "own.toml"),
         ("encode own.toml docs/a.md --out", "model/model.safetensors"),
@@ -91,7 +93,12 @@ fn links_fifos_and_open_descriptors_are_written_through() {
     let mut redirected = sandbox.command(&evaluate("/dev/fd/1"));
     redirected.stdout(File::create(sandbox.path("both")).unwrap());
     assert_eq!(sandbox.output(redirected).code, Some(0));
-    assert_eq!(sandbox.read("both"), expected + &scores);
+    assert_eq!(sandbox.read("both"), expected.clone() + &scores);
+    sandbox.write("log", "Earlier.\n");
+    let mut appending = sandbox.command(&evaluate("/dev/fd/1"));
+    appending.stdout(File::options().append(true).open(sandbox.path("log")).unwrap());
+    assert_eq!(sandbox.output(appending).code, Some(0));
+    assert_eq!(sandbox.read("log"), format!("Earlier.\n{expected}{scores}"));
 }
 
 #[test]
@@ -124,6 +131,9 @@ fn a_folder_may_hold_other_files_and_questions_find_their_documents_in_it() {
         assert_eq!(output.stderr.matches(name).count(), 1, "{}", output.stderr);
     }
     assert_says(&sandbox.fails(2, "predict model docs docs/package.json"), "docs/package.json");
+    sandbox.write("docs/questions.txt", "A?");
+    let output = sandbox.succeeds("predict model docs --questions ./docs/questions.txt --json");
+    assert_eq!(records(&output.stdout).len(), 2);
 
     let evidence = |questions: &str| {
         let output =

@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::write::is_descriptor;
 use crate::support::error::{Result, require};
 
 /// A device and an inode, which are the same under every name and link of a file.
@@ -63,6 +64,13 @@ impl OutputFile {
         let is_part =
             parts.any(|part| part.path().metadata().ok().as_ref().map(id_of) == self.replaces);
         self.refuse_if("an input", |_| is_read || is_part)
+    }
+
+    /// Fails if the output would replace a file that is not an earlier output of the same kind. `what`
+    /// names that kind, and `is_output` recognises it. An open descriptor is written to, not replaced.
+    pub fn replace_only(&self, what: &str, is_output: impl FnOnce(&Path) -> bool) -> Result<()> {
+        let what = format!("not {what} that docstruct wrote");
+        self.refuse_if(&what, |path| !is_descriptor(path) && !is_output(path))
     }
 
     /// Fails if the output would replace a file for which `is_kept` holds. `what` describes such a file.

@@ -65,6 +65,11 @@ fn descriptor_at(path: &Path) -> Option<RawFd> {
     (is_ours && path.exists()).then_some(number)
 }
 
+/// Whether `path` leads to one of this process's open files, as `/dev/stdout` does.
+pub(super) fn is_descriptor(path: &Path) -> bool {
+    follow_links(path).is_ok_and(|path| descriptor_at(&path).is_some())
+}
+
 /// Opens `path` if it is a descriptor, FIFO or device, which a renamed file must not replace.
 fn open_stream(path: &Path) -> io::Result<Option<File>> {
     if let Some(number) = descriptor_at(path) {
