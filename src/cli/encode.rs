@@ -12,7 +12,8 @@ use crate::{DeviceChoice, Registry, Result};
 pub(super) struct EncodeArgs {
     #[command(flatten)]
     input: InputArgs,
-    /// The safetensors file to write, with `input_ids`, `global_attention`, `hidden` and `node_spans`
+    /// The safetensors file to write, with `input_ids`, `global_attention`, `hidden` and
+    /// `node_spans`
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     /// Where to run: auto, cpu, cuda or cuda:N

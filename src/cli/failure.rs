@@ -28,7 +28,8 @@ const SIZE_REMEDY: &str = "Raise the limit on a file's size (`ulimit -f`), or wr
 
 /// Runs `work`, so that a panic, a failed allocation or a file size limit ends with an explanation.
 pub(super) fn guard(work: impl FnOnce() -> Result<()>) -> Result<()> {
-    // With a handler for SIGXFSZ, a write past `ulimit -f` returns an error and does not kill the process.
+    // With a handler for SIGXFSZ, a write past `ulimit -f` returns an error and does not kill the
+    // process.
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     explain_failed_allocations()?;
     if std::env::var_os("RUST_BACKTRACE").is_none() {
@@ -64,8 +65,8 @@ pub(super) fn describe(error: &anyhow::Error) -> (String, u8) {
     }
 }
 
-/// The remedy, if memory or disk space ran out. This matches on the message, since libtorch's errors
-/// have no types, and [`Blame`](crate::support::error::Blame) erases an error's type.
+/// The remedy, if memory or disk space ran out. This matches on the message, since libtorch's
+/// errors have no types, and [`Blame`](crate::support::error::Blame) erases an error's type.
 fn remedy_for(cause: &str) -> Option<&'static str> {
     // Later lines may quote a recipe.
     let cause = cause.lines().next()?;

@@ -87,8 +87,8 @@ enum Command {
 /// Runs the command in the process's arguments with the components of `registry`. The exit code
 /// is 0 on success, 2 for a wrong recipe, flag or input file, and 1 otherwise.
 ///
-/// Unlike the rest of the library, this takes over the process's stderr, signal handlers, panic hook
-/// and allocator settings.
+/// Unlike the rest of the library, this takes over the process's stderr, signal handlers, panic
+/// hook and allocator settings.
 pub fn main(registry: Registry) -> ExitCode {
     report_to_stderr();
     let has_secret = |text: String| secrets::redact_message(&text) != text;

@@ -47,7 +47,8 @@ impl<'a> Documents<'a> {
     }
 
     /// Reads each document once. A file on the command line must be a document, while other files
-    /// in a folder are skipped with a message. The file of `questions` is no document of its folder.
+    /// in a folder are skipped with a message. The file of `questions` is no document of its
+    /// folder.
     pub fn all(&mut self, questions: Option<&Path>) -> Result<Vec<Arc<Document>>> {
         let (mut documents, mut reported) = (Vec::new(), HashSet::new());
         let questions = questions.and_then(|file| file.canonicalize().ok());

@@ -61,8 +61,8 @@ impl HeldOut {
     }
 }
 
-/// The examples that the model in `folder` was trained and validated on. If they are not known, this
-/// warns, or fails where some of them are likely to be in dev or test.
+/// The examples that the model in `folder` was trained and validated on. If they are not known,
+/// this warns, or fails where some of them are likely to be in dev or test.
 ///
 /// `data` is what will be scored, and `is_own` says whether it comes from `source`, the model's own
 /// settings. For a model of version 0.1.0, own data is replaced by the splits that its run had.

@@ -55,7 +55,8 @@ impl<'a> Page<'a> {
     }
 }
 
-/// The template's data for one document. Anchors are made of numbers, since ids are the user's text.
+/// The template's data for one document. Anchors are made of numbers, since ids are the user's
+/// text.
 fn view(index: usize, section: &Section) -> Value {
     let Section { document, records, unread: unread_nodes } = section;
     let anchor = |id: NodeId| format!("d{index}-n{}", id.index());

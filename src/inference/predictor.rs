@@ -55,7 +55,8 @@ struct Shared {
 struct CachedDocument {
     /// Keeps the document's address from being given to another document.
     document: Weak<Document>,
-    /// Locked while the first caller tokenises, so that other callers wait and do not repeat the work.
+    /// Locked while the first caller tokenises, so that other callers wait and do not repeat the
+    /// work.
     tokens: Mutex<Option<Arc<Tokens>>>,
     has_warned: AtomicBool,
 }
@@ -88,13 +89,14 @@ impl Predictor {
         Ok(Self { shared: Arc::new(shared), top_evidence: None })
     }
 
-    /// Lists the best `count` nodes as evidence, whatever their scores. Other clones are not affected.
+    /// Lists the best `count` nodes as evidence, whatever their scores. Other clones are not
+    /// affected.
     pub fn with_top_evidence(self, count: usize) -> Self {
         Self { top_evidence: Some(count), ..self }
     }
 
-    /// The model's prediction. [`Record::cut`] and [`Record::unread`] say what did not fit. A document
-    /// is tokenised once, however many questions it is asked.
+    /// The model's prediction. [`Record::cut`] and [`Record::unread`] say what did not fit. A
+    /// document is tokenised once, however many questions it is asked.
     ///
     /// A failure inside libtorch, such as a failed allocation, is an error of this call alone.
     pub fn predict(&self, document: &Arc<Document>, question: Option<&str>) -> Result<Record> {

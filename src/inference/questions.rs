@@ -61,7 +61,8 @@ impl QuestionArgs {
             general.is_empty() || !self.documents.is_empty(),
             "name a document for the questions that have none of their own"
         );
-        // If every question names its document, a folder is only a place to look for those documents.
+        // If every question names its document, a folder is only a place to look for those
+        // documents.
         let documents = if general.is_empty() {
             named.named_files()?
         } else {

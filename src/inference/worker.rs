@@ -50,7 +50,8 @@ impl Drop for JoinOnDrop {
 }
 
 impl Worker {
-    /// Loads the model on a new thread. Also returns the model's tokenizer, which any thread may use.
+    /// Loads the model on a new thread. Also returns the model's tokenizer, which any thread may
+    /// use.
     pub fn start(
         saved: SavedModel,
         device: DeviceChoice,

@@ -19,7 +19,8 @@ pub(crate) const B: f64 = 0.75;
 pub(crate) struct Bm25Index {
     stemmer: Stemmer,
     scorer: Scorer<usize, String>,
-    /// For each stem, the texts that hold it, ranked by that stem's score. A list is made on first use.
+    /// For each stem, the texts that hold it, ranked by that stem's score. A list is made on first
+    /// use.
     postings: HashMap<String, OnceLock<Vec<Hit>>>,
 }
 
@@ -46,7 +47,8 @@ impl Bm25Index {
         Self { stemmer: Stemmer::new(), scorer, postings }
     }
 
-    /// The best `top` of the texts that share a stem with `query`, best first. Ties go to the earlier text.
+    /// The best `top` of the texts that share a stem with `query`, best first. Ties go to the
+    /// earlier text.
     ///
     /// This is Fagin's threshold algorithm. Scoring every text that shares a common word with the
     /// query would make each search as slow as the whole index is large.
@@ -95,7 +97,8 @@ fn embedding_of<'a>(stems: impl IntoIterator<Item = &'a String>) -> Embedding<St
     Embedding(stems.into_iter().map(token).collect())
 }
 
-/// Splits a text into stems. The index is keyed by the stems themselves, since hashes could collide.
+/// Splits a text into stems. The index is keyed by the stems themselves, since hashes could
+/// collide.
 struct Stemmer(DefaultTokenizer);
 
 impl Stemmer {

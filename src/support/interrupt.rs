@@ -10,7 +10,8 @@ use signal_hook::flag;
 
 use super::error::Result;
 
-/// While this is set, a signal ends the process as usual. Every signal sets it, so a second one kills.
+/// While this is set, a signal ends the process as usual. Every signal sets it, so a second one
+/// kills.
 static FATAL: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| Arc::new(AtomicBool::new(true)));
 static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
@@ -26,7 +27,8 @@ thread_local! {
 #[error("interrupted; the same command continues from there")]
 pub(crate) struct Interrupted;
 
-/// Handles SIGINT and SIGTERM. Only the command line calls this: a library leaves signals to its host.
+/// Handles SIGINT and SIGTERM. Only the command line calls this: a library leaves signals to its
+/// host.
 pub(crate) fn install() -> Result<()> {
     for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_default(signal, FATAL.clone())?;

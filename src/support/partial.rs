@@ -9,10 +9,12 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 const PREFIX: &str = ".docstruct-partial-";
-/// In a folder without a lock, a temporary file that is unchanged for this long counts as abandoned.
+/// In a folder without a lock, a temporary file that is unchanged for this long counts as
+/// abandoned.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Makes temporary files in `folder`. The first call for a folder deletes the abandoned files there.
+/// Makes temporary files in `folder`. The first call for a folder deletes the abandoned files
+/// there.
 pub(super) fn builder(folder: &Path) -> tempfile::Builder<'static, 'static> {
     static CLEANED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
     if CLEANED.lock().is_ok_and(|mut cleaned| cleaned.insert(folder.to_owned())) {

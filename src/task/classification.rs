@@ -35,7 +35,8 @@ fn labels_as_text<'de, D: Deserializer<'de>>(
     }
 }
 
-/// A label in lower case, and without the `.0` that pandas gives whole numbers in a column with gaps.
+/// A label in lower case, and without the `.0` that pandas gives whole numbers in a column with
+/// gaps.
 fn normalised(label: &str) -> String {
     let label = label.trim();
     let whole = label.split_once('.').filter(|(whole, decimals)| {

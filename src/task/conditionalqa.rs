@@ -80,8 +80,8 @@ impl Task for ConditionalQa {
         for (name, members) in by_answer_type(&questions) {
             groups.extend(group(members, None).map(|group| (name.to_owned(), group)));
         }
-        // As in Tables 5 to 7 of the SDHG paper: all questions are split at the median size of their
-        // documents, and each half is scored on its conditional questions.
+        // As in Tables 5 to 7 of the SDHG paper: all questions are split at the median size of
+        // their documents, and each half is scored on its conditional questions.
         for (measure, size_of) in SIZES {
             let sized = questions.iter().map(|question| (size_of(question.document), question));
             let sized = sized.sorted_by_key(|&(size, _)| size).collect_vec();

@@ -57,7 +57,8 @@ impl Task for EvidenceInference {
         require!(!request.text_evidence_only, "`--text-evidence-only` is for QASPER");
         let records = request.by_id(files::read_json_lines(request.predictions, read_line)?)?;
         require!(!records.is_empty(), "{} holds no predictions", request.predictions.display());
-        // Node ids depend on how the articles were parsed, so find the tree that the predictions fit.
+        // Node ids depend on how the articles were parsed, so find the tree that the predictions
+        // fit.
         let mut mismatch = String::new();
         for dataset in dataset::EvidenceInference::with_each_tree() {
             let examples = request.gold_split(&dataset, &records)?;
@@ -136,7 +137,8 @@ fn mismatched_node<'a>(example: &Example, record: &'a Record) -> Option<&'a str>
         .map(|evidence| evidence.node.as_str())
 }
 
-/// Reads a line as a run writes it. Ids may be numbers, labels may be codes, and evidence may be bare node ids.
+/// Reads a line as a run writes it. Ids may be numbers, labels may be codes, and evidence may be
+/// bare node ids.
 fn read_line(mut line: Value) -> Result<(String, Record)> {
     ensure!(line.is_object(), "expected an object with `id`, `label` and `evidence`");
     if let Some(id) = line["id"].as_u64() {

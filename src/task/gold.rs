@@ -50,7 +50,8 @@ impl ScoreRequest<'_> {
         Ok(splits.into_values().flatten().collect())
     }
 
-    /// The examples to score. Reports examples without a prediction, and predictions without an example.
+    /// The examples to score. Reports examples without a prediction, and predictions without an
+    /// example.
     pub(super) fn scored<T>(
         &self,
         mut examples: Vec<Example>,

@@ -90,8 +90,8 @@ pub trait Task: Send + Sync {
         Ok(means.map(|(name, mean)| (name, Tally(vec![[mean * count, count]]))).collect())
     }
 
-    /// Whether a ratio that is 0 ÷ 0 on the whole split, such as the F1 of a label that neither occurs
-    /// nor is predicted, is left out of its [`Tally`]. Otherwise it counts as 0.
+    /// Whether a ratio that is 0 ÷ 0 on the whole split, such as the F1 of a label that neither
+    /// occurs nor is predicted, is left out of its [`Tally`]. Otherwise it counts as 0.
     fn drops_empty_ratios(&self) -> bool {
         false
     }
@@ -109,7 +109,8 @@ pub trait Task: Send + Sync {
     /// How [`Self::score`] works, in a line that is shown with the results.
     fn protocol(&self) -> String;
 
-    /// The figure that picks the best checkpoint on dev; higher is better. By default, the sum of the metrics.
+    /// The figure that picks the best checkpoint on dev; higher is better. By default, the sum of
+    /// the metrics.
     fn merit(&self, metrics: &Metrics) -> f64 {
         metrics.values().sum()
     }

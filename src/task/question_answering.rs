@@ -15,8 +15,8 @@ use crate::task::prediction::{NO_ANSWER, OutputKind, Prediction, Target, Targets
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct QuestionAnswering {
-    /// Asks for all of an example's `answers`, each with its conditions. Otherwise any one of them is
-    /// right, and the first is the training target.
+    /// Asks for all of an example's `answers`, each with its conditions. Otherwise any one of them
+    /// is right, and the first is the training target.
     pub conditional: bool,
 }
 

@@ -55,7 +55,8 @@ pub struct Record {
     /// How much of the document the token limit cut off.
     #[serde(default)]
     pub cut: Cut,
-    /// From [`Predictor`](crate::Predictor): the ids of the nodes that were not read, or only in part.
+    /// From [`Predictor`](crate::Predictor): the ids of the nodes that were not read, or only in
+    /// part.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<String>,
     /// The number of unread nodes. The command line lists only the first few in `unread`.

@@ -95,7 +95,8 @@ impl Entry {
                 Err(TryLockError::WouldBlock) => return Ok(Some(KeepReason::InUse)),
                 locked => locked?,
             }
-            // Another process has deleted the entry meanwhile, and a third may have created it again.
+            // Another process has deleted the entry meanwhile, and a third may have created it
+            // again.
             if !is_still_at(&lock, &path)? {
                 return Ok(Some(KeepReason::InUse));
             }

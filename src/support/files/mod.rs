@@ -18,7 +18,8 @@ pub(crate) fn has_ending(path: &Path, endings: &[&str]) -> bool {
     endings.iter().any(|ending| name.ends_with(ending))
 }
 
-/// Resolves a path that is `written` in `file` against the folder of `file`. Backslashes separate too.
+/// Resolves a path that is `written` in `file` against the folder of `file`. Backslashes separate
+/// too.
 pub(crate) fn beside(file: &Path, written: &str) -> PathBuf {
     file.with_file_name("").join(written.replace('\\', "/"))
 }

@@ -43,7 +43,8 @@ pub(crate) fn start_of(path: &Path, length: usize) -> Vec<u8> {
 pub(crate) struct OutputFile {
     pub path: PathBuf,
     flag: &'static str,
-    /// The existing file at the path, unless it is a device, a FIFO or empty, and so has nothing to lose.
+    /// The existing file at the path, unless it is a device, a FIFO or empty, and so has nothing to
+    /// lose.
     replaces: Option<FileId>,
 }
 
@@ -66,14 +67,16 @@ impl OutputFile {
         self.refuse_if("an input", |_| is_read || is_part)
     }
 
-    /// Fails if the output would replace a file that is not an earlier output of the same kind. `what`
-    /// names that kind, and `is_output` recognises it. An open descriptor is written to, not replaced.
+    /// Fails if the output would replace a file that is not an earlier output of the same kind.
+    /// `what` names that kind, and `is_output` recognises it. An open descriptor is written to, not
+    /// replaced.
     pub fn replace_only(&self, what: &str, is_output: impl FnOnce(&Path) -> bool) -> Result<()> {
         let what = format!("not {what} that docstruct wrote");
         self.refuse_if(&what, |path| !is_descriptor(path) && !is_output(path))
     }
 
-    /// Fails if the output would replace a file for which `is_kept` holds. `what` describes such a file.
+    /// Fails if the output would replace a file for which `is_kept` holds. `what` describes such a
+    /// file.
     pub fn refuse_if(&self, what: &str, is_kept: impl FnOnce(&Path) -> bool) -> Result<()> {
         require!(
             self.replaces.is_none() || !is_kept(&self.path),

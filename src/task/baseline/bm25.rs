@@ -10,12 +10,13 @@ use crate::Result;
 use crate::support::bm25::{self, Bm25Index};
 use crate::task::prediction::{Output, OutputKind};
 
-/// Selects the evidence candidates whose words best match the question's, by BM25 within the document.
+/// Selects the evidence candidates whose words best match the question's, by BM25 within the
+/// document.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Bm25 {
-    /// How many nodes to select, of those that share a word with the question. Words are compared by
-    /// their English stems, and stop words do not count.
+    /// How many nodes to select, of those that share a word with the question. Words are compared
+    /// by their English stems, and stop words do not count.
     #[schemars(range(min = 1))]
     top: usize,
     /// The saturation of term frequency: the higher it is, the more the repeats of a word count.

@@ -8,7 +8,8 @@ use pathfinding::matrix::Matrix;
 use super::text::{self, Tokenize, Words};
 use crate::data::dataset::Answer;
 
-/// The assignment solver takes integers. This scale keeps twelve digits, and sums far from overflow.
+/// The assignment solver takes integers. This scale keeps twelve digits, and sums far from
+/// overflow.
 const PRECISION: f64 = 1e12;
 
 /// Exact match and F1 of the answers, each alone and then times the F1 of its conditions.

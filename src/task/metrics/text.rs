@@ -39,8 +39,8 @@ impl Words {
         Self(normalised_words(text))
     }
 
-    /// Ignores letter case, articles and punctuation too, but numbers and symbols count, and so does
-    /// each character of a script without spaces. Only a blank text has no words.
+    /// Ignores letter case, articles and punctuation too, but numbers and symbols count, and so
+    /// does each character of a script without spaces. Only a blank text has no words.
     pub fn of(text: &str) -> Self {
         let text = lexer::normalised(text);
         let lexemes = lexer::lexemes(&text);

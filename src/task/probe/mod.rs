@@ -32,8 +32,8 @@ pub trait Probe: Send + Sync {
     fn candidates(&self, document: &Document) -> Vec<Candidate>;
 
     /// The candidates to pick examples from in a document of over 400 nodes. A probe with too many
-    /// candidates to list gives a uniform sample, drawn with the seed: for each label, twice as many
-    /// candidates as the document has nodes, or all if there are fewer.
+    /// candidates to list gives a uniform sample, drawn with the seed: for each label, twice as
+    /// many candidates as the document has nodes, or all if there are fewer.
     fn shortlist(&self, document: &Document, _seed: u64) -> Vec<Candidate> {
         self.candidates(document)
     }

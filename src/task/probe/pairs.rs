@@ -13,11 +13,13 @@ use crate::document::{Document, NodeId};
 /// Positions in the breadth-first order of a tree. The root is at 0.
 pub(super) type Positions = Range<usize>;
 
-/// A document's pairs of nodes, by label. In breadth-first order, a node's children lie side by side,
-/// as do its descendants at any one depth. So a few Cartesian products of two ranges hold all pairs of a label.
+/// A document's pairs of nodes, by label. In breadth-first order, a node's children lie side by
+/// side, as do its descendants at any one depth. So a few Cartesian products of two ranges hold all
+/// pairs of a label.
 pub(super) struct LabelledPairs {
     order: Vec<NodeId>,
-    /// The position of each node's first child, or where it would be. One more entry ends the last node's.
+    /// The position of each node's first child, or where it would be. One more entry ends the last
+    /// node's.
     first_child: Vec<usize>,
     products: BTreeMap<String, Vec<[Positions; 2]>>,
 }

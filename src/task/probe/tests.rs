@@ -137,7 +137,8 @@ fn ten_times_the_nodes_take_ten_times_the_candidates() {
 
 #[test]
 fn a_shortlist_favours_no_pair() {
-    // Of the 1,275 pairs of 51 nodes, 5 * 36 paragraphs and 10 headings are siblings, and 102 are drawn.
+    // Of the 1,275 pairs of 51 nodes, 5 * 36 paragraphs and 10 headings are siblings, and 102 are
+    // drawn.
     let document = sections(5);
     let drawn = (0..400).flat_map(|seed| sibling::Sibling {}.shortlist(&document, seed));
     let counts = drawn.filter(|pair| pair.label == "true").map(|pair| pair.nodes).counts();
