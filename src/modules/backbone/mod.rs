@@ -7,7 +7,7 @@ mod embedding;
 pub(crate) mod generation;
 mod hub;
 mod led;
-mod prefix;
+mod names;
 mod randomize;
 mod t5;
 
@@ -22,7 +22,7 @@ pub(crate) use checkpoint::{
 pub use checkpoint::{Checkpoint, CheckpointName};
 pub use decoder::{Decoder, Decoding};
 pub(crate) use hub::hub_cache;
-pub(crate) use prefix::is_decoder_tensor;
+pub(crate) use names::is_decoder_tensor;
 
 use crate::Result;
 use crate::component::{Catalog, Role, Shared, role};

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::embedding::{self, TokenTable};
-use super::{Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Encoder, prefix};
+use super::{Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Encoder, names};
 use crate::Result;
 use crate::data::input::SpecialTokens;
 use crate::nn::{Init, Scope, Weights};
@@ -116,7 +116,7 @@ impl Architecture for LedArchitecture {
     fn adapt(&self, weights: &mut Weights) -> Result<()> {
         // fairseq left these in the checkpoints that were converted from it.
         weights.expect_unused(|name| name.ends_with("coder.version"));
-        prefix::normalize(weights, "encoder.layers.", "led.")?;
+        names::normalize(weights, "encoder.layers.", "led.")?;
         if self.from_bart {
             bart::extend_weights(weights, &self.config);
         }

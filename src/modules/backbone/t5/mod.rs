@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::embedding::{self, TokenTable};
-use super::{Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Encoder, prefix};
+use super::{Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Encoder, names};
 use crate::Result;
 use crate::data::input::SpecialTokens;
 use crate::nn::{Init, Scope, Weights};
@@ -163,7 +163,7 @@ impl Architecture for T5Architecture {
     fn adapt(&self, weights: &mut Weights) -> Result<()> {
         // The first T5 checkpoints have this bias, which no version of the model reads.
         weights.expect_unused(|name| name.contains("EncDecAttention.relative_attention_bias"));
-        prefix::normalize(weights, "encoder.block.", "")?;
+        names::normalize(weights, "encoder.block.", "")?;
         if self.is_warm_start {
             warm_start::extend_weights(weights, &self.config);
         }
