@@ -38,23 +38,28 @@ pub use tch;
 
 pub(crate) use support::seed::Seed;
 
-/// The traits of each role, the types in their signatures, and a check for their tests.
+/// What a plugin needs: the trait of each role, the types in their signatures, layers to build
+/// networks from, and [`check_model`](plugin::check_model) for its tests.
 pub mod plugin {
     pub use crate::component::{Catalog, PlayedBy, Role};
     pub use crate::data::dataset::{Answer, Data, DataFiles, Dataset, Example, Reference, Split};
-    pub use crate::data::input::{InputSettings, Signal, SpecialTokens, Vocabulary};
+    pub use crate::data::input::{Anchor, AnswerFrame, Frame, InputSettings, Signal, Vocabulary};
     pub use crate::document::discourse::{DiscourseTree, Join, Nuclearity, Relation};
     pub use crate::modules::auxiliary::{AuxiliaryModel, AuxiliarySource};
     pub use crate::modules::backbone::{
-        Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Decoder, Decoding,
-        Encoder, EncoderInput, EncoderNetwork,
+        Architecture, AttentionPattern, Backbone, BackboneInfo, Checkpoint, CheckpointName,
+        Decoding, Encoder, EncoderInput, EncoderOutput, Prompt, TensorNames,
     };
-    pub use crate::modules::encoded::{CONTEXTUAL, Encoded, Level, TOKENS};
+    pub use crate::modules::encoded::{CONTEXTUAL, Encoded, TOKENS};
     pub use crate::modules::graph::{
-        DiscourseParser, GraphModule, GraphNetwork, Parsing, Supplies,
+        Adjacency, DiscourseParser, Gat, GatSettings, GraphModule, GraphNetwork, Parsing, Supplies,
     };
     pub use crate::modules::head::{Head, HeadContext, HeadNetwork};
-    pub use crate::nn::{Adapter, Init, LayerNorm, Linear, ParameterPolicy, Pass, Scope, Weights};
+    pub use crate::modules::level::Level;
+    pub use crate::nn::attention::Attention;
+    pub use crate::nn::{
+        Adapter, Init, LayerNorm, Linear, ParameterPolicy, Pass, RmsNorm, Scope, Weights,
+    };
     pub use crate::recipe::check_model::check_model;
     pub use crate::task::baseline::{Baseline, BaselineInput};
     pub use crate::task::prediction::{OutputKind, Target, Targets};

@@ -9,13 +9,12 @@ use tch::Device;
 use super::origin::Origin;
 use super::spec::{HeadSpec, INFUSION_PREFIX, ModelSpec};
 use super::{GRAPH_PREFIX, HEADS_PREFIX, Model, Module};
-use crate::data::input::{InputBuilder, Vocabulary};
+use crate::data::input::{InputBuilder, InputScope, Vocabulary};
 use crate::modules::auxiliary::AuxiliaryModel;
-use crate::modules::backbone::{
-    Architecture, BackboneInfo, Checkpoint, CheckpointName, is_decoder_tensor,
-};
+use crate::modules::backbone::{Architecture, BackboneInfo, Checkpoint, CheckpointName};
+use crate::modules::encoded::TOKENS;
 use crate::modules::graph::Supplies;
-use crate::modules::head::GENERATOR;
+use crate::modules::head::{GENERATOR, Head};
 use crate::nn::{Init, Loader, RowSources, Scope};
 use crate::support::error::{Blame, require};
 use crate::support::progress::note;
@@ -33,7 +32,7 @@ pub(crate) enum Purpose {
     Saved,
 }
 
-/// Knows a model's sizes and can make its inputs.
+/// A model's settings, sizes and tokenizer: enough to make its inputs, and to load it.
 pub(crate) struct Blueprint {
     pub spec: ModelSpec,
     pub checkpoint: Checkpoint,
@@ -52,16 +51,19 @@ impl Blueprint {
         registry: &Registry,
     ) -> Result<Rc<Self>> {
         let encoder = registry.encoders.build(&spec.encoder)?;
-        let checkpoint =
-            Checkpoint::open(instead.unwrap_or(encoder.checkpoint()), encoder.other_route())?;
+        let mut checkpoint =
+            Checkpoint::open(instead.unwrap_or(encoder.checkpoint()), encoder.download_hint())?;
         let architecture = encoder.open(&checkpoint)?;
-        let info = architecture.info();
-        let tokenizer = checkpoint.tokenizer(info.token_rows)?;
+        checkpoint.tensor_names = architecture.tensor_names();
+        let rows = architecture.vocab_size();
+        let tokenizer = checkpoint.tokenizer(rows)?;
         let origin = Origin::read(checkpoint.folder())?;
         let reads_added_tokens = origin.as_ref().is_none_or(|origin| origin.reads_added_tokens);
-        let vocabulary = Vocabulary::new(tokenizer, info.special, reads_added_tokens)
-            .blame(format_args!("the tokenizer of {}", checkpoint.name()))?;
-        let (tokens, rows) = (vocabulary.size(), info.token_rows);
+        let culprit = format!("the tokenizer of {}", checkpoint.name());
+        let vocabulary = Vocabulary::new(tokenizer, reads_added_tokens).blame(&culprit)?;
+        let info = architecture.info(&vocabulary)?;
+        let vocabulary = vocabulary.framed(info.frame.clone()).blame(&culprit)?;
+        let tokens = vocabulary.size();
         require!(
             tokens <= rows,
             "{}: the tokenizer has {tokens} tokens, but the model only {rows}",
@@ -71,11 +73,12 @@ impl Blueprint {
         Ok(Rc::new(Self { spec, checkpoint, info, inputs, architecture, origin }))
     }
 
-    /// How many of `targets` are longer than anything that their head can give.
+    /// How many of `targets` are longer than any output of their head.
     pub fn count_too_long(&self, targets: &[Targets], registry: &Registry) -> Result<usize> {
         let mut count = 0;
         for (name, HeadSpec { head, .. }) in &self.spec.heads {
             let (head, vocabulary) = (registry.heads.build(head)?, self.inputs.vocabulary());
+            self.needs_decoder([(name.as_str(), &*head)])?;
             for target in targets.iter().filter_map(|targets| targets.get(name)) {
                 count += usize::from(head.is_too_long(target, vocabulary, &self.info)?);
             }
@@ -83,7 +86,8 @@ impl Blueprint {
         Ok(count)
     }
 
-    /// The parameters that infusion brings: a vector per structural token and per table row.
+    /// The number of parameters that infusion adds: a vector per structural token and per table
+    /// row.
     pub fn infusion_parameters(&self) -> usize {
         let rows: usize = self.inputs.tables().map(|(_, rows)| rows).sum();
         (self.inputs.structural_tokens() + rows) * self.info.hidden as usize
@@ -105,6 +109,15 @@ impl Blueprint {
             Purpose::Saved => (None, 0),
         };
         if let Purpose::Pretraining { .. } = purpose {
+            let frame = &self.info.frame;
+            require!(
+                frame
+                    .answer
+                    .as_ref()
+                    .is_some_and(|it| !it.continues_input && frame.suffix == [it.end]),
+                "pre-training is span corruption, which needs an encoder-decoder model whose inputs and answers end with the same token; set `pretrain = false` for the encoder `{}`",
+                self.spec.encoder.name
+            );
             heads.push((
                 GENERATOR,
                 1.0,
@@ -117,7 +130,8 @@ impl Blueprint {
             }
         }
 
-        let with_decoder = heads.iter().any(|(_, _, head, _)| head.needs_decoder(&self.info));
+        let with_decoder =
+            self.needs_decoder(heads.iter().map(|(name, _, head, _)| (*name, &**head)))?;
         let (loader, mut notes) = self.loader(seed, with_decoder, device, registry)?;
         let root = loader.root();
         let backbone = self.architecture.build(
@@ -126,7 +140,7 @@ impl Blueprint {
             with_decoder,
         )?;
         let table = |(signal, rows)| {
-            let init = Init::Normal(self.info.table_deviation);
+            let init = Init::Normal(self.info.embedding_std);
             root.at(INFUSION_PREFIX).at(signal).load_or_init(
                 "weight",
                 &[rows as i64, self.info.hidden],
@@ -145,7 +159,7 @@ impl Blueprint {
             ))
         });
         let heads = heads.collect::<Result<_>>()?;
-        // Pre-training leaves out the heads that the task's own stage then reads.
+        // Pre-training does not load the task's heads, so it would wrongly report them as unused.
         if let Purpose::Task(_) = purpose {
             let unused = Some(loader.unused()).filter(|names| !names.is_empty());
             notes.extend(
@@ -160,6 +174,7 @@ impl Blueprint {
             parameters,
             new_tensors,
             backbone,
+            with_decoder,
             tables,
             graph,
             heads,
@@ -167,7 +182,35 @@ impl Blueprint {
         })
     }
 
-    /// Opens the weights. Also returns what differs from the model that they were trained in.
+    /// Whether any of the named `heads` needs the decoder. Fails if the backbone cannot serve them.
+    fn needs_decoder<'a>(
+        &self,
+        heads: impl IntoIterator<Item = (&'a str, &'a dyn Head)>,
+    ) -> Result<bool> {
+        let (frame, encoder) = (&self.info.frame, &self.spec.encoder.name);
+        let mut users = heads.into_iter().filter(|(_, head)| head.needs_decoder(&self.info));
+        let Some((name, head)) = users.next() else { return Ok(false) };
+        require!(
+            frame.answer.is_some(),
+            "the head `{name}` needs a decoder, and the encoder `{encoder}` has none"
+        );
+        if frame.is_causal() {
+            let reason = format!("the encoder `{encoder}` generates by continuing one sequence");
+            require!(users.next().is_none(), "{reason}, so only one head can generate");
+            require!(
+                head.reads() == [TOKENS],
+                "{reason}, so the head `{name}` can read only \"{TOKENS}\""
+            );
+            require!(
+                self.spec.input.scope == InputScope::Document,
+                "{reason}, so the head `{name}` needs `input.scope = \"document\"`"
+            );
+        }
+        Ok(true)
+    }
+
+    /// Opens the weights. For a checkpoint that docstruct trained, also returns notes on the rows
+    /// that this model adds or drops.
     fn loader(
         &self,
         seed: Option<Seed>,
@@ -179,7 +222,8 @@ impl Blueprint {
         if let Some(origin) = &self.origin {
             self.checkpoint.intact(origin.verify_weights(self.checkpoint.folder()))?;
         }
-        weights.expect_unused(|name| !with_decoder && is_decoder_tensor(name));
+        let names = &self.checkpoint.tensor_names;
+        weights.expect_unused(|name| names.may_be_unused(name, with_decoder));
         self.architecture.adapt(&mut weights)?;
         let (rows, notes) = match (&self.origin, seed) {
             (Some(origin), Some(_)) => {
@@ -188,7 +232,7 @@ impl Blueprint {
             _ => (RowSources::default(), Vec::new()),
         };
         if let (Some(randomize), Some(_)) = (self.spec.encoder.shared.randomize, seed) {
-            randomize.apply(&mut weights);
+            randomize.apply(&mut weights, names);
         }
         let loader = Loader::new(weights, device, seed.map(|seed| seed.derive("parameters")));
         Ok((loader.with_rows(rows), notes))

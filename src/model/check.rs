@@ -1,4 +1,5 @@
-//! What must hold of any model: gradients arrive, inputs stay apart, and saving loses nothing.
+//! Checks that hold for any sound model: gradients arrive, inputs do not affect each other, and
+//! saving loses nothing.
 
 use anyhow::{Context, ensure};
 use tch::Tensor;
@@ -6,10 +7,8 @@ use tch::Tensor;
 use super::{Model, Sample, is_task_parameter};
 use crate::{DeviceChoice, ModelInput, Registry, Result, Seed};
 
-/// Sums in another order differ by less than this.
+/// Allows for floating-point sums in another order.
 const TOLERANCE: f64 = 1e-4;
-/// A decoder's last layer, which a head that only reads the decoder's states leaves unused.
-const OUTPUT_LAYER: [&str; 2] = ["lm_head.weight", "final_logits_bias"];
 
 /// Fails with the first property that `model` lacks on two different samples.
 pub(crate) fn check(
@@ -48,8 +47,10 @@ fn gradients_arrive(model: &Model, sample: &Sample) -> Result<()> {
             let gradient = gradient.with_context(|| format!("no gradient reaches `{name}`"))?;
             Ok((name, gradient))
         };
-        let all = model.parameters().take_gradients();
-        all.filter(|(name, _)| !OUTPUT_LAYER.contains(&name.as_str())).map(require).collect()
+        // A head that reads only the decoder's states leaves the output layer unused.
+        let (all, names) =
+            (model.parameters().take_gradients(), model.blueprint.checkpoint.tensor_names);
+        all.filter(|(name, _)| !names.is_output_layer(name)).map(require).collect()
     });
     for ((name, gradient), (_, again)) in plain?.iter().zip(&recomputed?) {
         let size = gradient.abs().max().double_value(&[]);

@@ -1,10 +1,11 @@
-//! What probes need to train `emb` tables of their own through a frozen encoder.
+//! What probes need: the states at both ends of each node, also through `emb` tables of their own.
 
 use tch::Tensor;
 
-use super::Model;
+use super::{Model, Wanted};
 use crate::Seed;
 use crate::data::input::ModelInput;
+use crate::modules::backbone::EncoderOutput;
 use crate::nn::{Pass, indices};
 
 impl Model {
@@ -13,16 +14,21 @@ impl Model {
         self.blueprint.inputs.tables().map(|(signal, _)| signal).zip(&self.tables)
     }
 
-    /// From here on, no parameter of the model gets a gradient.
+    /// Stops every parameter of the model from getting gradients.
     pub(crate) fn freeze(&self) {
         for (_, tensor) in self.parameters.all() {
             drop(tensor.set_requires_grad(false));
         }
     }
 
-    /// A pass without dropout that gradients can go back through.
+    /// A training pass without dropout.
     pub(crate) fn deterministic_pass(&self, checkpointing: bool) -> Pass {
         self.training(Seed(0), checkpointing).without_dropout()
+    }
+
+    /// Each node's first and last token state after every layer, `[layers, nodes, 2 * hidden]`.
+    pub(crate) fn node_endpoints(&self, input: &ModelInput) -> Tensor {
+        self.endpoints(self.infer(input, Wanted::EveryLayer), input)
     }
 
     /// [`Self::node_endpoints`] with `tables` in place of the model's own.
@@ -32,11 +38,11 @@ impl Model {
         input: &ModelInput,
         pass: &Pass,
     ) -> Tensor {
-        self.endpoints(&self.layer_states_with(tables, input, true, pass), input)
+        self.endpoints(self.run_backbone(tables, input, Wanted::EveryLayer, pass), input)
     }
 
-    /// From each layer's states `[tokens, hidden]` to `[layers, nodes, 2 * hidden]`.
-    pub(super) fn endpoints(&self, layers: &[Tensor], input: &ModelInput) -> Tensor {
+    fn endpoints(&self, output: EncoderOutput, input: &ModelInput) -> Tensor {
+        let layers = output.into_layers();
         let ends = indices(
             input.nodes.iter().flat_map(|span| [span.tokens.start, span.tokens.end - 1]),
             self.device,

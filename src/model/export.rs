@@ -4,7 +4,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 use serde_json::{Value, json};
-use tch::{Device, Tensor};
+use tch::Device;
 
 use super::{Model, ModelSpec, Purpose, SavedModel, is_task_parameter, training_examples};
 use crate::data::input::{InputScope, TOKENIZER_FILE};
@@ -19,7 +19,7 @@ use crate::{Registry, Result};
 
 const HEADS_FILE: &str = "heads.safetensors";
 
-/// Writes `out`, whole or not at all, and returns what its user has to know.
+/// Writes the folder `out` atomically, and returns notes for the user.
 pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<Vec<String>> {
     let saved = SavedModel::read(folder, registry)?;
     let refuse = |reason: String| {
@@ -34,25 +34,21 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
     let is_free = !out.exists() || out.read_dir().is_ok_and(|mut entries| entries.next().is_none());
     require!(is_free, "{} is there already and not empty; choose another `--out`", out.display());
     let model = saved.blueprint(registry)?.build(Purpose::Saved, Device::Cpu, registry)?;
-    if model.backbone.decoder.is_none() {
+    let (architecture, answer) =
+        (&model.blueprint.architecture, &model.blueprint.info.frame.answer);
+    if answer.is_some() && !model.with_decoder {
         return Err(refuse(
             "it has no decoder, and transformers would draw one at random".to_owned(),
         ));
     }
     let vocabulary = model.blueprint.inputs.vocabulary();
-    let mut config = model.blueprint.architecture.config(vocabulary.size())?;
-    let class = match config["model_type"].as_str().unwrap_or_default() {
-        "led" => "LEDForConditionalGeneration",
-        "t5" => "T5ForConditionalGeneration",
-        "longt5" => "LongT5ForConditionalGeneration",
-        other => return Err(refuse(format!("it has no class for `{other}`"))),
-    };
-    config["architectures"] = json!([class]);
     let (heads, mut backbone): (Vec<_>, Vec<_>) =
         model.parameters.all().into_iter().partition(|(name, _)| is_task_parameter(name));
-    if config["tie_word_embeddings"] == false {
-        backbone.extend(untied_tables(&backbone));
-    }
+    let Some(class) = architecture.export(&mut backbone) else {
+        return Err(refuse(format!("it has no class for `{}`", model.spec().encoder.name)));
+    };
+    let mut config = architecture.config(vocabulary.size())?;
+    config["architectures"] = json!([class]);
     files::create_folder_atomically(out, |out| {
         training_examples(folder)?.write(out)?;
         weights::save(&out.join(WEIGHTS_FILE), &backbone, None)?;
@@ -66,8 +62,9 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
         )?;
         files::write_json(&out.join(TOKENIZER_FILE), &vocabulary.with_added_tokens()?)?;
         // Only `eos_token_id` may be a list.
+        let end = answer.as_ref().map(|answer| answer.end);
         let id = |key: &str| {
-            Some(config.get(key)?.as_u64().map_or(vocabulary.special().end, |id| id as u32))
+            config.get(key)?.as_u64().map(|id| id as u32).or(end.filter(|_| key == "eos_token_id"))
         };
         let token = |key: &str| id(key).and_then(|id| vocabulary.token(id));
         let mut tokens = json!({ "tokenizer_class": "PreTrainedTokenizerFast" });
@@ -95,17 +92,7 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
     Ok(notes)
 }
 
-/// The copies of LED's token embeddings that transformers needs when they are not tied. It would
-/// draw them at random.
-fn untied_tables(tensors: &[(String, Tensor)]) -> Vec<(String, Tensor)> {
-    let find = |wanted: &str| tensors.iter().find(|(name, _)| name == wanted);
-    let Some((_, shared)) = find("led.shared.weight") else { return Vec::new() };
-    let names = ["encoder", "decoder"].map(|stack| format!("led.{stack}.embed_tokens.weight"));
-    let missing = names.into_iter().filter(|name| find(name).is_none());
-    missing.map(|name| (name, shared.shallow_clone())).collect()
-}
-
-/// What the model does between its tokens and its logits that transformers has no layer for.
+/// Why transformers cannot compute the model's logits, if it cannot.
 fn obstacle(spec: &ModelSpec, registry: &Registry) -> Result<Option<String>> {
     if !spec.infusion.emb.is_empty() {
         let signals = spec.infusion.emb.iter().map(|signal| &signal.name);

@@ -1,4 +1,4 @@
-//! A run's `model/` folder, which needs nothing outside it.
+//! Saving and opening a run's `model/` folder, which is self-contained.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -25,10 +25,10 @@ struct SpecFile {
     model: ModelSpec,
     /// The recipe's table for the task that the model was trained on.
     task: Value,
-    /// Its components that are not built in.
+    /// The model's components that come from plugins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     plugins: Vec<Provided>,
-    /// This and the next are read back as the model's `Origin`.
+    /// This field and the next are read back by `Origin`.
     weights_sha256: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     reads_added_tokens: bool,
@@ -38,7 +38,7 @@ pub(crate) fn is_model_folder(path: &Path) -> bool {
     path.join(SPEC_FILE).exists()
 }
 
-/// What the model or checkpoint in `folder` was trained on by docstruct.
+/// The examples on which docstruct trained the model or checkpoint in `folder`.
 pub(crate) fn training_examples(folder: &Path) -> Result<TrainingExamples> {
     let unrecorded =
         if is_model_folder(folder) { TrainingExamples::unknown } else { TrainingExamples::none };
@@ -53,7 +53,7 @@ fn auxiliary_folder(model: &Path, module: &str) -> PathBuf {
     model.join(GRAPH_PREFIX).join(module)
 }
 
-/// What a model folder says of itself.
+/// A model folder's `docstruct.json`, with its paths restored.
 pub(crate) struct SavedModel {
     pub folder: PathBuf,
     pub spec: ModelSpec,
@@ -119,7 +119,7 @@ impl Model {
         self.save_trained(folder, task, &TrainingExamples::none(), registry)
     }
 
-    /// Creates `folder`, whole or not at all.
+    /// Creates `folder` atomically.
     pub(crate) fn save_trained(
         &self,
         folder: &Path,
@@ -150,7 +150,7 @@ impl Model {
             for (name, auxiliary) in &spec.auxiliary_folders {
                 let copy = auxiliary_folder(folder, name);
                 files::copy_files(auxiliary, &copy)?;
-                // A auxiliary model from an earlier release has whole paths.
+                // An auxiliary model saved by an earlier release may still hold absolute paths.
                 write_spec(&copy, &files::read_json::<Value>(&copy.join(SPEC_FILE))?)?;
             }
             files::write_text(&folder.join(TOKENIZER_FILE), vocabulary.source())?;

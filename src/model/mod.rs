@@ -17,6 +17,7 @@ use std::rc::Rc;
 
 use anyhow::Context;
 use indexmap::IndexMap;
+use itertools::Itertools;
 use tch::{Device, Tensor};
 
 pub(crate) use blueprint::{Blueprint, Purpose};
@@ -29,15 +30,16 @@ pub(crate) use training_examples::TrainingExamples;
 use crate::data::input::{InputBuilder, ModelInput};
 use crate::document::Document;
 use crate::modules::backbone::generation::Search;
-use crate::modules::backbone::{Backbone, EncoderInput};
-use crate::modules::encoded::{Encoded, Level};
+use crate::modules::backbone::{Backbone, EncoderInput, EncoderOutput, Prompt};
+use crate::modules::encoded::Encoded;
 use crate::modules::graph::GraphNetwork;
 use crate::modules::head::{HeadContext, HeadNetwork};
+use crate::modules::level::Level;
 use crate::nn::{Parameters, Pass, embed, indices};
 use crate::task::prediction::{Prediction, Targets};
 use crate::{Result, Seed};
 
-/// Start the names of heads' and graph modules' parameters.
+/// The prefixes of the parameter names of heads and of graph modules.
 const HEADS_PREFIX: &str = "heads";
 const GRAPH_PREFIX: &str = "graph";
 
@@ -57,11 +59,13 @@ pub struct Model {
     parameters: Parameters,
     /// The tensors that the checkpoint did not hold.
     new_tensors: Vec<String>,
-    backbone: Backbone,
+    backbone: Box<dyn Backbone>,
+    /// Whether a head needs the backbone's decoder, which is otherwise not loaded.
+    with_decoder: bool,
     /// `[labels + 1, hidden]` for each `emb` signal.
     tables: Vec<Tensor>,
     graph: Vec<Module>,
-    /// With the weight of each loss.
+    /// Each head with the weight of its loss.
     heads: IndexMap<String, (f64, Box<dyn HeadNetwork>)>,
     pub(crate) top_evidence: Option<usize>,
 }
@@ -72,6 +76,14 @@ struct Module {
     network: Box<dyn GraphNetwork>,
 }
 
+/// What to keep from the backbone besides its final states.
+#[derive(Clone, Copy, PartialEq)]
+enum Wanted {
+    FinalStates,
+    EveryLayer,
+    KeysAndValues,
+}
+
 /// One training example.
 pub(crate) struct Sample<'a> {
     pub document: &'a Document,
@@ -80,22 +92,17 @@ pub(crate) struct Sample<'a> {
 }
 
 impl Model {
-    /// What the model reads of a document and an optional question.
+    /// Tokenises a document and an optional question as the model reads them.
     pub fn input(&self, document: &Document, question: Option<&str>) -> Result<ModelInput> {
         self.blueprint.inputs.build(document, question)
     }
 
     /// The encoder's output, fp32 `[tokens, hidden]`.
     pub fn encode(&self, input: &ModelInput) -> Tensor {
-        self.inferred_states(input, false).pop().expect("an encoder has a layer")
+        self.infer(input, Wanted::FinalStates).tokens
     }
 
-    /// Each node's first and last token state after every layer, `[layers, nodes, 2 * hidden]`.
-    pub(crate) fn node_endpoints(&self, input: &ModelInput) -> Tensor {
-        self.endpoints(&self.inferred_states(input, true), input)
-    }
-
-    /// Each head's output.
+    /// Each head's output for the `input` that [`Self::input`] made of `document`.
     pub fn predict(&self, document: &Document, input: &ModelInput) -> Result<Prediction> {
         Ok(self.predict_with_cut(document, input)?.0)
     }
@@ -107,8 +114,10 @@ impl Model {
         input: &ModelInput,
     ) -> Result<(Prediction, bool)> {
         let _no_gradients = tch::no_grad_guard();
-        let pass = self.evaluation();
-        self.with_context(document, input, self.encode(input), &pass, |context| {
+        let continues = self.with_decoder && self.blueprint.info.frame.is_causal();
+        let output =
+            self.infer(input, if continues { Wanted::KeysAndValues } else { Wanted::FinalStates });
+        self.with_context(document, input, output, &self.evaluation(), |context| {
             let (mut prediction, mut is_cut) = (Prediction::new(), false);
             for (name, (_, head)) in &self.heads {
                 let (output, cut) = head.predict_with_cut(context)?;
@@ -135,8 +144,8 @@ impl Model {
         Pass::training(self.blueprint.spec.precision, seed, checkpointing)
     }
 
-    /// Adds `share` of each sample's gradients to the parameters', with one run of the encoder for
-    /// all. Returns that share of their losses as a tensor, so that a GPU need not be waited for.
+    /// Adds `share` times each sample's gradients to the parameters' gradients, in one forward pass
+    /// for all. Returns `share` times the summed loss as a tensor, so that a GPU is not waited for.
     pub(crate) fn learn_together(
         &self,
         samples: &[Sample],
@@ -151,11 +160,13 @@ impl Model {
         Ok(Some(value))
     }
 
-    /// What beam search writes about the encoder's `states`.
+    /// The tokens that an encoder-decoder model generates from its encoder's `states`.
     pub(crate) fn search(&self, states: &Tensor, search: Search) -> Result<Vec<u32>> {
-        let (_no_gradients, pass) = (tch::no_grad_guard(), self.evaluation());
-        let decoder = self.backbone.decoder.as_ref().context("the model has no decoder")?;
-        search.run(&mut *decoder.start(states, &pass), &self.blueprint.info, self.device)
+        let (_no_gradients, prompt) =
+            (tch::no_grad_guard(), Prompt::of_memory(states.shallow_clone()));
+        let frame =
+            self.blueprint.info.frame.answer.as_ref().context("the model has no decoder")?;
+        Ok(search.run(&*self.backbone, &prompt, frame, &self.evaluation())?.ids)
     }
 
     /// The score that a node must exceed to be selected as evidence on its own merit.
@@ -183,94 +194,90 @@ impl Model {
         Pass::evaluation(self.blueprint.spec.precision)
     }
 
-    /// [`Self::layer_states`] without gradients. Segments go through in batches, so that the
-    /// encoder's working memory does not grow with their number.
-    fn inferred_states(&self, input: &ModelInput, every_layer: bool) -> Vec<Tensor> {
+    /// Runs the backbone without gradients. Segments go through in batches, so that the working
+    /// memory does not grow with their number.
+    fn infer(&self, input: &ModelInput, wanted: Wanted) -> EncoderOutput {
         let (_no_gradients, pass) = (tch::no_grad_guard(), self.evaluation());
         let limit = if self.device.is_cuda() { GPU_BATCH_TOKENS } else { CPU_BATCH_TOKENS };
+        let run = |input: &ModelInput| self.run_backbone(&self.tables, input, wanted, &pass);
         if input.ids.len() <= limit || input.segments.len() == 1 {
-            return self.layer_states(input, every_layer, &pass);
+            return run(input);
         }
-        let batches: Vec<_> = input
-            .batches(limit)
-            .map(|batch| self.layer_states(&batch, every_layer, &pass))
-            .collect();
-        let of_layer =
-            |layer: usize| batches.iter().map(|layers| &layers[layer]).collect::<Vec<_>>();
-        (0..batches[0].len()).map(|layer| Tensor::cat(&of_layer(layer), 0)).collect()
+        EncoderOutput::concat(&input.batches(limit).map(|batch| run(&batch)).collect_vec())
     }
 
-    fn layer_states(&self, input: &ModelInput, every_layer: bool, pass: &Pass) -> Vec<Tensor> {
-        self.layer_states_with(&self.tables, input, every_layer, pass)
-    }
-
-    fn layer_states_with(
+    /// `tables` are the `emb` tables to use.
+    fn run_backbone(
         &self,
         tables: &[Tensor],
         input: &ModelInput,
-        every_layer: bool,
+        wanted: Wanted,
         pass: &Pass,
-    ) -> Vec<Tensor> {
+    ) -> EncoderOutput {
         let on_device = |ids: &[u32]| indices(ids.iter().copied(), self.device);
-        let vectors =
-            tables.iter().zip(&input.signals).map(|(table, rows)| embed(table, &on_device(rows)));
-        let structure = vectors.reduce(|sum, vectors| sum + vectors);
+        let vectors = tables.iter().zip(&input.signals).map(|(table, rows)| {
+            // A causal model's appended target looks up a row of zeros after the table.
+            let padded = table.constant_pad_nd([0, 0, 0, 1]);
+            embed(&padded, &on_device(rows).clamp_max(table.size()[0]))
+        });
         let input = EncoderInput {
             ids: on_device(&input.ids),
-            structure,
+            token_types: (!input.token_types.is_empty()).then(|| on_device(&input.token_types)),
+            structure: vectors.reduce(|sum, vectors| sum + vectors),
             segments: &input.segments,
-            every_layer,
+            every_layer: wanted == Wanted::EveryLayer,
+            keeps_keys_and_values: wanted == Wanted::KeysAndValues,
         };
-        self.backbone.encoder.encode(&input, pass)
+        self.backbone.encode(&input, pass)
     }
 
-    fn token_states(&self, input: &ModelInput, pass: &Pass) -> Tensor {
-        self.layer_states(input, false, pass).pop().expect("an encoder has a layer")
-    }
-
+    /// Runs the graph modules on the backbone's `output`, and then calls `work`.
     fn with_context<T>(
         &self,
         document: &Document,
         input: &ModelInput,
-        tokens: Tensor,
+        output: EncoderOutput,
         pass: &Pass,
         work: impl FnOnce(&HeadContext) -> Result<T>,
     ) -> Result<T> {
-        let mut encoded = Encoded::new(tokens, input, pass)?;
-        let (vocabulary, decoder) =
-            (self.blueprint.inputs.vocabulary(), self.backbone.decoder.as_deref());
-        let top_evidence = self.top_evidence;
+        let (info, vocabulary) = (&self.blueprint.info, self.blueprint.inputs.vocabulary());
+        let (backbone, top_evidence) = (&*self.backbone, self.top_evidence);
+        let mut states = Encoded::new(output, input, info, pass)?;
         for Module { name, level, network } in &self.graph {
-            let state = network.forward(&HeadContext {
-                document,
-                input,
-                encoded: &encoded,
-                vocabulary,
-                pass,
-                top_evidence,
-                decoder,
-            })?;
-            encoded.insert(name, *level, state, input, pass)?;
+            let encoded = &states;
+            let context =
+                HeadContext { document, input, encoded, vocabulary, pass, top_evidence, backbone };
+            let state = network.forward(&context)?;
+            states.insert(name, (*level, state), input, info, pass)?;
         }
-        work(&HeadContext {
-            document,
-            input,
-            encoded: &encoded,
-            vocabulary,
-            pass,
-            top_evidence,
-            decoder,
-        })
+        let encoded = &states;
+        work(&HeadContext { document, input, encoded, vocabulary, pass, top_evidence, backbone })
     }
 
-    /// The sum over samples and heads.
+    /// The sample's input, followed by its target if the backbone is causal.
+    fn training_input(&self, sample: &Sample) -> Result<ModelInput> {
+        let mut input = ModelInput::packed([&sample.input]);
+        for (name, (_, head)) in self.heads.iter().filter(|_| self.blueprint.info.frame.is_causal())
+        {
+            if let Some(target) = sample.targets.get(name) {
+                input.append(&head.decoder_inputs(target, self.blueprint.inputs.vocabulary())?);
+            }
+        }
+        Ok(input)
+    }
+
+    /// The weighted losses of all heads, summed over `samples`.
     fn summed_loss(&self, samples: &[Sample], pass: &Pass) -> Result<Option<Tensor>> {
-        let inputs = samples.iter().map(|sample| &sample.input);
-        let lengths: Vec<_> = inputs.clone().map(|input| input.ids.len() as i64).collect();
-        let states = pass.share(self.token_states(&ModelInput::packed(inputs), pass));
+        let inputs: Vec<_> = samples.iter().map(|it| self.training_input(it)).try_collect()?;
+        let all = self.run_backbone(
+            &self.tables,
+            &ModelInput::packed(&inputs),
+            Wanted::FinalStates,
+            pass,
+        );
         let mut losses = Vec::new();
-        for (sample, tokens) in samples.iter().zip(states.split_with_sizes(lengths, 0)) {
-            self.with_context(sample.document, &sample.input, tokens, pass, |context| {
+        for (sample, output) in samples.iter().zip(all.split(&inputs, pass)?) {
+            self.with_context(sample.document, &sample.input, output, pass, |context| {
                 for (name, (weight, head)) in &self.heads {
                     if let Some(target) = sample.targets.get(name) {
                         losses.extend(head.loss(context, target)?.map(|loss| loss * *weight));

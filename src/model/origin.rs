@@ -1,5 +1,5 @@
-//! What a checkpoint that is a trained model says of its own tensors. A new recipe may order or
-//! choose labels and tokens differently, so their rows are matched by name.
+//! Starting from a model that docstruct trained. The new recipe may have other labels and tokens,
+//! or another order of them, so their rows are matched by name.
 
 use std::path::Path;
 
@@ -47,8 +47,8 @@ impl Origin {
         Ok(())
     }
 
-    /// Which stored rows a model of `spec` takes, and what its user should know of that. Heads
-    /// that compute something else than the stored ones are taken out of `weights`.
+    /// Matches the rows of a model of `spec` to the stored rows, and returns notes on the
+    /// differences. A stored head that does not fit its new settings is removed from `weights`.
     pub fn match_rows(
         &self,
         spec: &ModelSpec,
@@ -112,17 +112,17 @@ fn has_same_layers(old: &HeadSpec, new: &HeadSpec) -> bool {
         && ["reads", "state", "width"].into_iter().all(|key| setting(old, key) == setting(new, key))
 }
 
-/// For each of the `new` names, its place among the `old` ones.
+/// For each of the `new` names, its index among the `old` ones.
 fn sources(old: &[String], new: &[String]) -> Vec<Option<usize>> {
     let places = old.iter().zip(0..).into_group_map();
     let source = |(place, name): (usize, &String)| {
-        // Two signals may have a label in common, and so two tokens one name.
+        // Two signals may share a label, and so two tokens may share a name.
         if old.get(place) == Some(name) { Some(place) } else { Some(places.get(name)?[0]) }
     };
     new.iter().enumerate().map(source).collect()
 }
 
-/// Names the rows of `owner` that are new, and the stored ones that go.
+/// Notes on which rows of `owner` are new, and which stored rows are dropped.
 fn changes(owner: &str, old: &[String], new: &[String]) -> Vec<String> {
     let line = |names: &[String], others: &[String], what: &str| {
         let only = names.iter().zip(sources(others, names)).filter(|(_, place)| place.is_none());

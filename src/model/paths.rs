@@ -1,4 +1,4 @@
-//! A model folder is passed on to others, so it holds only the last part of each local path.
+//! Model folders get shared, so they store only the last component of each local path.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -10,10 +10,10 @@ use serde_json::Value;
 use crate::data::dataset::Location;
 use crate::support::{files, secrets};
 
-/// The resolved recipe of a run, which lies beside the run's `model/` and has the whole paths.
+/// A run's resolved recipe, which lies beside its `model/` folder and has the full paths.
 pub(crate) const RECIPE_FILE: &str = "recipe.toml";
 
-/// The keys whose strings are paths. Those of others, such as labels, may start with a slash too.
+/// The keys whose strings are paths. Other strings, such as labels, may also start with a slash.
 const PATH_KEYS: [&str; 4] = ["checkpoint", "path", "model", "recipe"];
 /// The key whose strings are assignments as `--set` takes them.
 const SET_KEY: &str = "set";
@@ -50,7 +50,7 @@ fn short_form(path: &Path) -> String {
 /// or else by their names within that folder.
 pub(super) struct PathFinder<'a> {
     model: &'a Path,
-    /// Null if there is none.
+    /// The run's recipe, or null if the model folder has been moved away from it.
     recipe: Value,
 }
 
@@ -69,7 +69,8 @@ impl<'a> PathFinder<'a> {
         self.restore(setting, &self.recipe["graph"][module][key]);
     }
 
-    /// `written` is the same part of the recipe. A path that is not found stays short.
+    /// Restores the paths in `stored`, given the same part of the recipe as `written`. A path that
+    /// is not found stays short.
     fn restore(&self, stored: &mut Value, written: &Value) {
         match stored {
             Value::Object(table) => {

@@ -17,7 +17,7 @@ use crate::{Registry, Result};
 
 /// The version of `docstruct.json`.
 pub(super) const FORMAT: u32 = 1;
-/// Starts the names of the `emb` tables.
+/// The prefix of the `emb` tables' parameter names.
 pub(super) const INFUSION_PREFIX: &str = "infusion";
 
 /// The part of a recipe that a model needs to be built again.
@@ -27,11 +27,11 @@ pub(crate) struct ModelSpec {
     pub input: InputSettings,
     pub infusion: Infusion,
     pub precision: Precision,
-    /// Each after those that it reads.
+    /// The graph modules, each after those that it reads.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub graph: Modules,
     pub heads: IndexMap<String, HeadSpec>,
-    /// Whether the vocabulary has the tokens of answers with conditions.
+    /// Whether the vocabulary has `[ANS]` and `[CON]`, for answers with conditions.
     #[serde(default, skip_serializing_if = "is_default")]
     pub answer_markers: bool,
     /// The folder of each graph module's auxiliary model.
@@ -44,7 +44,7 @@ impl ModelSpec {
         self.heads.iter().map(|(name, head)| (name.clone(), head.output.clone())).collect()
     }
 
-    /// What makes its inputs, from the checkpoint's `vocabulary`.
+    /// The model's input builder, on the checkpoint's `vocabulary`.
     pub(super) fn inputs(
         &self,
         vocabulary: Vocabulary,

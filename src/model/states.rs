@@ -1,4 +1,4 @@
-//! Each node's first and last token states, on disk, for all probes, epochs, splits and seeds.
+//! A disk cache of each node's first and last token states, shared by all probes, epochs and seeds.
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use crate::{Model, Result};
 
 const TENSOR: &str = "endpoints";
 
-/// The states that one encoder gives. A file is named after the input that it is for.
+/// The cached states of one encoder. Each file is named by a hash of its input.
 pub(crate) struct StateCache {
     pub folder: PathBuf,
 }

@@ -8,7 +8,7 @@ use crate::data::dataset::Location;
 use crate::document::Document;
 use crate::task::prediction::Prediction;
 
-/// Marks, in a schema, a string that is a recipe beside the recipe file or else a shipped one.
+/// The schema `format` of a string that is a recipe beside the recipe file, or else a shipped one.
 pub(crate) const RECIPE_FORMAT: &str = "recipe";
 
 /// Where an auxiliary model comes from. Its fields are recipe keys.
@@ -32,11 +32,11 @@ pub struct AuxiliarySource {
 
 type Predict = dyn Fn(&Document) -> Result<Prediction>;
 
-/// A loaded auxiliary model. Its weights stay as they are.
+/// A loaded auxiliary model. It is not trained further.
 pub struct AuxiliaryModel(pub(crate) Box<Predict>);
 
 impl AuxiliaryModel {
-    /// Each of its heads' outputs for a document without a question.
+    /// The output of each of the model's heads for a document without a question.
     pub fn predict(&self, document: &Document) -> Result<Prediction> {
         self.0(document)
     }

@@ -5,3 +5,4 @@ pub(crate) mod backbone;
 pub(crate) mod encoded;
 pub(crate) mod graph;
 pub(crate) mod head;
+pub(crate) mod level;

@@ -5,12 +5,14 @@ use tch::{Kind, Tensor};
 use super::dropout::Dropout;
 use super::{Linear, Pass, fused};
 
-/// The constants of an attention layer.
+/// The hyperparameters of a multi-head attention layer. Its projections are the caller's.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Attention {
+pub struct Attention {
+    /// The number of heads.
     pub heads: i64,
-    /// Multiplies the scores.
+    /// Multiplies the scores; usually one over the square root of the head size.
     pub scale: f64,
+    /// The dropout rate of the attention weights.
     pub dropout: f64,
 }
 
@@ -20,6 +22,8 @@ impl Attention {
         states.unflatten(-1, [self.heads, -1]).transpose(1, 2)
     }
 
+    /// Dense attention, as in one step of decoding.
+    ///
     /// - `queries`: `[batch, heads, queries, head_size]`
     /// - `keys`, `values`: `[batch, heads, keys, head_size]`
     /// - `bias`: added to the scores `[batch, heads, queries, keys]`, with size 1 allowed in the
@@ -72,7 +76,7 @@ impl Attention {
 
     /// `queries` `[few, inner]` attend to all of `states` `[rows, hidden]`, of which `maps` make
     /// keys and values. Returns `[few, inner]`.
-    pub fn attend_to_all(
+    pub(crate) fn attend_to_all(
         &self,
         queries: &Tensor,
         states: &Tensor,
@@ -111,7 +115,7 @@ impl Attention {
     ///
     /// - `projected`: queries, keys and values, each `[beams, new tokens, inner]`
     /// - `bias`: `[1, heads or 1, new tokens, all tokens]`, which must hide the future
-    pub fn attend_to_past(
+    pub(crate) fn attend_to_past(
         &self,
         projected: [Tensor; 3],
         bias: &Tensor,
@@ -131,7 +135,7 @@ impl Attention {
     ///
     /// - `queries`: `[beams, new tokens, inner]`
     /// - `memory`: `[rows, hidden]`, of which `maps` make keys and values
-    pub fn attend_to_memory(
+    pub(crate) fn attend_to_memory(
         &self,
         queries: &Tensor,
         memory: &Tensor,

@@ -1,7 +1,7 @@
-//! Linear maps, norms and activations under PyTorch's parameter names.
+//! Linear maps and activations under PyTorch's parameter names.
 
 use serde::{Deserialize, Serialize};
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use super::{Adapter, Init, Pass, Scope, matmul};
 use crate::Result;
@@ -68,33 +68,6 @@ impl Linear {
     /// The matrix `[outputs, inputs]` and the bias, if they are all that the layer applies.
     pub(super) fn unadapted(&self) -> Option<(&Tensor, Option<&Tensor>)> {
         self.adapter.is_none().then_some((&self.weight, self.bias.as_ref()))
-    }
-}
-
-/// Layer normalisation over the last axis, computed in fp32.
-pub struct LayerNorm {
-    weight: Tensor,
-    bias: Tensor,
-    epsilon: f64,
-}
-
-impl LayerNorm {
-    /// A pretrained norm, which adds `epsilon` to the variance.
-    pub fn load(scope: &Scope, hidden: i64, epsilon: f64) -> Result<Self> {
-        let (weight, bias) = (scope.load("weight", &[hidden])?, scope.load("bias", &[hidden])?);
-        Ok(Self { weight, bias, epsilon })
-    }
-
-    /// `[..., hidden]` to the same shape.
-    pub fn forward(&self, input: &Tensor) -> Tensor {
-        let Self { weight, bias, epsilon } = self;
-        input.to_kind(Kind::Float).layer_norm(
-            weight.size(),
-            Some(weight),
-            Some(bias),
-            *epsilon,
-            false,
-        )
     }
 }
 

@@ -9,6 +9,7 @@ mod fused;
 mod layers;
 pub(crate) mod libtorch;
 mod matmul;
+mod norm;
 mod parameters;
 mod pass;
 pub(crate) mod pattern;
@@ -18,8 +19,9 @@ pub(crate) mod weights;
 
 use tch::{Device, Tensor};
 
+pub use layers::Linear;
 pub(crate) use layers::{Activation, embed};
-pub use layers::{LayerNorm, Linear};
+pub use norm::{LayerNorm, RmsNorm};
 pub use parameters::{Init, Scope};
 pub(crate) use parameters::{Loader, Parameters, RowSources};
 pub use pass::Pass;

@@ -68,6 +68,7 @@ fn an_answer_is_written_as_it_was_learnt_and_a_cut_one_is_recorded_and_counted()
     };
     let (record, too_long, stderr) = run("whole", "");
     assert_eq!(record["answers"][0]["text"], answer);
+    assert!((0.5..=1.0).contains(&record["answers"][0]["score"].as_f64().unwrap()), "{record}");
     assert!(record["answer_cut"].is_null() && too_long == 0 && !stderr.contains("warning"));
 
     let flags = "--set encoder.checkpoint=whole/t/seed-42/model --set optimizer.lr=1e-12 \

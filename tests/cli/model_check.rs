@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use docstruct::plugin::{
     Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Encoder, EncoderInput,
-    EncoderNetwork, GraphModule, GraphNetwork, HeadContext, Init, Level, Pass, Scope,
-    SpecialTokens, Supplies, TOKENS, Weights, check_model,
+    EncoderOutput, Frame, GraphModule, GraphNetwork, HeadContext, Init, Level, Pass, Scope,
+    Supplies, TOKENS, TensorNames, Vocabulary, check_model,
 };
 use docstruct::tch::{Device, Kind, Tensor};
 use docstruct::{Overrides, Recipe, Registry, Result};
@@ -101,17 +101,20 @@ impl Encoder for Leaky {
 }
 
 impl Architecture for Leaky {
-    fn info(&self) -> BackboneInfo {
-        BackboneInfo::new(8, 400, SpecialTokens::new(Some(0), 2, 2), 1.0)
+    fn vocab_size(&self) -> usize {
+        400
     }
 
-    fn adapt(&self, _: &mut Weights) -> Result<()> {
-        Ok(())
+    fn info(&self, _: &Vocabulary) -> Result<BackboneInfo> {
+        Ok(BackboneInfo::new(8, 1.0, Frame { suffix: vec![2], ..Frame::default() }))
     }
 
-    fn build(&self, scope: &Scope, tokens: usize, _: bool) -> Result<Backbone> {
-        let table = scope.load_or_init("table", &[tokens as i64, 8], Init::Normal(1.0))?;
-        Ok(Backbone { encoder: Box::new(Table(table)), decoder: None })
+    fn tensor_names(&self) -> TensorNames {
+        TensorNames::default()
+    }
+
+    fn build(&self, scope: &Scope, tokens: usize, _: bool) -> Result<Box<dyn Backbone>> {
+        Ok(Box::new(Table(scope.load_or_init("table", &[tokens as i64, 8], Init::Normal(1.0))?)))
     }
 
     fn config(&self, _: usize) -> Result<Value> {
@@ -119,10 +122,10 @@ impl Architecture for Leaky {
     }
 }
 
-impl EncoderNetwork for Table {
-    fn encode(&self, input: &EncoderInput, _: &Pass) -> Vec<Tensor> {
+impl Backbone for Table {
+    fn encode(&self, input: &EncoderInput, _: &Pass) -> EncoderOutput {
         let states = self.0.index_select(0, &input.ids);
-        vec![states.mean_dim(0, true, None) + states]
+        EncoderOutput::new(states.mean_dim(0, true, None) + states)
     }
 }
 

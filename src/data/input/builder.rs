@@ -75,7 +75,7 @@ impl InputBuilder {
         }
         let layout = Layout {
             scope: settings.scope,
-            special: vocabulary.special(),
+            frame: vocabulary.frame().clone(),
             markers,
             max_tokens,
             tables: emb.len(),
@@ -105,7 +105,7 @@ impl InputBuilder {
         self.tok.iter().map(|pathway| pathway.ids.len()).sum()
     }
 
-    /// The input for one document and question.
+    /// Tokenises `document`. For several questions, [`Self::build_from`] does that only once.
     pub fn build(&self, document: &Document, question: Option<&str>) -> Result<ModelInput> {
         self.build_from(&self.tokenize_document(document)?, question)
     }
@@ -151,7 +151,7 @@ impl InputBuilder {
         let mut nodes = Vec::new();
         for &id in document.reading_order() {
             let node = document.node(id);
-            // A marker alone would stand for nothing; a structural token still says something.
+            // An empty node is skipped, unless a structural token tells the model about it.
             if settings.type_of(node).is_none() || (node.text().is_empty() && self.tok.is_empty()) {
                 continue;
             }
@@ -204,7 +204,8 @@ impl InputBuilder {
     pub fn fits_in_one_piece(&self, input: &ModelInput, spare: usize) -> bool {
         let text: usize = input.nodes.iter().map(|span| span.tokens.len()).sum();
         let markers = self.layout.markers.map_or(0, |_| input.sections.len());
-        text + spare + markers + input.cut.tokens + input.segments[0].globals < self.max_tokens()
+        let framing = input.segments[0].globals + self.layout.frame.suffix.len();
+        text + spare + markers + input.cut.tokens + framing <= self.max_tokens()
     }
 }
 

@@ -40,7 +40,8 @@ impl Noise {
         self.amounts(max_tokens, self.mean_spans.iter().copied().min().unwrap_or(1))
     }
 
-    /// The number of sentinel tokens: the authors' count, or more if short spans need more.
+    /// The number of sentinel tokens: as many as the structure paper's code adds, or more if short
+    /// spans need more.
     pub fn sentinels(&self, max_tokens: usize) -> usize {
         let (hidden, spans) = self.largest_amounts(max_tokens);
         spans.max(2 * round(hidden as f64 / 5.0))
@@ -57,8 +58,8 @@ impl Noise {
         input.ids.len() >= 3
     }
 
-    /// Replaces spans by sentinels, and returns that input and the target: each sentinel, then its
-    /// span, and last the end token. The first token and the end token are never hidden.
+    /// Returns the input with spans replaced by sentinels, and the target: each sentinel followed
+    /// by its span, and then the end token. The first token and the end token are never hidden.
     pub fn corrupt(
         &self,
         input: &ModelInput,
@@ -98,6 +99,9 @@ impl Noise {
         let end = input.ids[maskable];
         append(position..position, end);
         target.push(end);
+        // Without a question, all tokens have the same type.
+        corrupted.token_types =
+            input.token_types.iter().copied().take(corrupted.ids.len()).collect();
         corrupted.segments = vec![Segment { tokens: corrupted.ids.len(), ..input.segments[0] }];
         (corrupted, target)
     }

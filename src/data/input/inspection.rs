@@ -44,7 +44,7 @@ impl Inspection<'_> {
                 "start": input.nodes[section.nodes.start].tokens.start, "end": input.nodes[section.nodes.end - 1].tokens.end,
             })
         });
-        json!({
+        let mut all = json!({
             "input_ids": input.ids,
             "tokens": self.tokens(0..input.ids.len()),
             "global_attention": input.global_attention().into_iter().map(u8::from).collect_vec(),
@@ -55,7 +55,11 @@ impl Inspection<'_> {
             "segment_spans": segment_rows(&input.segments).collect_vec(),
             "cut": input.cut,
             "unknown_characters": input.unknown.unknown_characters,
-        })
+        });
+        if !input.token_types.is_empty() {
+            all["token_type_ids"] = json!(input.token_types);
+        }
+        all
     }
 }
 

@@ -1,4 +1,4 @@
-//! SDHG's added tokens.
+//! The marker tokens of the SDHG paper, which delimit the parts of inputs and answers.
 
 use super::Vocabulary;
 

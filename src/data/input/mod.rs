@@ -2,6 +2,7 @@
 
 mod builder;
 pub(crate) mod denoising;
+mod frame;
 mod inspection;
 mod markers;
 mod packing;
@@ -17,6 +18,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use builder::{InputBuilder, Inputs, TokenizedDocument};
+pub use frame::{Anchor, AnswerFrame, Frame};
 pub(crate) use inspection::Inspection;
 pub(crate) use markers::{AnswerMarkers, Markers};
 pub(crate) use packing::packs;
@@ -28,7 +30,7 @@ pub(crate) use tokenizer::{
     SETTINGS_FILES, TOKENIZER_FILE, TokenizerFormat, TokenizerJson, TokenizerSettings,
 };
 pub(crate) use unknown::UnknownText;
-pub use vocabulary::{SpecialTokens, Vocabulary};
+pub use vocabulary::Vocabulary;
 
 use crate::document::NodeId;
 
@@ -36,26 +38,28 @@ use crate::document::NodeId;
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct ModelInput {
-    /// Token ids, all segments end to end.
+    /// The token ids of all segments, concatenated.
     pub ids: Vec<u32>,
-    /// Stretches of `ids` that are encoded apart from each other.
+    /// Each token's type id. Empty unless the model has token types.
+    pub token_types: Vec<u32>,
+    /// The parts of `ids` that are encoded separately, in order.
     pub segments: Vec<Segment>,
     /// The question's tokens, in the first segment.
     pub question: Option<Range<usize>>,
-    /// The anchor of each segment's copy of the question.
+    /// For each segment, the position of the token that represents its copy of the question.
     pub question_anchors: Vec<usize>,
-    /// The nodes that have tokens here, in reading order. With the scope `section`, one that is
-    /// longer than a whole segment has a span for each of its pieces.
+    /// The nodes that have tokens here, in reading order. In section scope, a node that is longer
+    /// than a whole segment has a span for each of its pieces.
     pub nodes: Vec<NodeSpan>,
     /// The runs of `nodes` under one heading. With the scope `section`, each is a segment.
     pub sections: Vec<SectionSpan>,
-    /// For each `emb` signal, an id per token. Id 0 marks tokens that the signal says nothing of.
+    /// For each `emb` signal, a table row per token. Row 0 is for tokens outside any labelled node.
     pub signals: Vec<Vec<u32>>,
-    /// What did not fit.
+    /// How much of the document was truncated.
     pub cut: Cut,
     /// The nodes that [`Cut::nodes`] counts.
     pub cut_nodes: Vec<NodeId>,
-    /// What the tokenizer cannot spell of the question and of the nodes, those cut off included.
+    /// How much of the question and the nodes, truncated ones included, tokenises to `<unk>`.
     pub(crate) unknown: UnknownText,
 }
 
@@ -77,13 +81,14 @@ impl ModelInput {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Segment {
-    /// Its length.
+    /// The number of tokens.
     pub tokens: usize,
-    /// How many of its first tokens attend to all others, in encoders that have such tokens.
+    /// How many of its first tokens are global: those before the document, such as the question. In
+    /// a model like LED, they attend to all other tokens.
     pub globals: usize,
 }
 
-/// The rows that each of `segments` takes when they lie end to end.
+/// The range of rows of each of `segments` when they are concatenated.
 pub(crate) fn segment_rows(segments: &[Segment]) -> impl Iterator<Item = Range<i64>> {
     segments.iter().scan(0, |end, segment| {
         let start = std::mem::replace(end, *end + segment.tokens as i64);
@@ -95,10 +100,12 @@ pub(crate) fn segment_rows(segments: &[Segment]) -> impl Iterator<Item = Range<i
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct NodeSpan {
-    /// The node.
+    /// The node in the document.
     pub node: NodeId,
-    /// Its tokens, structural ones first. Never empty; the first is the node's anchor.
+    /// The positions of its tokens, structural ones first. Never empty.
     pub tokens: Range<usize>,
+    /// The position of the token whose state represents the node; see [`Anchor`].
+    pub anchor: usize,
     /// Whether it may be evidence.
     pub is_candidate: bool,
 }
@@ -109,13 +116,14 @@ pub struct NodeSpan {
 pub struct SectionSpan {
     /// Its heading; the root for the title and whatever comes before the first heading.
     pub heading: NodeId,
-    /// The token that stands for it: its marker, or else its first.
+    /// The position of the token whose state represents the section; see [`Anchor`]. A section's
+    /// first token is its marker, if it has one.
     pub anchor: usize,
-    /// Its places in [`ModelInput::nodes`]. Never empty.
+    /// The indices of its nodes in [`ModelInput::nodes`]. Never empty.
     pub nodes: Range<usize>,
 }
 
-/// What the token limit took from the end of a document.
+/// What was truncated from a document to fit the token limit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Cut {

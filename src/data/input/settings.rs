@@ -30,7 +30,7 @@ pub struct InputSettings {
     /// data, and "li", "tr", "code" and "quote" for the papers' data sets and for probing.
     #[serde(skip_serializing_if = "Option::is_none")]
     as_paragraphs: Option<Vec<String>>,
-    /// The node types that may be evidence. An alias may be if the type that it counts as may.
+    /// The node types that may be evidence. An alias of such a type may be evidence too.
     pub(crate) evidence: Vec<String>,
 }
 
@@ -47,7 +47,7 @@ pub(crate) enum InputScope {
 }
 
 const EVERY_TYPE: &str = "*";
-/// What counts as a paragraph where `as_paragraphs` is not set, also in a stored model.
+/// The default for `as_paragraphs`, which stored models without that key rely on.
 const TEXT_BLOCKS: [&str; 4] = [kind::LIST_ITEM, kind::TABLE_ROW, kind::CODE, kind::QUOTE];
 
 impl Default for InputSettings {
@@ -91,12 +91,12 @@ impl InputSettings {
         }
     }
 
-    /// Lets in every node type, unless `as_paragraphs` is set.
+    /// Makes every node type reach the model, unless `as_paragraphs` is set.
     pub(crate) fn read_every_type(&mut self) {
         self.as_paragraphs.get_or_insert_with(|| vec![EVERY_TYPE.to_owned()]);
     }
 
-    /// Unsets `as_paragraphs` where that reads the same, so that equal inputs are stored alike.
+    /// Unsets `as_paragraphs` if it has its default value, so that equal settings serialise alike.
     pub(crate) fn normalized(mut self) -> Self {
         self.as_paragraphs.take_if(|kinds| *kinds == TEXT_BLOCKS);
         self

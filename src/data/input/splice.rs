@@ -1,7 +1,7 @@
-//! Lays tokenised nodes and a question out as segments, by the input's scope.
+//! Arranges a question and tokenised nodes into segments, as the input's scope says.
 
 use super::{
-    InputScope, Markers, ModelInput, NodeSpan, SectionSpan, Segment, SpecialTokens, UnknownText,
+    Anchor, Frame, InputScope, Markers, ModelInput, NodeSpan, SectionSpan, Segment, UnknownText,
 };
 use crate::document::NodeId;
 
@@ -13,7 +13,7 @@ pub(super) struct TokenizedNode {
     pub ids: Vec<u32>,
     /// Where in `ids` the text starts.
     pub text_start: usize,
-    /// For each `emb` table, the row of its first token and that of the others.
+    /// For each `emb` table, the row for the node's first token and the row for its other tokens.
     pub rows: Vec<[u32; 2]>,
     pub is_candidate: bool,
     pub unknown: UnknownText,
@@ -22,16 +22,19 @@ pub(super) struct TokenizedNode {
 /// What all inputs of a model have in common.
 pub(super) struct Layout {
     pub scope: InputScope,
-    pub special: SpecialTokens,
+    pub frame: Frame,
     pub markers: Option<Markers>,
     pub max_tokens: usize,
+    /// The number of `emb` tables.
     pub tables: usize,
 }
 
 impl Layout {
     /// The tokens of a segment that belong to neither its question nor its nodes.
     pub fn framing(&self) -> usize {
-        2 + usize::from(self.special.start.is_some()) + usize::from(self.markers.is_some())
+        // `[QUE]` and `[CON]` replace the separator.
+        let between = self.markers.map_or(self.frame.separator.len(), |_| 2);
+        self.frame.prefix.len() + between + self.frame.suffix.len()
     }
 
     pub fn splice(&self, nodes: &[TokenizedNode], question: Option<&[u32]>) -> ModelInput {
@@ -63,29 +66,38 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// `<s> question </s>`, or with markers `<s> [QUE] question`.
+    /// Writes `prefix question separator`, or with markers `prefix [QUE] question`.
     fn open_segment(&mut self) {
-        let (Layout { special, markers, .. }, input) = (self.layout, &mut self.input);
+        let (Layout { frame, markers, .. }, input) = (self.layout, &mut self.input);
         self.start = input.ids.len();
-        input.ids.extend(special.start);
+        input.ids.extend(&frame.prefix);
         if let Some(question) = self.question {
-            input.question_anchors.push(input.ids.len());
+            let first = input.ids.len();
             input.ids.extend(markers.map(|markers| markers.question));
             input.question.get_or_insert(input.ids.len()..input.ids.len() + question.len());
             input.ids.extend(question);
-            input.ids.extend(markers.is_none().then_some(special.end));
+            // An empty question is represented by the token after it.
+            input.question_anchors.push(frame.anchor.within(first..input.ids.len().max(first + 1)));
+            if markers.is_none() {
+                input.ids.extend(&frame.separator);
+            }
         }
         input.segments.push(Segment { tokens: 0, globals: input.ids.len() - self.start });
     }
 
     fn close_segment(&mut self) {
-        let input = &mut self.input;
-        input.ids.push(self.layout.special.end);
+        let (frame, input) = (&self.layout.frame, &mut self.input);
+        input.ids.extend(&frame.suffix);
         input.signals.iter_mut().for_each(|rows| rows.resize(input.ids.len(), 0));
-        input.segments.last_mut().expect("a segment is open").tokens = input.ids.len() - self.start;
+        let segment = input.segments.last_mut().expect("a segment is open");
+        segment.tokens = input.ids.len() - self.start;
+        if let Some([first, second]) = frame.token_types {
+            input.token_types.resize(self.start + segment.globals, first);
+            input.token_types.resize(input.ids.len(), self.question.map_or(first, |_| second));
+        }
     }
 
-    /// Moves on to a segment without nodes, unless the open one is that.
+    /// Starts a new segment, unless the open one has no nodes yet.
     fn next_segment(&mut self) {
         if self.has_nodes() {
             self.close_segment();
@@ -108,10 +120,10 @@ impl Writer<'_> {
         markers.map(|markers| markers.context)
     }
 
-    /// How many of the node's tokens fit before the segment's last `</s>`.
+    /// How many of the node's tokens fit before the segment's suffix.
     fn room_for(&self, node: &TokenizedNode) -> usize {
         let used = self.input.ids.len() - self.start + self.context_marker(node).iter().len();
-        self.layout.max_tokens.saturating_sub(used + 1)
+        self.layout.max_tokens.saturating_sub(used + self.layout.frame.suffix.len())
     }
 
     fn push_or_cut(&mut self, node: &TokenizedNode) {
@@ -127,8 +139,8 @@ impl Writer<'_> {
         }
     }
 
-    /// A node that does not fit starts the section's next chunk. Only one that is longer than a
-    /// whole chunk is divided, and each of its pieces opens with its structural tokens.
+    /// Adds a node in section scope. If it does not fit, it starts the section's next chunk. Only a
+    /// node longer than a whole chunk is split, and each piece repeats its structural tokens.
     fn push_in_chunks(&mut self, node: &TokenizedNode) {
         if self.opens_section(node) || self.room_for(node) < node.ids.len() {
             self.next_segment();
@@ -145,10 +157,12 @@ impl Writer<'_> {
 
     fn push(&mut self, node: &TokenizedNode, ids: &[u32], is_continuation: bool) {
         let (opens_section, marker) = (self.opens_section(node), self.context_marker(node));
-        let input = &mut self.input;
+        let (input, scope, rule) = (&mut self.input, self.layout.scope, self.layout.frame.anchor);
+        let class_token =
+            (rule == Anchor::Class && scope != InputScope::Document).then_some(self.start);
         if opens_section {
             let nodes = input.nodes.len()..input.nodes.len();
-            let anchor = input.ids.len();
+            let anchor = class_token.unwrap_or(input.ids.len());
             input.sections.push(SectionSpan { heading: node.heading, anchor, nodes });
         }
         input.ids.extend(marker);
@@ -160,8 +174,13 @@ impl Writer<'_> {
             rows.resize(tokens.end, others);
         }
         let is_candidate = node.is_candidate && !is_continuation;
-        input.nodes.push(NodeSpan { node: node.node, tokens, is_candidate });
-        input.sections.last_mut().expect("a section is open").nodes.end += 1;
+        let section = input.sections.last_mut().expect("a section is open");
+        section.nodes.end += 1;
+        section.anchor = rule.within(section.anchor..tokens.end);
+        let anchor = class_token
+            .filter(|_| scope == InputScope::Node)
+            .unwrap_or(rule.within(tokens.clone()));
+        input.nodes.push(NodeSpan { node: node.node, tokens, anchor, is_candidate });
     }
 }
 
@@ -200,8 +219,52 @@ mod tests {
     }
 
     fn layout(scope: InputScope, has_markers: bool, max_tokens: usize) -> Layout {
-        let (special, markers) = (SpecialTokens::new(None, END, 0), has_markers.then_some(MARKERS));
-        Layout { scope, special, markers, max_tokens, tables: 1 }
+        let frame = Frame { separator: vec![END], suffix: vec![END], ..Frame::default() };
+        Layout { scope, frame, markers: has_markers.then_some(MARKERS), max_tokens, tables: 1 }
+    }
+
+    /// The anchors of the question's copies, of the nodes and of the sections.
+    fn anchors(input: &ModelInput) -> [Vec<usize>; 3] {
+        [
+            input.question_anchors.clone(),
+            input.nodes.iter().map(|span| span.anchor).collect(),
+            input.sections.iter().map(|section| section.anchor).collect(),
+        ]
+    }
+
+    #[test]
+    fn a_cross_encoders_pairs_have_token_types_and_their_class_token_as_anchor() {
+        let nodes = nodes(&[(1, true), (2, false)], false);
+        let splice = |scope, question| {
+            let mut layout = layout(scope, false, 99);
+            (layout.frame.prefix, layout.frame.token_types) = (vec![7], Some([0, 1]));
+            layout.frame.anchor = Anchor::Class;
+            layout.splice(&nodes, question)
+        };
+        let pairs = splice(InputScope::Node, Some(&[9][..]));
+        assert_eq!(pairs.ids, [7, 9, END, 100, END, 7, 9, END, 101, 102, END]);
+        assert_eq!(pairs.token_types, [0, 0, 0, 1, 1, 0, 0, 0, 1, 1, 1]);
+        assert_eq!(anchors(&pairs), [vec![1, 6], vec![0, 5], vec![0]]);
+        assert_eq!(anchors(&splice(InputScope::Section, None)), [vec![], vec![1, 2], vec![0]]);
+        let whole = splice(InputScope::Document, None);
+        assert_eq!(whole.token_types, [0; 5]);
+        assert_eq!(anchors(&whole), [vec![], vec![1, 2], vec![1]]);
+    }
+
+    #[test]
+    fn a_chat_template_survives_truncation_and_its_anchors_are_last_tokens() {
+        let mut layout = layout(InputScope::Document, false, 12);
+        layout.frame = Frame {
+            prefix: vec![10, 11],
+            separator: vec![12],
+            suffix: vec![13, 14, 15],
+            anchor: Anchor::Last,
+            ..Frame::default()
+        };
+        let input = layout.splice(&nodes(&[(2, true), (5, false)], false), Some(&[8, 9]));
+        assert_eq!(input.ids, [10, 11, 8, 9, 12, 100, 101, 102, 103, 13, 14, 15]);
+        assert_eq!((layout.framing(), input.cut.tokens), (6, 3));
+        assert_eq!(anchors(&input), [vec![3], vec![6, 8], vec![8]]);
     }
 
     #[test]

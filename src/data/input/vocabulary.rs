@@ -8,49 +8,34 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use tokenizers::{Decoder, Model, Tokenizer};
 
+use super::frame::{AnswerFrame, Frame};
 use super::tokenizer::TokenizerJson;
 use super::unknown::UnknownText;
 use crate::Result;
+use crate::support::error::bad_input;
 
 /// SentencePiece's mark for a space.
 const SPACE: char = '▁';
-
-/// The ids that frame a sequence.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct SpecialTokens {
-    /// Opens inputs and answers, in models that have such a token.
-    pub start: Option<u32>,
-    /// Ends questions, inputs and answers.
-    pub end: u32,
-    /// The decoder's first input.
-    pub decoder_start: u32,
-}
-
-impl SpecialTokens {
-    /// The three ids, in the order of the fields.
-    pub fn new(start: Option<u32>, end: u32, decoder_start: u32) -> Self {
-        Self { start, end, decoder_start }
-    }
-}
 
 /// Turns text into ids and back. No text ever becomes a special token or one that we added.
 #[derive(Clone)]
 pub struct Vocabulary {
     /// The checkpoint's tokenizer without its special tokens.
     plain: Tokenizer,
-    /// `plain` as it must be to keep the spaces around the checkpoint's ordinary added tokens.
+    /// A variant of `plain` that keeps the spaces around the checkpoint's ordinary added tokens.
     /// `None` if there are no such tokens.
     reversible: Option<Tokenizer>,
-    /// Its `tokenizer.json`, which a saved model carries.
+    /// The checkpoint's `tokenizer.json`, which a saved model carries.
     source: String,
+    /// The special tokens.
     controls: HashMap<u32, String>,
     /// The ordinary tokens that the checkpoint added after its tokenizer's own pieces.
     words: HashMap<u32, String>,
-    /// The id of each of `words` by the one that `plain` gives, which closes the gaps of `controls`.
+    /// Maps the id that `plain` gives each of `words` to its true id. They differ because `plain`
+    /// lacks the special tokens, and numbers added tokens without gaps.
     word_ids: HashMap<u32, u32>,
     unknown: Option<u32>,
-    special: SpecialTokens,
+    frame: Frame,
     /// The tokenizer's size, and so the id of `added[0]`.
     first_added: u32,
     added: Vec<String>,
@@ -59,20 +44,34 @@ pub struct Vocabulary {
 }
 
 impl Vocabulary {
-    /// Without `reads_added_tokens`, all tokens that the checkpoint added count as special.
-    pub(crate) fn new(
-        tokenizer: TokenizerJson,
-        special: SpecialTokens,
-        reads_added_tokens: bool,
-    ) -> Result<Self> {
-        let framing = special.start.into_iter().chain([special.end, special.decoder_start]);
-        let framing = framing.collect_vec();
+    /// A vocabulary that has no frame yet. Without `reads_added_tokens`, all tokens that the
+    /// checkpoint added count as special.
+    pub(crate) fn new(tokenizer: TokenizerJson, reads_added_tokens: bool) -> Result<Self> {
+        Self::with_controls(tokenizer, |_| !reads_added_tokens)
+    }
+
+    /// Sets the frame. Its added tokens become special, whatever the tokenizer calls them.
+    pub(crate) fn framed(mut self, frame: Frame) -> Result<Self> {
+        ensure!(!frame.suffix.is_empty(), "the encoder's frame has no suffix");
+        ensure!(
+            frame.ids().all(|id| id < self.first_added),
+            "the special ids of `config.json` are not in the tokenizer"
+        );
+        if frame.ids().any(|id| self.is_added_word(id)) {
+            let tokenizer = TokenizerJson::parse(self.source)?;
+            self = Self::with_controls(tokenizer, |id| frame.ids().contains(&id))?;
+        }
+        Ok(Self { frame, ..self })
+    }
+
+    /// `is_control` picks added tokens to treat as special although the tokenizer does not.
+    fn with_controls(tokenizer: TokenizerJson, is_control: impl Fn(u32) -> bool) -> Result<Self> {
         let (mut controls, mut words, mut ordinary) = (HashMap::new(), HashMap::new(), Vec::new());
         for token in tokenizer.added_tokens() {
             let entry = token["id"].as_u64().zip(token["content"].as_str());
             let (id, content) = entry.context("an added token lacks its `id` or `content`")?;
             let (id, content) = (u32::try_from(id)?, content.to_owned());
-            if reads_added_tokens && token["special"] != true && !framing.contains(&id) {
+            if token["special"] != true && !is_control(id) {
                 words.insert(id, content);
                 ordinary.push(token.clone());
             } else {
@@ -81,8 +80,8 @@ impl Vocabulary {
         }
         let TokenizerJson { source, mut json } = tokenizer;
         json["added_tokens"] = ordinary.into();
-        // A unigram model has the special tokens among its pieces. No text reaches a piece with a
-        // space in it, since spaces have become `▁` by then.
+        // A unigram model has the special tokens among its pieces. Putting a space in such a piece
+        // makes it unreachable, because the text's spaces have become `▁` before it is matched.
         if let Some(pieces) = json.pointer_mut("/model/vocab").and_then(Value::as_array_mut) {
             for (&id, name) in &controls {
                 if let Some(text) = pieces.get_mut(id as usize).and_then(|piece| piece.get_mut(0)) {
@@ -90,11 +89,11 @@ impl Vocabulary {
                 }
             }
         }
-        // These serve one program's training, and would cut, pad or vary our tokens.
+        // These settings are left over from training, and would truncate, pad or randomise the ids.
         for key in ["/truncation", "/padding", "/model/dropout"] {
             json.pointer_mut(key).map(Value::take);
         }
-        let needs_leading_space = json["pre_tokenizer"]["add_prefix_space"] == false;
+        let needs_leading_space = adds_no_prefix_space(&json["pre_tokenizer"]);
         let plain = build(&json)?;
         let unknown = match json["model"]["unk_token"].as_str() {
             Some(token) => plain.token_to_id(token),
@@ -106,10 +105,6 @@ impl Vocabulary {
         let word_ids = words.iter().filter_map(|(&id, word)| Some((plain.token_to_id(word)?, id)));
         let last = pieces.values().chain(controls.keys()).chain(words.keys()).max();
         let first_added = last.context("the tokenizer is empty")?.saturating_add(1);
-        ensure!(
-            framing.iter().all(|&id| id < first_added),
-            "the special ids of `config.json` are not in the tokenizer"
-        );
         Ok(Self {
             word_ids: word_ids.collect(),
             plain,
@@ -118,7 +113,7 @@ impl Vocabulary {
             controls,
             words,
             unknown,
-            special,
+            frame: Frame::default(),
             first_added,
             added: Vec::new(),
             needs_leading_space,
@@ -150,7 +145,7 @@ impl Vocabulary {
         self.size() as u32 - 1
     }
 
-    /// The tokens that we added, by id.
+    /// The tokens that [`Self::add`] appended, in order of id.
     pub(crate) fn added(&self) -> &[String] {
         &self.added
     }
@@ -168,9 +163,26 @@ impl Vocabulary {
         self.first_added as usize + self.added.len()
     }
 
-    /// The ids that frame a sequence.
-    pub fn special(&self) -> SpecialTokens {
-        self.special
+    pub(super) fn frame(&self) -> &Frame {
+        &self.frame
+    }
+
+    /// The tokens around an answer, for the benchmarks, whose models all generate.
+    pub(crate) fn special(&self) -> &AnswerFrame {
+        self.frame.answer.as_ref().expect("the model can generate")
+    }
+
+    /// The id of a special token such as `[CLS]`. It is an error if the tokenizer lacks the token.
+    pub fn token_id(&self, token: &str) -> Result<u32> {
+        let added = self.controls.iter().chain(&self.words).find(|(_, name)| *name == token);
+        let id = added.map(|(&id, _)| id).or_else(|| self.plain.get_model().token_to_id(token));
+        id.ok_or_else(|| bad_input!("the checkpoint's tokenizer has no token `{token}`"))
+    }
+
+    /// Whether `id` is one of the ordinary tokens that the checkpoint added.
+    fn is_added_word(&self, id: u32) -> bool {
+        let added = self.plain.get_added_vocabulary().get_vocab();
+        self.token(id).is_some_and(|token| added.contains_key(&token))
     }
 
     /// The ids of a text that opens a sequence, without special tokens.
@@ -178,19 +190,14 @@ impl Vocabulary {
         self.encode_with(&self.plain, text)
     }
 
-    /// The ids of a text that follows other text.
-    pub fn encode_continuation(&self, text: &str) -> Result<Vec<u32>> {
-        self.encode(&self.continued(text))
-    }
-
     /// The ids from which [`Self::decode`] gives `text` again. They are those of [`Self::encode`],
     /// except beside an added token, where T5's tokenizer drops one space and invents another.
     pub(crate) fn encode_target(&self, text: &str) -> Result<Vec<u32>> {
         let ids = self.encode(text)?;
-        let added = self.plain.get_added_vocabulary().get_vocab();
-        let is_added = |&id: &u32| self.token(id).is_some_and(|token| added.contains_key(&token));
         match &self.reversible {
-            Some(reversible) if ids.iter().any(is_added) => self.encode_with(reversible, text),
+            Some(reversible) if ids.iter().any(|&id| self.is_added_word(id)) => {
+                self.encode_with(reversible, text)
+            }
             _ => Ok(ids),
         }
     }
@@ -267,6 +274,13 @@ impl Vocabulary {
             }
         }
     }
+}
+
+/// Whether a pre-tokenizer, or any step of a `Sequence` of them, leaves it to the caller to put a
+/// space before the first word.
+fn adds_no_prefix_space(pre_tokenizer: &Value) -> bool {
+    let mut steps = pre_tokenizer["pretokenizers"].as_array().into_iter().flatten();
+    pre_tokenizer["add_prefix_space"] == false || steps.any(adds_no_prefix_space)
 }
 
 fn build(json: &Value) -> Result<Tokenizer> {

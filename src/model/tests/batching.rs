@@ -58,8 +58,10 @@ fn segments_get_the_same_states_in_batches_as_all_at_once() {
         let model = tiny(name, "qasper", &sets);
         let input = model.sample(&document).input;
         assert!(input.ids.len() > crate::model::CPU_BATCH_TOKENS);
-        let at_once = tch::no_grad(|| model.layer_states(&input, true, &model.evaluation()));
-        for (batched, at_once) in itertools::zip_eq(model.inferred_states(&input, true), at_once) {
+        let at_once = tch::no_grad(|| model.layer_states(&input, &model.evaluation()));
+        for (batched, at_once) in
+            itertools::zip_eq(model.infer(&input, Wanted::EveryLayer).into_layers(), at_once)
+        {
             assert_close(&batched, &at_once, name);
         }
     }

@@ -85,7 +85,7 @@ fn training_and_prediction_get_the_same_states() {
         let input = model.sample(&document).input;
         assert_eq!(input.ids.len(), 1500);
         let training = crate::nn::Pass::training(model.blueprint.spec.precision, Seed(0), false);
-        assert_close(&model.token_states(&input, &training), &model.encode(&input), name);
+        assert_close(&model.layer_states(&input, &training)[1], &model.encode(&input), name);
         assert_close(&as_on_a_gpu(|| model.encode(&input)), &model.encode(&input), name);
     }
 }
@@ -112,11 +112,11 @@ fn led_classifies_from_its_first_token_and_t5_from_its_decoder() {
         assert_eq!(tensors.keys().any(|key| key.contains("decoder")), name != "led");
         let input = model.sample(&document).input;
         let tokens = model.encode(&input);
-        let state = match &model.backbone.decoder {
-            Some(decoder) => {
-                decoder.states(&indices([0], device()), &tokens, &model.evaluation()).get(0)
-            }
-            None => tokens.get(0),
+        let state = if name == "led" {
+            tokens.get(0)
+        } else {
+            let (prompt, start) = (Prompt::of_memory(tokens), indices([0], device()));
+            model.backbone.decoder_states(&prompt, &start, &model.evaluation()).unwrap().get(0)
         };
         let layer = |name: &str, input: Tensor| {
             tensors[&format!("heads.label.{name}.weight")].mv(&input)

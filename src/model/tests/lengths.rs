@@ -9,7 +9,7 @@ fn every_layer_gives_a_row_per_token_at_any_length_around_the_window() {
         // LED's windows are 8 and 16; LongT5's is 11, and its global block 4.
         for length in 1..=17 {
             let input = input_of((5..5 + length).collect(), 1);
-            let layers = tch::no_grad(|| model.layer_states(&input, true, &model.evaluation()));
+            let layers = tch::no_grad(|| model.layer_states(&input, &model.evaluation()));
             let shapes: Vec<_> = layers.iter().map(Tensor::size).collect();
             assert_eq!(shapes, [[i64::from(length), model.blueprint.info.hidden]; 2], "{name}");
         }

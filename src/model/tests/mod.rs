@@ -4,6 +4,7 @@
 mod batching;
 mod beams;
 mod behaviour;
+mod families;
 mod lengths;
 mod loading;
 mod parity;
@@ -16,11 +17,12 @@ use std::path::Path;
 
 use tch::Tensor;
 
-use super::{Blueprint, Model, Purpose, Sample};
+use super::{Blueprint, Model, Purpose, Sample, Wanted};
 use crate::data::input::{ModelInput, Segment};
 use crate::document::{Document, DocumentBuilder};
+use crate::modules::backbone::Prompt;
 use crate::modules::backbone::generation::Search;
-use crate::nn::{Weights, indices};
+use crate::nn::{Pass, Weights, indices};
 use crate::task::prediction::Target;
 use crate::testing::{device, fixture, max_difference};
 use crate::{Overrides, Recipe, Registry, Result, Seed};
@@ -100,15 +102,15 @@ fn assert_close(actual: &Tensor, expected: &Tensor, what: &str) {
 
 impl Model {
     fn teacher_forced_logits(&self, input: &ModelInput, labels: &[u32]) -> Tensor {
-        let (decoder, pass) = (self.backbone.decoder.as_ref().unwrap(), self.evaluation());
-        let inputs = [self.blueprint.info.special.decoder_start]
-            .into_iter()
-            .chain(labels.iter().copied())
-            .take(labels.len());
-        decoder.logits(
-            &decoder.states(&indices(inputs, self.device), &self.encode(input), &pass),
-            &pass,
-        )
+        let inputs = self.blueprint.info.frame.answer.as_ref().unwrap().decoder_inputs(labels);
+        let (prompt, inputs) =
+            (Prompt::of_memory(self.encode(input)), indices(inputs, self.device));
+        self.backbone.target_logits(&prompt, &inputs, &self.evaluation()).unwrap()
+    }
+
+    /// The output of every layer, with all segments in one batch.
+    fn layer_states(&self, input: &ModelInput, pass: &Pass) -> Vec<Tensor> {
+        self.run_backbone(&self.tables, input, Wanted::EveryLayer, pass).into_layers()
     }
 
     fn generate(&self, input: &ModelInput, search: Search) -> Vec<u32> {

@@ -20,7 +20,7 @@ pub(super) fn matches_transformers(name: &str, lengths: &[usize]) {
             ids(&case, "labels"),
         );
 
-        let layers = tch::no_grad(|| model.layer_states(&input, true, &model.evaluation()));
+        let layers = tch::no_grad(|| model.layer_states(&input, &model.evaluation()));
         assert_eq!(layers.len(), 2);
         layers
             .iter()
@@ -118,6 +118,7 @@ impl CurveExample {
         let spans = nodes.clone().zip(&self.anchors).map(|(node, &start)| NodeSpan {
             node,
             tokens: start..start + 1,
+            anchor: start,
             is_candidate: true,
         });
         let input = ModelInput {

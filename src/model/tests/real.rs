@@ -53,7 +53,7 @@ fn small_t5_models_write_what_they_write_in_transformers() {
         for case in recorded(checkpoint) {
             let ids = [
                 vocabulary.encode(case["prompt"].as_str().unwrap()).unwrap(),
-                vec![vocabulary.special().end],
+                model.blueprint.info.frame.suffix.clone(),
             ]
             .concat();
             assert_eq!(Value::from(ids.clone()), case["ids"]);

@@ -54,7 +54,8 @@ fn memory(recipe: &str, document: &Document) -> Tensor {
     let read = |context: &crate::modules::head::HeadContext| {
         context.encoded.memory(&reads, settings["question_once"] == true, &input, &pass)
     };
-    model.with_context(document, &input, model.encode(&input), &pass, read).unwrap()
+    let output = model.infer(&input, Wanted::FinalStates);
+    model.with_context(document, &input, output, &pass, read).unwrap()
 }
 
 #[test]

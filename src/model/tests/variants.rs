@@ -336,6 +336,34 @@ fn ordinary_added_tokens_are_read_and_written_unless_a_model_was_trained_without
 }
 
 #[test]
+fn a_node_starts_with_a_space_also_under_a_sequence_of_pre_tokenizers() {
+    let variant = Variant::of("led", json!({}));
+    let mut tokenizer: Value = files::read_json(&variant.folder.join("tokenizer.json")).unwrap();
+    let steps =
+        [json!({ "type": "Digits", "individual_digits": true }), tokenizer["pre_tokenizer"].take()];
+    tokenizer["pre_tokenizer"] = json!({ "type": "Sequence", "pretokenizers": steps });
+    variant.write("tokenizer.json", &tokenizer);
+    let inputs = &variant.blueprint("led-vanilla").inputs;
+    let input = inputs.build(&document(1), None).unwrap();
+    let text = "On sorting owls Method We train model 0 on the data set.";
+    assert_eq!(inputs.vocabulary().decode(&input.ids).unwrap(), text);
+}
+
+#[test]
+fn text_never_becomes_a_token_of_the_frame_even_if_the_tokenizer_calls_it_ordinary() {
+    let variant = Variant::of("led", json!({}));
+    let mut tokenizer: Value = files::read_json(&variant.folder.join("tokenizer.json")).unwrap();
+    tokenizer["added_tokens"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(|it| it["special"] = false.into());
+    variant.write("tokenizer.json", &tokenizer);
+    let ids = variant.blueprint("led-vanilla").inputs.vocabulary().encode("<s></s><pad>").unwrap();
+    assert_eq!([0, 2, 1].map(|id| ids.contains(&id)), [false, false, true]);
+}
+
+#[test]
 fn a_special_token_without_an_embedding_is_left_out() {
     for (base, recipe, rows) in [("bart", "led-tok-sep", 399), ("t5", "longt5-tok-sep", 297)] {
         let blueprint = Variant::of(base, json!({ "vocab_size": rows })).blueprint(recipe);

@@ -10,19 +10,20 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::config;
 use super::hub::{self, OFFLINE_REMEDY, Repository};
-use super::{config, embedding};
+use super::names::{TensorNames, is_among};
 use crate::Result;
 use crate::data::input::{SETTINGS_FILES, TokenizerFormat, TokenizerJson, TokenizerSettings};
 use crate::nn::Weights;
 use crate::support::error::{Blame, bad_input, require};
 use crate::support::{files, hash, wording};
 
-/// Marks, in a schema, a string that is a folder beside the recipe file or else a hub name.
+/// The schema `format` of a string that is a folder beside the recipe file, or else a hub name.
 pub(crate) const CHECKPOINT_FORMAT: &str = "checkpoint";
 pub(crate) const CONFIG_FILE: &str = "config.json";
 pub(crate) const WEIGHTS_FILE: &str = "model.safetensors";
-/// What a model that docstruct trained has beside the files of a checkpoint.
+/// This file and the next are what docstruct adds to a checkpoint when it saves a model.
 pub(crate) const SPEC_FILE: &str = "docstruct.json";
 pub(crate) const TRAINING_EXAMPLES_FILE: &str = "training-examples.json";
 const ADAPTER_FILE: &str = "adapter_config.json";
@@ -58,11 +59,13 @@ pub struct Checkpoint {
     folder: PathBuf,
     repository: Option<Repository>,
     config: Value,
+    /// Set once the model family is known.
+    pub(crate) tensor_names: TensorNames,
 }
 
 impl Checkpoint {
-    /// `other_route` is added to the error if the hub will not give the checkpoint.
-    pub(crate) fn open(name: &CheckpointName, other_route: Option<&str>) -> Result<Self> {
+    /// `hint` is added to the error if the checkpoint cannot be downloaded.
+    pub(crate) fn open(name: &CheckpointName, hint: Option<&str>) -> Result<Self> {
         let (folder, repository) = match name.folder() {
             Some(folder) => {
                 require!(folder.is_dir(), "{name}: no such checkpoint folder");
@@ -75,11 +78,12 @@ impl Checkpoint {
                 (folder.to_owned(), None)
             }
             None => {
-                let repository = Repository::new(&name.0, other_route)?;
+                let repository = Repository::new(&name.0, hint)?;
                 (repository.snapshot(&[CONFIG_FILE, ADAPTER_FILE])?, Some(repository))
             }
         };
-        let mut checkpoint = Self { name: name.clone(), folder, repository, config: Value::Null };
+        let (config, tensor_names) = Default::default();
+        let mut checkpoint = Self { name: name.clone(), folder, repository, config, tensor_names };
         checkpoint.refuse_adapter()?;
         checkpoint.config =
             checkpoint.intact(files::read_json(&checkpoint.folder.join(CONFIG_FILE)))?;
@@ -91,7 +95,7 @@ impl Checkpoint {
         &self.name
     }
 
-    /// Where its files are, which for a hub name is in the hub's cache.
+    /// The folder with the checkpoint's files, which for a hub name is in the hub's cache.
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
@@ -101,7 +105,7 @@ impl Checkpoint {
         self.repository.as_ref().and(self.folder.file_name()?.to_str())
     }
 
-    /// The `model_type` of its configuration, which must be one of `accepted`.
+    /// The `model_type` in `config.json`. It is an error if that is not one of `accepted`.
     pub fn model_type(&self, accepted: &[&str]) -> Result<&str> {
         let found = self.config["model_type"].as_str().unwrap_or_default();
         require!(
@@ -113,17 +117,17 @@ impl Checkpoint {
         Ok(found)
     }
 
-    /// Its `config.json`.
+    /// Deserialises `config.json`. An error names the file and the key at fault.
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
         self.parse_config(self.config.clone())
     }
 
-    /// Its `config.json` as transformers reads it; see [`config::normalized`].
+    /// The keys of `config.json` as transformers reads them; see [`config::normalized`].
     pub(super) fn settings(&self, aliases: &[(&str, &str)]) -> Result<Map<String, Value>> {
         config::normalized(&self.config, aliases).blame(self.folder.join(CONFIG_FILE).display())
     }
 
-    /// An error names the key at fault.
+    /// Deserialises settings that came from `config.json`, and blames that file for any error.
     pub(super) fn parse_config<T: DeserializeOwned>(&self, config: impl Into<Value>) -> Result<T> {
         serde_path_to_error::deserialize(config.into())
             .blame(self.folder.join(CONFIG_FILE).display())
@@ -139,8 +143,8 @@ impl Checkpoint {
         self.intact(TokenizerJson::read(&self.folder, format, &settings, rows))
     }
 
-    /// The optional files come first. A cache that has the vocabulary then has those that exist,
-    /// and the hub need not be asked about the others again.
+    /// Downloads the optional files before the vocabulary. A cache that has the vocabulary then has
+    /// every optional file that exists, so the hub need not be asked again.
     fn download_tokenizer(&self) -> Result<()> {
         for name in SETTINGS_FILES.into_iter().chain([SPEC_FILE, ADAPTER_FILE]) {
             self.file(name)?;
@@ -157,16 +161,16 @@ impl Checkpoint {
         self.require_online("tokenizer")
     }
 
-    /// Downloads what is missing. Fails for a file that is cut off.
+    /// Opens the weights, downloading them if needed. A truncated file is an error.
     pub(crate) fn weights(&self) -> Result<Weights> {
         let (main, files) = self.weights_files()?;
         self.intact(Weights::open_shards(&main, &files))
     }
 
-    /// The SHA-256 of its weights file, or of those of its shards. Untied token tables add a
-    /// mark, so that nothing is reused that 0.1.0 computed from `shared` in their place.
+    /// The SHA-256 of the weights file, or of the shards' hashes. Version 0.1.0 took all token
+    /// embeddings to be equal, so a suffix keeps its results from being reused where they differ.
     pub(crate) fn weights_hash(&self) -> Result<String> {
-        let is_untied = self.intact(embedding::has_untied_inputs(&self.weights()?))?;
+        let is_untied = self.intact(self.has_untied_embeddings(&self.weights()?))?;
         let hashes: Vec<_> =
             self.weights_files()?.1.iter().map(|path| hash::of_file(path)).try_collect()?;
         let hash = match &hashes[..] {
@@ -174,6 +178,17 @@ impl Checkpoint {
             _ => hash::of_value(&hashes)?,
         };
         Ok(if is_untied { format!("{hash}+untied") } else { hash })
+    }
+
+    fn has_untied_embeddings(&self, weights: &Weights) -> Result<bool> {
+        let mut names = weights.names();
+        names.retain(|name| is_among(self.tensor_names.token_embeddings, name));
+        for (one, next) in names.iter().tuple_windows() {
+            if !weights.get(one)?.equal(&weights.get(next)?) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The weights file or the index of shards, and the files that hold the tensors.
@@ -187,7 +202,7 @@ impl Checkpoint {
             Some(name) => vec![name],
             None => WEIGHTS_FILES.to_vec(),
         };
-        // Any that is at hand will do, before the hub is asked for one that is preferred.
+        // A file that is already here wins over a preferred one that would need a download.
         let names = names.iter().sorted_by_key(|name| !self.folder.join(name).exists());
         let Some(main) = names.clone().find_map(|name| self.file(name).transpose()).transpose()?
         else {
@@ -211,7 +226,7 @@ impl Checkpoint {
         Ok((main, shards))
     }
 
-    /// transformers would apply an adapter, even to whole weights beside it.
+    /// transformers would apply a PEFT adapter even if whole weights lay beside it.
     fn refuse_adapter(&self) -> Result<()> {
         let path = self.folder.join(ADAPTER_FILE);
         if !path.exists() {
@@ -228,7 +243,7 @@ impl Checkpoint {
         ))
     }
 
-    /// Blames offline mode for the lack of `what`, if it may be the cause.
+    /// Fails if offline mode may be the reason why `what` is missing.
     fn require_online(&self, what: &str) -> Result<()> {
         require!(
             self.repository.is_none() || !hub::is_offline(),
@@ -238,7 +253,7 @@ impl Checkpoint {
         Ok(())
     }
 
-    /// Adds the remedy to an error in reading one of its files.
+    /// Adds advice on replacing a damaged file to an error from reading one.
     pub(crate) fn intact<T>(&self, read: Result<T>) -> Result<T> {
         // A snapshot is `<repository>/snapshots/<commit>`, and has only links to the files.
         let cached = self.repository.as_ref().and(self.folder.ancestors().nth(2));

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Result;
+use crate::data::input::{Anchor, AnswerFrame, Frame};
 
-/// Keys that change what any model computes, each with what it would need.
+/// Keys that would change what a model of any family computes, each with why it is refused.
 const UNSUPPORTED: [(&str, &str); 3] = [
     ("quantization_config", "quantised weights are not read; use the checkpoint they came from"),
     ("auto_map", "it asks for the checkpoint's own code, which is never run"),
@@ -39,15 +40,28 @@ pub(super) enum EndTokens {
 }
 
 impl EndTokens {
-    /// The token that also ends inputs, which is the family's `usual` one if that is listed, and
-    /// the others.
-    pub fn split(&self, usual: u32) -> (u32, Vec<u32>) {
-        match self {
-            Self::One(id) => (*id, Vec::new()),
-            Self::Several(ids) => {
-                let end = *ids.first().filter(|_| !ids.contains(&usual)).unwrap_or(&usual);
-                (end, ids.iter().copied().filter(|&id| id != end).collect())
-            }
+    /// The frame `start question end document end` of an encoder-decoder model. Of several end
+    /// tokens, `end` is the family's `usual` one if that is listed, and else the first.
+    pub fn frame(&self, start: Option<u32>, usual: u32, decoder_start: u32) -> Frame {
+        let ids = match self {
+            Self::One(id) => std::slice::from_ref(id),
+            Self::Several(ids) => ids,
+        };
+        let end = *ids.first().filter(|_| !ids.contains(&usual)).unwrap_or(&usual);
+        let other_ends = ids.iter().copied().filter(|&id| id != end).collect();
+        Frame {
+            prefix: start.into_iter().collect(),
+            separator: vec![end],
+            suffix: vec![end],
+            token_types: None,
+            anchor: Anchor::First,
+            answer: Some(AnswerFrame {
+                decoder_start,
+                start,
+                end,
+                other_ends,
+                continues_input: false,
+            }),
         }
     }
 }

@@ -1,30 +1,13 @@
-//! Decoders, and the part of running one that all families share.
+//! The decoder of an encoder-decoder model, apart from the layers that each family brings.
 
 use std::rc::Rc;
 
 use tch::{Kind, Tensor};
 
+use super::{Backbone, Decoding, EncoderInput, EncoderOutput, Prompt};
+use crate::Result;
 use crate::nn::attention::{LayerCache, decoder_offsets};
 use crate::nn::{Linear, Pass};
-
-/// Writes text while attending to `memory`: `[rows, hidden]`, the encoder's output.
-pub trait Decoder {
-    /// The final states `[length, hidden]` for given inputs `ids` `[length]`.
-    fn states(&self, ids: &Tensor, memory: &Tensor, pass: &Pass) -> Tensor;
-
-    /// `[rows, hidden]` to fp32 `[rows, vocabulary]`.
-    fn logits(&self, states: &Tensor, pass: &Pass) -> Tensor;
-
-    /// Begins to decode token by token.
-    fn start<'a>(&'a self, memory: &'a Tensor, pass: &'a Pass) -> Box<dyn Decoding + 'a>;
-}
-
-/// A decoder in the middle of several sequences, all about the same memory.
-pub trait Decoding {
-    /// Appends `ids[i]` to the sequence that was number `parents[i]` in the last step. Both are
-    /// `[beams]`. Returns the logits of the next tokens, `[beams, vocabulary]`.
-    fn step(&mut self, ids: &Tensor, parents: &Tensor) -> Tensor;
-}
 
 /// What a family's decoder does before and after its layers.
 pub(super) trait DecoderEnds {
@@ -52,7 +35,8 @@ pub(super) trait DecoderLayer: 'static {
     ) -> Tensor;
 }
 
-pub(super) struct DecoderStack<E, L> {
+pub(super) struct EncoderDecoder<E, L> {
+    pub encoder: Box<dyn Backbone>,
     pub ends: E,
     pub layers: Vec<Rc<L>>,
     pub head: Linear,
@@ -60,42 +44,52 @@ pub(super) struct DecoderStack<E, L> {
     pub output_scale: f64,
 }
 
-impl<E: DecoderEnds, L: DecoderLayer> Decoder for DecoderStack<E, L> {
-    fn states(&self, ids: &Tensor, memory: &Tensor, pass: &Pass) -> Tensor {
+impl<E, L> EncoderDecoder<E, L> {
+    fn logits(&self, states: &Tensor, pass: &Pass) -> Tensor {
+        self.head.forward(&(states * self.output_scale), pass).to_kind(Kind::Float)
+    }
+}
+
+impl<E: DecoderEnds, L: DecoderLayer> Backbone for EncoderDecoder<E, L> {
+    fn encode(&self, input: &EncoderInput, pass: &Pass) -> EncoderOutput {
+        self.encoder.encode(input, pass)
+    }
+
+    fn target_logits(&self, prompt: &Prompt, ids: &Tensor, pass: &Pass) -> Result<Tensor> {
+        Ok(self.logits(&self.decoder_states(prompt, ids, pass)?, pass))
+    }
+
+    fn decoder_states(&self, prompt: &Prompt, ids: &Tensor, pass: &Pass) -> Result<Tensor> {
         let bias = self.ends.bias(&decoder_offsets(0, ids.size()[0], ids.device()));
         let bias = pass.share(pass.cast(&bias));
         let mut states = self.ends.embed(&ids.unsqueeze(0), 0, pass);
         for layer in &self.layers {
             let (layer, bias, memory) =
-                (layer.clone(), bias.shallow_clone(), memory.shallow_clone());
+                (layer.clone(), bias.shallow_clone(), prompt.memory.shallow_clone());
             states = pass.checkpoint(&states, move |pass, states| {
                 layer.forward(states, &bias, &memory, &mut LayerCache::default(), pass)
             });
         }
-        self.ends.finish(states, pass).squeeze_dim(0)
+        Ok(self.ends.finish(states, pass).squeeze_dim(0))
     }
 
-    fn logits(&self, states: &Tensor, pass: &Pass) -> Tensor {
-        self.head.forward(&(states * self.output_scale), pass).to_kind(Kind::Float)
-    }
-
-    fn start<'a>(&'a self, memory: &'a Tensor, pass: &'a Pass) -> Box<dyn Decoding + 'a> {
+    fn start<'a>(&'a self, prompt: &'a Prompt, pass: &'a Pass) -> Result<Box<dyn Decoding + 'a>> {
         let caches = self.layers.iter().map(|_| LayerCache::for_steps()).collect();
-        Box::new(Stepper { stack: self, memory, pass: pass.for_decoding(), caches, past: 0 })
+        Ok(Box::new(Stepper { stack: self, memory: &prompt.memory, pass, caches, past: 0 }))
     }
 }
 
 struct Stepper<'a, E, L> {
-    stack: &'a DecoderStack<E, L>,
+    stack: &'a EncoderDecoder<E, L>,
     memory: &'a Tensor,
-    pass: Pass,
+    pass: &'a Pass,
     caches: Vec<LayerCache>,
     past: i64,
 }
 
 impl<E: DecoderEnds, L: DecoderLayer> Decoding for Stepper<'_, E, L> {
     fn step(&mut self, ids: &Tensor, parents: &Tensor) -> Tensor {
-        let (stack, pass) = (self.stack, &self.pass);
+        let (stack, pass) = (self.stack, self.pass);
         let bias = stack.ends.bias(&decoder_offsets(self.past, 1, ids.device()));
         let mut states = stack.ends.embed(&ids.unsqueeze(1), self.past, pass);
         for (layer, cache) in stack.layers.iter().zip(&mut self.caches) {

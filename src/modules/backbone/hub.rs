@@ -15,7 +15,8 @@ use crate::support::error::{bad_input, require};
 use crate::support::files;
 use crate::support::progress::{Progress, note};
 
-/// Where Python's client has its cache. `hf_hub` would leave `~` as it is, and use /tmp without HOME.
+/// The cache folder of Python's client. The `hf_hub` crate would not expand `~`, and would use
+/// `/tmp` if `HOME` is unset.
 pub(crate) fn hub_cache() -> Result<PathBuf> {
     let places = [
         ("HF_HUB_CACHE", None),
@@ -50,11 +51,11 @@ pub(super) struct Repository {
     id: String,
     revision: String,
     cache: PathBuf,
-    other_route: String,
+    hint: String,
 }
 
 impl Repository {
-    pub fn new(name: &str, other_route: Option<&str>) -> Result<Self> {
+    pub fn new(name: &str, hint: Option<&str>) -> Result<Self> {
         let (id, revision) = name.split_once('@').unwrap_or((name, "main"));
         require!(
             revision.split('/').all(|part| !matches!(part, "" | "." | "..")),
@@ -65,11 +66,12 @@ impl Repository {
             id: id.to_owned(),
             revision: revision.to_owned(),
             cache: hub_cache()?,
-            other_route: other_route.map(|route| format!("\n{route}")).unwrap_or_default(),
+            hint: hint.map(|route| format!("\n{route}")).unwrap_or_default(),
         })
     }
 
-    /// The cache's folder for the revision's commit, with the first of `files` that there is.
+    /// The cache's folder for the revision's commit. Downloads the first of `files` that the
+    /// repository has, unless one is cached.
     pub fn snapshot(&self, files: &[&str]) -> Result<PathBuf> {
         let cached = files.iter().find_map(|file| self.cached(&self.revision, file));
         let path = match cached {
@@ -90,7 +92,7 @@ impl Repository {
     /// Fetches `file` from the commit of `snapshot`. `None` if the repository lacks it.
     pub fn file(&self, snapshot: &Path, file: &str) -> Result<Option<PathBuf>> {
         let commit = snapshot.file_name().unwrap_or_default().to_string_lossy();
-        // Both clients note absent files here.
+        // Both the Rust and the Python client record here which files a commit lacks.
         if snapshot.join("../../.no_exist").join(&*commit).join(file).exists() {
             return Ok(None);
         }
@@ -114,7 +116,7 @@ impl Repository {
         Some(folder.join("snapshots").join(commit).join(file)).filter(|path| path.exists())
     }
 
-    /// The outer error is this machine's, and the inner one the hub's answer.
+    /// The outer error is a local failure, and the inner one is the hub's response.
     fn download(&self, revision: &str, file: &str) -> Result<hf_hub::HFResult<PathBuf>> {
         if is_offline() {
             return Ok(Err(HFError::LocalEntryNotFound { path: file.to_owned() }));
@@ -132,21 +134,21 @@ impl Repository {
             let request = client.download_file().filename(file).revision(revision);
             let bar = DownloadBar { label: label.clone(), progress: Mutex::new(None) };
             match request.progress(bar).send() {
-                // The client waits only ten seconds for a download by Python's.
+                // `hf_hub` waits only ten seconds for a download by Python's client.
                 Err(HFError::CacheLockTimeout { .. }) => wait(),
                 outcome => return Ok(outcome),
             }
         }
     }
 
-    /// The client locks a file's contents, but rewrites the links and references to them without
-    /// a lock, and a sweep's jobs all start at once.
+    /// Locks the repository's cache. `hf_hub` locks a file's contents but not the links and
+    /// references to them, and a sweep's jobs all start at once.
     fn lock(&self, on_wait: impl Fn()) -> Result<File> {
         let folder = self.cache.join(".locks").join(self.folder_name());
         files::create_folder(&folder)?;
         let path = folder.join("docstruct.lock");
         let attempt = || -> std::io::Result<File> {
-            // In a cache that several users share, the file may be another's.
+            // In a shared cache, the lock file may belong to another user.
             let file = File::create(&path).or_else(|error| File::open(&path).or(Err(error)))?;
             if let Err(TryLockError::WouldBlock) = file.try_lock() {
                 on_wait();
@@ -158,7 +160,7 @@ impl Repository {
     }
 
     fn explain(&self, error: &HFError) -> anyhow::Error {
-        let Self { name, other_route, .. } = self;
+        let Self { name, hint, .. } = self;
         match error {
             HFError::AuthRequired { .. }
             | HFError::Forbidden { .. }
@@ -166,14 +168,14 @@ impl Repository {
             | HFError::RevisionNotFound { .. }
             | HFError::EntryNotFound { .. } => bad_input!(
                 "the hub refused the checkpoint `{name}`, and there is no folder of that name: {error}\n\
-                 Check the name and any revision, set HF_TOKEN if it is private, or give a folder as `encoder.checkpoint`.{other_route}"
+                 Check the name and any revision, set HF_TOKEN if it is private, or give a folder as `encoder.checkpoint`.{hint}"
             ),
             HFError::LocalEntryNotFound { .. } => anyhow!(
-                "the checkpoint `{name}` is not in the hub's cache, and {OFFLINE_REMEDY}{other_route}"
+                "the checkpoint `{name}` is not in the hub's cache, and {OFFLINE_REMEDY}{hint}"
             ),
             _ => anyhow!(
                 "cannot get the checkpoint `{name}` from the hub: {error}\n\
-                 Run the command again, or give a folder as `encoder.checkpoint`.{other_route}"
+                 Run the command again, or give a folder as `encoder.checkpoint`.{hint}"
             ),
         }
     }

@@ -1,4 +1,8 @@
-//! Pretrained encoder-decoder models: their checkpoints, their networks, and generation.
+//! Pretrained models: their checkpoints, their networks, and generation.
+//!
+//! A family is a folder here and a line in [`register`]. It implements three traits, each of which
+//! makes the next: [`Encoder`] is its recipe settings, [`Architecture`] adds a checkpoint's
+//! configuration and states the family's conventions, and [`Backbone`] adds the weights.
 
 mod checkpoint;
 mod config;
@@ -8,9 +12,12 @@ pub(crate) mod generation;
 mod hub;
 mod led;
 mod names;
+mod network;
+mod pattern;
 mod randomize;
 mod t5;
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -20,29 +27,36 @@ pub(crate) use checkpoint::{
     CHECKPOINT_FORMAT, CONFIG_FILE, SPEC_FILE, TRAINING_EXAMPLES_FILE, WEIGHTS_FILE,
 };
 pub use checkpoint::{Checkpoint, CheckpointName};
-pub use decoder::{Decoder, Decoding};
 pub(crate) use hub::hub_cache;
-pub(crate) use names::is_decoder_tensor;
+pub use names::TensorNames;
+pub use network::{Backbone, Decoding, EncoderInput, EncoderOutput, Prompt};
+pub use pattern::AttentionPattern;
 
 use crate::Result;
 use crate::component::{Catalog, Role, Shared, role};
-use crate::data::input::{Segment, SpecialTokens};
-use crate::nn::{Pass, Scope, Weights};
+use crate::data::input::{Frame, Vocabulary};
+use crate::nn::{Scope, Weights};
 
-/// A family of pretrained models, as `[encoder]` chooses and configures it.
+/// A family of pretrained models, as a recipe's `[encoder]` table chooses and configures it.
 pub trait Encoder {
-    /// Where its weights are.
+    /// The checkpoint that the recipe names.
     fn checkpoint(&self) -> &CheckpointName;
 
-    /// The most tokens of an input.
+    /// The most tokens that one segment of an input may have.
     fn max_tokens(&self) -> usize;
 
-    /// What a user can do if the hub will not give the checkpoint.
-    fn other_route(&self) -> Option<&str> {
+    /// The names in [`BackboneInfo::states`], so that a recipe can be checked without a checkpoint.
+    fn states(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Advice to add to the error if the checkpoint cannot be downloaded, such as an alternative.
+    fn download_hint(&self) -> Option<&str> {
         None
     }
 
-    /// Reads the checkpoint's configuration, but no weights.
+    /// Reads the checkpoint's configuration, but no weights. `checkpoint` is the recipe's, or a
+    /// saved model with the [`Architecture::config`] of this family.
     fn open(&self, checkpoint: &Checkpoint) -> Result<Box<dyn Architecture>>;
 }
 role!(Encoder, "encoder");
@@ -64,121 +78,65 @@ impl Shared for EncoderSettings {
     const ROLE: &'static str = <dyn Encoder>::NAME;
 }
 
-/// One model of a family, with its sizes known.
+/// One model of a family, with its sizes known but its weights not yet loaded.
 pub trait Architecture {
-    /// What the rest of a model must know of it.
-    fn info(&self) -> BackboneInfo;
+    /// The number of rows in the checkpoint's token embeddings.
+    fn vocab_size(&self) -> usize;
+
+    /// The model's width and input conventions. `vocabulary` is the checkpoint's tokenizer, for
+    /// special tokens whose ids are not in the configuration.
+    fn info(&self, vocabulary: &Vocabulary) -> Result<BackboneInfo>;
+
+    /// Which tensors play which part.
+    fn tensor_names(&self) -> TensorNames;
 
     /// Gives the checkpoint's tensors the names and shapes that [`Self::build`] asks for.
-    fn adapt(&self, weights: &mut Weights) -> Result<()>;
+    fn adapt(&self, _weights: &mut Weights) -> Result<()> {
+        Ok(())
+    }
 
-    /// Loads the networks, with an embedding row for each of at least `tokens` ids. Without
-    /// `with_decoder`, none of the decoder's tensors is read.
-    fn build(&self, scope: &Scope, tokens: usize, with_decoder: bool) -> Result<Backbone>;
+    /// Loads the network, with token embeddings for at least `tokens` ids. If `with_decoder` is
+    /// false, no head generates, and the tensors that only generation needs must not be loaded.
+    fn build(&self, scope: &Scope, tokens: usize, with_decoder: bool) -> Result<Box<dyn Backbone>>;
 
-    /// The `config.json` under which what [`Self::build`] made opens again.
+    /// The `config.json` to save with a network that was built for `tokens` ids.
     fn config(&self, tokens: usize) -> Result<Value>;
+
+    /// The transformers class that loads the model, after adding to `tensors` any that this class
+    /// needs besides. With `None`, `docstruct export` refuses the model.
+    fn export(&self, _tensors: &mut Vec<(String, Tensor)>) -> Option<&'static str> {
+        None
+    }
 }
 
-/// What inputs, infusion and heads need to know of a backbone.
+/// What inputs, graph modules and heads need to know about a backbone.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct BackboneInfo {
-    /// The width of its states.
+    /// The width of the token states.
     pub hidden: i64,
-    /// The rows of its stored token embeddings.
-    pub token_rows: usize,
-    /// The ids that frame its sequences.
-    pub special: SpecialTokens,
-    /// The standard deviation of new `emb` tables, which matches that of its token embeddings.
-    pub table_deviation: f64,
-    /// The most tokens that its decoder can take, if it has a limit.
+    /// The standard deviation of the token embeddings, with which new `emb` tables are drawn.
+    pub embedding_std: f64,
+    /// The layout of inputs and answers.
+    pub frame: Frame,
+    /// The width of each named state that the backbone gives besides its token states, such as
+    /// the logit of the checkpoint's own classification head.
+    pub states: IndexMap<String, i64>,
+    /// The most tokens that the decoder can take, if it has a limit.
     pub max_target_tokens: Option<usize>,
-    /// How it differs from the checkpoint, if it does; the run's log says so.
+    /// How the model was converted from the checkpoint, if it was, for the run's log.
     pub conversion: Option<String>,
-    /// Further ids that end a generated sequence.
-    pub(crate) other_ends: Vec<u32>,
 }
 
 impl BackboneInfo {
-    /// Facts of a backbone that has no limit on targets and is loaded as it was stored.
-    pub fn new(
-        hidden: i64,
-        token_rows: usize,
-        special: SpecialTokens,
-        table_deviation: f64,
-    ) -> Self {
-        Self {
-            hidden,
-            token_rows,
-            special,
-            table_deviation,
-            max_target_tokens: None,
-            conversion: None,
-            other_ends: Vec::new(),
-        }
+    /// A backbone with no named states, no limit on targets and no conversion.
+    pub fn new(hidden: i64, embedding_std: f64, frame: Frame) -> Self {
+        let (states, max_target_tokens, conversion) = Default::default();
+        Self { hidden, embedding_std, frame, states, max_target_tokens, conversion }
     }
 
-    /// Whether generated `ids` close with an end token.
-    pub(crate) fn is_ended(&self, ids: &[u32]) -> bool {
-        ids.last().is_some_and(|id| *id == self.special.end || self.other_ends.contains(id))
+    /// The width of the state that a head or graph module reads under `name`.
+    pub fn width(&self, name: &str) -> i64 {
+        self.states.get(name).copied().unwrap_or(self.hidden)
     }
-}
-
-/// The loaded networks.
-pub struct Backbone {
-    /// Reads the input.
-    pub encoder: Box<dyn EncoderNetwork>,
-    /// Present if it was asked for.
-    pub decoder: Option<Box<dyn Decoder>>,
-}
-
-/// A model input as tensors.
-#[non_exhaustive]
-pub struct EncoderInput<'a> {
-    /// `[tokens]`, all segments end to end and without padding.
-    pub ids: Tensor,
-    /// `[tokens, hidden]`, to add to the token embeddings.
-    pub structure: Option<Tensor>,
-    /// No token attends beyond its segment, and positions start anew in each.
-    pub segments: &'a [Segment],
-    /// Whether the output of every layer is wanted, or only the last.
-    pub every_layer: bool,
-}
-
-impl EncoderInput<'_> {
-    /// Adds the structure, if any, to embeddings `[tokens, hidden]`.
-    pub fn infuse(&self, embeddings: Tensor) -> Tensor {
-        match &self.structure {
-            Some(structure) => embeddings + structure,
-            None => embeddings,
-        }
-    }
-
-    /// Runs checkpointed `layers` in turn, and returns the outputs that are wanted.
-    pub fn through<L>(
-        &self,
-        first: Tensor,
-        layers: impl Iterator<Item = L>,
-        pass: &Pass,
-    ) -> Vec<Tensor>
-    where
-        L: Fn(&Pass, &Tensor) -> Tensor + 'static,
-    {
-        let (mut states, mut outputs) = (first, Vec::new());
-        for layer in layers {
-            states = pass.checkpoint(&states, layer);
-            if !self.every_layer {
-                outputs.clear();
-            }
-            outputs.push(states.shallow_clone());
-        }
-        outputs
-    }
-}
-
-/// Turns tokens into states.
-pub trait EncoderNetwork {
-    /// The fp32 outputs `[tokens, hidden]` of the wanted layers; the last is the encoder's output.
-    fn encode(&self, input: &EncoderInput, pass: &Pass) -> Vec<Tensor>;
 }

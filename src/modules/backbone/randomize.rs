@@ -3,15 +3,17 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::names::{TensorNames, is_among};
 use crate::Seed;
 use crate::nn::{Init, Weights};
 
+/// The value of every redrawn bias.
 const BIAS: f64 = 0.01;
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Randomize {
-    /// Decides the weights, which are the same for every seed of the run.
+    /// The seed of the random weights, which are the same for every seed of the run.
     seed: u64,
     /// Also redraws the token embeddings, as the structure paper's code does.
     token_embeddings: bool,
@@ -20,13 +22,11 @@ pub(crate) struct Randomize {
 }
 
 impl Randomize {
-    /// Makes every matrix Xavier-uniform and its bias constant. Norms and positions stay.
-    pub fn apply(self, weights: &mut Weights) {
+    /// Makes every matrix Xavier-uniform and every bias constant, except those that `names` keeps.
+    pub fn apply(self, weights: &mut Weights, names: &TensorNames) {
         for name in weights.names() {
-            let is_tokens = name.ends_with("shared.weight") || name.contains("embed_tokens");
-            let is_kept = name.contains("norm")
-                || name.contains("embed_positions")
-                || (is_tokens && !self.token_embeddings);
+            let is_kept = is_among(names.never_redrawn, &name)
+                || (is_among(names.token_embeddings, &name) && !self.token_embeddings);
             if !is_kept && name.ends_with(".bias") {
                 weights.derive(&name, &name, |bias| Ok(bias.full_like(BIAS)));
             } else if !is_kept && name.ends_with(".weight") {

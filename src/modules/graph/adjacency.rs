@@ -1,10 +1,10 @@
-//! Who attends to whom in a graph, in a form whose size is linear in the vertices.
+//! The edges of a graph, stored so that a large clique takes space linear in its vertices.
 
 use itertools::Itertools;
 use petgraph::graph::UnGraph;
 use petgraph::visit::EdgeRef;
 
-/// A biclique with more edges than this for each of its ends is not listed edge by edge. A clique
+/// A biclique with more than this many edges per vertex is not listed edge by edge. A clique
 /// reaches that at 65 vertices.
 const MOST_EDGES_PER_END: usize = 32;
 
@@ -14,21 +14,23 @@ pub(super) struct Biclique {
     pub sources: Vec<usize>,
 }
 
-/// An undirected graph with a loop at every vertex.
-pub(super) struct Adjacency {
-    pub vertices: usize,
+/// An undirected graph for a [`Gat`](super::Gat), with a loop at every vertex. Vertices are numbered
+/// from 0, and no edge may be added twice.
+pub struct Adjacency {
+    pub(super) vertices: usize,
     /// `(target, source)`, in both directions. Loops may be missing or repeated.
     pairs: Vec<(usize, usize)>,
-    /// The large ones. They share no edge with each other or with `pairs`.
-    pub bicliques: Vec<Biclique>,
+    /// The large bicliques. They share no edge with each other or with `pairs`.
+    pub(super) bicliques: Vec<Biclique>,
 }
 
 impl Adjacency {
+    /// A graph whose only edges are its loops.
     pub fn new(vertices: usize) -> Self {
         Self { vertices, pairs: Vec::new(), bicliques: Vec::new() }
     }
 
-    pub fn of<V>(graph: &UnGraph<V, ()>) -> Self {
+    pub(super) fn of<V>(graph: &UnGraph<V, ()>) -> Self {
         let mut adjacency = Self::new(graph.node_count());
         for edge in graph.edge_references() {
             adjacency.join(&[edge.source().index()], &[edge.target().index()]);
@@ -36,7 +38,7 @@ impl Adjacency {
         adjacency
     }
 
-    /// Joins each of `left` to each of `right`. The two have no vertex in common.
+    /// Joins each of `left` to each of `right`, which must have no vertex in common.
     pub fn join(&mut self, left: &[usize], right: &[usize]) {
         self.add(left, right);
         self.add(right, left);
@@ -56,7 +58,7 @@ impl Adjacency {
     }
 
     /// `(target, source)` of each directed edge and loop that is in no large biclique, sorted.
-    pub fn listed_edges(&self) -> Vec<(usize, usize)> {
+    pub(super) fn listed_edges(&self) -> Vec<(usize, usize)> {
         let mut needs_loop = vec![true; self.vertices];
         let cliques = self.bicliques.iter().filter(|it| it.targets == it.sources);
         cliques.flat_map(|clique| &clique.targets).for_each(|&vertex| needs_loop[vertex] = false);

@@ -65,7 +65,7 @@ fn attend(t: &Tensor, s: &Tensor, messages: &Tensor) -> (Tensor, Tensor) {
     let values = Tensor::cat(&[messages.index_select(0, &order), s.ones_like().unsqueeze(1)], 1);
     // How many sources have `t + s < 0`.
     let negative = (-t.detach()).bucketize(&s.detach(), false, false);
-    // Measured from each target's highest score, no exponent below is positive.
+    // Subtracting each target's highest score keeps every exponent below from being positive.
     let highest = s.detach().max();
     let (t, s) = (t + &highest, s - &highest);
     let peaks = leaky_relu(&t.detach());

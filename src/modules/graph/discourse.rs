@@ -16,12 +16,14 @@ use crate::data::input::ModelInput;
 use crate::document::Document;
 use crate::document::discourse::{DiscourseTree, Nuclearity, Relation};
 use crate::modules::auxiliary::AuxiliarySource;
-use crate::modules::encoded::{CONTEXTUAL, Level, Reads, TOKENS};
+use crate::modules::encoded::{CONTEXTUAL, Reads, TOKENS};
 use crate::modules::head::HeadContext;
+use crate::modules::level::Level;
 use crate::nn::{Init, Scope, embed, indices};
 use crate::{Registry, Result};
 
-/// About the spread of T5's final states, beside which the relation vertices stand.
+/// Relation embeddings start at about the standard deviation of T5's final states, which the other
+/// vertices start from.
 const LABEL_INIT: Init = Init::Normal(0.1);
 
 /// A vector per section, from graph attention over the discourse tree of its nodes.
@@ -62,7 +64,7 @@ impl GraphModule for Discourse {
         let parser = supplies.registry.discourse_parsers.build(&self.parser)?;
         Ok(Box::new(Network {
             trees: Trees::new(parser.open(supplies.auxiliary)?),
-            reads: self.reads.clone(),
+            reads: self.reads.of_hidden_width(supplies.backbone)?,
             relation: self.relation,
             relations: table("relations", Relation::ALL.len())?,
             nuclearities: table("nuclearities", Nuclearity::ALL.len())?,
@@ -75,13 +77,14 @@ impl GraphModule for Discourse {
 pub(super) enum Vertex {
     /// Stands for a whole section.
     Global,
-    /// By its place among the input's nodes.
+    /// A node, by its index in the input's nodes.
     Sentence(usize),
     Relation(Relation, Nuclearity),
 }
 
-/// The discourse graphs of all sections as one: first the global vertices, then the sentences,
-/// then the relations. A relation touches what it joins, and a global vertex its sentences.
+/// The discourse graphs of all sections as one graph: first the global vertices, then the
+/// sentences, then the relations. A relation has an edge to both spans that it joins, and a global
+/// vertex to each of its section's sentences.
 pub(super) fn graph(input: &ModelInput, trees: &[DiscourseTree]) -> UnGraph<Vertex, ()> {
     let mut graph = UnGraph::default();
     let globals = input.sections.iter().map(|_| graph.add_node(Vertex::Global)).collect_vec();

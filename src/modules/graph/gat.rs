@@ -14,10 +14,11 @@ use crate::nn::{Init, Linear, Pass, Scope, indices};
 const BAG_SUM: i64 = 0;
 const BAG_MAX: i64 = 2;
 
+/// The recipe keys of a [`Gat`]. A graph module takes them as its own with `#[serde(flatten)]`.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub(super) struct GatSettings {
-    /// How many times information passes along the edges. Each time has weights of its own.
+pub struct GatSettings {
+    /// The number of graph attention layers.
     #[schemars(range(min = 1, max = 100))]
     layers: usize,
     /// Dropout on each layer's input and attention weights.
@@ -33,14 +34,16 @@ impl Default for GatSettings {
     }
 }
 
-pub(super) struct Gat {
+/// A single-head graph attention network (Veličković et al., 2018). Its cost is linear in the
+/// vertices of a large clique, and else in the edges.
+pub struct Gat {
     settings: GatSettings,
     layers: Vec<Layer>,
 }
 
 struct Layer {
-    /// From `[target; source]` to an edge's score.
-    /// `[1, 2 * hidden]`
+    /// `[1, 2 * hidden]`, which maps the concatenated states of target and source to an edge's
+    /// score.
     score: Tensor,
     score_bias: Tensor,
     /// The paper's `W`.
@@ -92,8 +95,8 @@ impl Edges {
         &weights / zeros.index_add(0, &self.targets, &weights).index_select(0, &self.targets)
     }
 
-    /// Each target's weighted sum of `messages` `[vertices, hidden]`. A bag of embeddings is that
-    /// sum without a vector per edge.
+    /// Each target's weighted sum of `messages` `[vertices, hidden]`. `embedding_bag` computes that
+    /// sum without storing a vector per edge.
     fn gather(&self, messages: &Tensor, weights: &Tensor) -> Tensor {
         Tensor::embedding_bag(
             messages,
@@ -110,6 +113,7 @@ impl Edges {
 }
 
 impl Gat {
+    /// Creates layers of width `hidden`, with their parameters under `scope`.
     pub fn new(scope: &Scope, hidden: i64, settings: GatSettings) -> Result<Self> {
         let layer = |index| {
             let scope = scope.at("layers").at(index);
@@ -126,7 +130,7 @@ impl Gat {
         Ok(Self { settings, layers: (0..settings.layers).map(layer).collect::<Result<_>>()? })
     }
 
-    /// `[vertices, hidden]`, in the order of the graph's indices, to the same.
+    /// From fp32 `[vertices, hidden]`, in the order of the graph's vertices, to the same shape.
     pub fn forward(&self, mut states: Tensor, graph: &Adjacency, pass: &Pass) -> Tensor {
         if graph.vertices == 0 {
             return states;

@@ -16,6 +16,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
+pub use adjacency::Adjacency;
+pub use gat::{Gat, GatSettings};
 pub use parser::{DiscourseParser, Parsing};
 
 use crate::component::{Catalog, Choice, Role, Shared, role};
@@ -23,30 +25,31 @@ use crate::data::input::ModelInput;
 use crate::document::Document;
 use crate::modules::auxiliary::{AuxiliaryModel, AuxiliarySource};
 use crate::modules::backbone::BackboneInfo;
-use crate::modules::encoded::{ENCODER_STATES, Level};
 use crate::modules::head::HeadContext;
+use crate::modules::level::Level;
 use crate::nn::Scope;
 use crate::{Registry, Result};
 
 /// A kind of graph module, as `[graph.<name>]` chooses and configures it. Its state has that name.
 pub trait GraphModule {
-    /// The names of the states that it reads, which decides when it runs.
+    /// The names of the states that the module reads. It runs after the modules that give them.
     fn reads(&self) -> Vec<String>;
 
-    /// What its state has a row for.
+    /// What the module's state has one row for.
     fn level(&self) -> Level;
 
-    /// Another trained model that it needs. `run` provides that, and a saved model carries it.
+    /// A trained model that the module needs. `run` trains or finds that model, and a saved model
+    /// carries a copy.
     fn auxiliary(&self, _registry: &Registry) -> Result<Option<AuxiliarySource>> {
         Ok(None)
     }
 
-    /// A folder that it reads besides the data, whose contents then count as its settings.
+    /// A folder that the module reads besides the data. Its contents are part of a run's identity.
     fn folder(&self, _registry: &Registry) -> Result<Option<PathBuf>> {
         Ok(None)
     }
 
-    /// Creates its layers, with parameters under `scope`.
+    /// Creates the module's layers, with their parameters under `scope`.
     fn build(&self, scope: &Scope, supplies: Supplies) -> Result<Box<dyn GraphNetwork>>;
 }
 role!(GraphModule, "graph module");
@@ -67,29 +70,29 @@ impl Shared for GraphSettings {
 /// What a graph module is built from.
 #[non_exhaustive]
 pub struct Supplies<'a> {
-    /// The encoder's sizes.
+    /// The backbone's width and conventions.
     pub backbone: &'a BackboneInfo,
     /// For a module whose settings choose further components.
     pub registry: &'a Registry,
-    /// The model that [`GraphModule::auxiliary model`] asked for.
+    /// The model that [`GraphModule::auxiliary`] asked for.
     pub auxiliary: Option<AuxiliaryModel>,
 }
 
 /// A graph module with its weights.
 pub trait GraphNetwork {
-    /// Does ahead of training what needs no weights and may fail, such as parsing.
+    /// Does the work that needs no weights and may fail, such as parsing, before training starts.
     fn prepare(&self, _document: &Document, _input: &ModelInput) -> Result<()> {
         Ok(())
     }
 
-    /// Its state for one example: fp32 `[rows, hidden]`, with rows as its [`Level`] says.
+    /// The module's state for one example: fp32 `[rows, hidden]`, with rows as its [`Level`] says.
     fn forward(&self, context: &HeadContext) -> Result<Tensor>;
 }
 
 pub(crate) type Modules = IndexMap<String, Choice<GraphSettings>>;
 
-/// The modules that lead to the states `wanted`, each after those that it reads. Those that wait
-/// for each other, or for a state that nothing gives, come second.
+/// Returns the modules that the states `wanted` depend on, each after those that it reads, and the
+/// names of any that cannot be ordered because of a cycle.
 pub(crate) fn in_order(
     modules: &Modules,
     mut wanted: Vec<String>,
@@ -105,9 +108,7 @@ pub(crate) fn in_order(
     }
     let mut ordered = Modules::new();
     loop {
-        let is_given = |state: &String| {
-            ENCODER_STATES.contains(&state.as_str()) || ordered.contains_key(state)
-        };
+        let is_given = |state: &String| !waiting.contains_key(state);
         let is_ready =
             |name: &&String| waiting.get(*name).is_some_and(|reads| reads.iter().all(is_given));
         let Some(name) = modules.keys().find(is_ready) else {

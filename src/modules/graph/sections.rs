@@ -11,8 +11,9 @@ use super::{GraphModule, GraphNetwork, Supplies};
 use crate::Result;
 use crate::data::input::ModelInput;
 use crate::document::{Document, NodeId};
-use crate::modules::encoded::{CONTEXTUAL, Level, Reads, TOKENS};
+use crate::modules::encoded::{CONTEXTUAL, Reads, TOKENS};
 use crate::modules::head::HeadContext;
+use crate::modules::level::Level;
 use crate::nn::{Scope, indices};
 
 /// A vector per section, from graph attention to its parent, children and siblings and the question.
@@ -44,7 +45,8 @@ impl GraphModule for Sections {
 
     fn build(&self, scope: &Scope, supplies: Supplies) -> Result<Box<dyn GraphNetwork>> {
         let gat = Gat::new(scope, supplies.backbone.hidden, self.gat)?;
-        Ok(Box::new(Network { reads: self.reads.clone(), flat: self.flat, gat }))
+        let reads = self.reads.of_hidden_width(supplies.backbone)?;
+        Ok(Box::new(Network { reads, flat: self.flat, gat }))
     }
 }
 

@@ -26,7 +26,8 @@ pub(super) fn encode(answers: &[Answer], vocabulary: &Vocabulary) -> Result<Vec<
     Ok(ids)
 }
 
-/// Any sequence gives answers: text before the first `[ANS]` is one too, and empty parts are none.
+/// Reads answers from any sequence. Text before the first `[ANS]` counts as an answer, and empty
+/// answers and conditions are dropped.
 pub(super) fn decode(ids: &[u32], vocabulary: &Vocabulary) -> Result<Vec<Answer>> {
     let (markers, mut answers) = (markers(vocabulary)?, Vec::new());
     for (index, part) in ids.split(|&id| id == markers.answer).enumerate() {

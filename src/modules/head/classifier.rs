@@ -1,4 +1,4 @@
-use anyhow::bail;
+use anyhow::{Context, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
@@ -7,18 +7,22 @@ use super::scorer::Scorer;
 use super::{Head, HeadContext, HeadNetwork};
 use crate::Result;
 use crate::component::is_default;
-use crate::data::input::segment_rows;
+use crate::data::input::{Anchor, segment_rows};
 use crate::modules::backbone::BackboneInfo;
-use crate::modules::encoded::{Level, Reads};
+use crate::modules::encoded::Reads;
+use crate::modules::level::Level;
 use crate::nn::{Scope, indices};
+use crate::support::error::require;
 use crate::task::prediction::{Output, OutputKind, Target};
 
 /// Picks a label for the whole input, from one state.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Classifier {
-    /// Whose state: by default the encoder's if inputs open with `<s>`, and else the decoder's.
+    /// Which state to classify. The default is "decoder" for a model like T5, whose inputs have no
+    /// start token, and else "encoder".
     state: Option<State>,
-    /// The states that it or the decoder sees, by default "tokens". Those of nodes and sections are averaged.
+    /// The states that the classifier or the decoder reads, by default "tokens". States of nodes
+    /// and sections are averaged.
     #[serde(default, skip_serializing_if = "is_default")]
     reads: Reads,
 }
@@ -26,9 +30,10 @@ pub(super) struct Classifier {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum State {
-    /// The encoder's at the first token, averaged over the segments. No decoder is loaded.
+    /// The encoder's state at the first token (the last, in a causal model), averaged over the
+    /// segments. No decoder is loaded.
     Encoder,
-    /// The decoder's at its start token.
+    /// The decoder's state at its start token.
     Decoder,
 }
 
@@ -42,7 +47,9 @@ impl Head for Classifier {
     }
 
     fn needs_decoder(&self, backbone: &BackboneInfo) -> bool {
-        self.state.map_or(backbone.special.start.is_none(), |state| state == State::Decoder)
+        let frame = &backbone.frame;
+        let by_default = frame.prefix.is_empty() && frame.answer.is_some() && !frame.is_causal();
+        self.state.map_or(by_default, |state| state == State::Decoder)
     }
 
     fn build(
@@ -54,36 +61,47 @@ impl Head for Classifier {
         let OutputKind::Class(labels) = kind else {
             bail!("a classifier cannot give {}", kind.describe())
         };
-        let reads_decoder = self.needs_decoder(backbone);
-        let states = if reads_decoder { 1 } else { self.reads.names().len() as i64 };
-        let scorer =
-            Scorer::new(scope, states * backbone.hidden, backbone.hidden, labels.len() as i64)?;
-        Ok(Box::new(Network { scorer, reads: self.reads.clone(), reads_decoder }))
+        let frame = &backbone.frame;
+        let (decoder_start, reads, width) = if self.needs_decoder(backbone) {
+            require!(
+                !frame.is_causal(),
+                "a causal model has no separate decoder to classify from; remove `state = \"decoder\"`"
+            );
+            let answer = frame.answer.as_ref().context("the backbone has no decoder")?;
+            (Some(answer.decoder_start), self.reads.of_hidden_width(backbone)?, backbone.hidden)
+        } else {
+            (None, self.reads.clone(), self.reads.width(backbone))
+        };
+        let scorer = Scorer::new(scope, width, backbone.hidden, labels.len() as i64)?;
+        Ok(Box::new(Network { scorer, reads, anchor: frame.anchor, decoder_start }))
     }
 }
 
 struct Network {
     scorer: Scorer,
     reads: Reads,
-    reads_decoder: bool,
+    anchor: Anchor,
+    /// Set if the state is the decoder's.
+    decoder_start: Option<u32>,
 }
 
 impl Network {
     /// `[1, labels]`
     fn logits(&self, context: &HeadContext) -> Result<Tensor> {
         let HeadContext { input, encoded, pass, .. } = *context;
-        let state = if self.reads_decoder {
-            let memory = encoded.memory(&self.reads, false, input, pass)?;
-            let start = indices([context.vocabulary.special().decoder_start], memory.device());
-            context.decoder()?.states(&start, &memory, pass)
+        let state = if let Some(start) = self.decoder_start {
+            let prompt = encoded.prompt(encoded.memory(&self.reads, false, input, pass)?);
+            let ids = indices([start], prompt.memory.device());
+            context.backbone.decoder_states(&prompt, &ids, pass)?
         } else {
             let summary = |name: &String| {
                 let state = encoded.get(name)?;
                 Ok(match encoded.level(name)? {
                     Level::Token => {
-                        let starts = segment_rows(&input.segments).map(|rows| rows.start);
+                        let anchors = segment_rows(&input.segments)
+                            .map(|rows| self.anchor.within(rows.start as usize..rows.end as usize));
                         state
-                            .index_select(0, &indices(starts, state.device()))
+                            .index_select(0, &indices(anchors, state.device()))
                             .mean_dim(0, true, None)
                     }
                     _ => state.sum_dim_intlist(0, true, None) / state.size()[0].max(1),

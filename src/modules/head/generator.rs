@@ -1,6 +1,6 @@
 use std::cell::Cell;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
@@ -8,9 +8,10 @@ use tch::Tensor;
 use super::{Head, HeadContext, HeadNetwork, answers};
 use crate::Result;
 use crate::component::is_default;
-use crate::data::input::Vocabulary;
-use crate::modules::backbone::BackboneInfo;
+use crate::data::dataset::Answer;
+use crate::data::input::{AnswerFrame, Vocabulary};
 use crate::modules::backbone::generation::Search;
+use crate::modules::backbone::{BackboneInfo, Prompt};
 use crate::modules::encoded::Reads;
 use crate::nn::{Scope, indices};
 use crate::support::progress::note;
@@ -21,7 +22,7 @@ use crate::task::prediction::{Output, OutputKind, Target};
 pub(super) struct Generator {
     #[serde(flatten)]
     search: Search,
-    /// The states that the decoder attends to, end to end; by default "tokens".
+    /// The states that the decoder attends to, concatenated; by default "tokens".
     #[serde(default, skip_serializing_if = "is_default")]
     reads: Reads,
     /// Where each segment repeats the question, shows the decoder only the first copy.
@@ -36,14 +37,22 @@ impl Generator {
     }
 }
 
-/// What the decoder writes for `target` before its end token, or `None` if that is not text.
-fn target_ids(target: &Target, vocabulary: &Vocabulary) -> Result<Option<Vec<u32>>> {
+fn answer_frame(backbone: &BackboneInfo) -> Result<&AnswerFrame> {
+    backbone.frame.answer.as_ref().context("the backbone cannot generate")
+}
+
+/// What the decoder writes for `target` before its end token, or `None` if `target` is not text.
+fn target_ids(
+    target: &Target,
+    vocabulary: &Vocabulary,
+    frame: &AnswerFrame,
+) -> Result<Option<Vec<u32>>> {
     let text = match target {
         Target::Text(text) => vocabulary.encode_target(text)?,
         Target::Answers(list) => answers::encode(list, vocabulary)?,
         _ => return Ok(None),
     };
-    Ok(Some(vocabulary.special().start.into_iter().chain(text).collect()))
+    Ok(Some(frame.start.into_iter().chain(text).collect()))
 }
 
 impl Head for Generator {
@@ -67,7 +76,8 @@ impl Head for Generator {
     ) -> Result<bool> {
         // The decoder's start token and the end token count too.
         let most = self.search_within(backbone).max_tokens;
-        Ok(target_ids(target, vocabulary)?.is_some_and(|ids| ids.len() + 2 > most))
+        Ok(target_ids(target, vocabulary, answer_frame(backbone)?)?
+            .is_some_and(|ids| ids.len() + 2 > most))
     }
 
     fn build(
@@ -78,8 +88,9 @@ impl Head for Generator {
     ) -> Result<Box<dyn HeadNetwork>> {
         Ok(Box::new(Network {
             search: self.search_within(backbone),
-            backbone: backbone.clone(),
-            reads: self.reads.clone(),
+            frame: answer_frame(backbone)?.clone(),
+            max_target_tokens: backbone.max_target_tokens.unwrap_or(usize::MAX),
+            reads: self.reads.of_hidden_width(backbone)?,
             question_once: self.question_once,
             gives_answers: *kind == OutputKind::Answers,
             has_cut: Cell::new(false),
@@ -89,22 +100,23 @@ impl Head for Generator {
 
 struct Network {
     search: Search,
-    backbone: BackboneInfo,
+    frame: AnswerFrame,
+    max_target_tokens: usize,
     reads: Reads,
     question_once: bool,
     gives_answers: bool,
+    /// Whether the user has been told that long targets are truncated.
     has_cut: Cell<bool>,
 }
 
 impl Network {
-    fn memory(&self, context: &HeadContext) -> Result<Tensor> {
-        context.encoded.memory(&self.reads, self.question_once, context.input, context.pass)
+    fn prompt<'a>(&self, context: &HeadContext<'a>) -> Result<Prompt<'a>> {
+        let HeadContext { encoded, input, pass, .. } = *context;
+        Ok(encoded.prompt(encoded.memory(&self.reads, self.question_once, input, pass)?))
     }
-}
 
-impl HeadNetwork for Network {
-    fn loss(&self, context: &HeadContext, target: &Target) -> Result<Option<Tensor>> {
-        let special = context.vocabulary.special();
+    /// The tokens that the decoder should write for `target`, the end token included.
+    fn labels(&self, target: &Target, vocabulary: &Vocabulary) -> Result<Vec<u32>> {
         let framed = |ids: Vec<u32>, limit: usize| {
             if ids.len() >= limit && !self.has_cut.replace(true) {
                 note(format!(
@@ -112,38 +124,44 @@ impl HeadNetwork for Network {
                     ids.len() + 1
                 ));
             }
-            ids.into_iter().take(limit - 1).chain([special.end]).collect()
+            ids.into_iter().take(limit - 1).chain([self.frame.end]).collect()
         };
-        let labels: Vec<u32> = match (target, target_ids(target, context.vocabulary)?) {
+        Ok(match (target, target_ids(target, vocabulary, &self.frame)?) {
             (Target::Tokens(ids), _) => ids.clone(),
             (Target::Answers(_), Some(ids)) => framed(ids, self.search.max_tokens),
-            (_, Some(ids)) => framed(ids, self.backbone.max_target_tokens.unwrap_or(usize::MAX)),
+            (_, Some(ids)) => framed(ids, self.max_target_tokens),
             (other, None) => bail!("a generator cannot learn {other:?}"),
-        };
-        let (decoder, memory) = (context.decoder()?, &self.memory(context)?);
-        let inputs =
-            [special.decoder_start].into_iter().chain(labels.iter().copied()).take(labels.len());
-        let states = decoder.states(&indices(inputs, memory.device()), memory, context.pass);
-        Ok(Some(
-            decoder
-                .logits(&states, context.pass)
-                .cross_entropy_for_logits(&indices(labels, memory.device())),
-        ))
+        })
+    }
+}
+
+impl HeadNetwork for Network {
+    fn decoder_inputs(&self, target: &Target, vocabulary: &Vocabulary) -> Result<Vec<u32>> {
+        Ok(self.frame.decoder_inputs(&self.labels(target, vocabulary)?))
+    }
+
+    fn loss(&self, context: &HeadContext, target: &Target) -> Result<Option<Tensor>> {
+        let (labels, prompt) = (self.labels(target, context.vocabulary)?, self.prompt(context)?);
+        let [inputs, labels] = [self.frame.decoder_inputs(&labels), labels]
+            .map(|ids| indices(ids, prompt.memory.device()));
+        let logits = context.backbone.target_logits(&prompt, &inputs, context.pass)?;
+        Ok(Some(logits.cross_entropy_for_logits(&labels)))
     }
 
     fn predict(&self, context: &HeadContext) -> Result<Output> {
         Ok(self.predict_with_cut(context)?.0)
     }
 
+    /// Plain text comes as one [`Answer`] too, which carries the score. Answers that were generated
+    /// together all have the score of their whole sequence.
     fn predict_with_cut(&self, context: &HeadContext) -> Result<(Output, bool)> {
-        let memory = &self.memory(context)?;
-        let mut decoding = context.decoder()?.start(memory, context.pass);
-        let ids = self.search.run(&mut *decoding, &self.backbone, memory.device())?;
-        let output = if self.gives_answers {
-            Output::Answers(answers::decode(&ids, context.vocabulary)?)
-        } else {
-            Output::Text(context.vocabulary.decode(&ids)?)
+        let HeadContext { backbone, vocabulary, pass, .. } = *context;
+        let best = self.search.run(backbone, &self.prompt(context)?, &self.frame, pass)?;
+        let mut answers = match self.gives_answers {
+            true => answers::decode(&best.ids, vocabulary)?,
+            false => vec![Answer::new(vocabulary.decode(&best.ids)?)],
         };
-        Ok((output, !self.backbone.is_ended(&ids)))
+        answers.iter_mut().for_each(|answer| answer.score = Some(best.score()));
+        Ok((Output::Answers(answers), !self.frame.is_ended(&best.ids)))
     }
 }

@@ -7,7 +7,6 @@ mod node_classifier;
 mod scorer;
 mod tree_parser;
 
-use anyhow::Context;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
@@ -16,31 +15,31 @@ use crate::Result;
 use crate::component::{Catalog, Role, Shared, role};
 use crate::data::input::{ModelInput, Vocabulary};
 use crate::document::Document;
-use crate::modules::backbone::{BackboneInfo, Decoder};
+use crate::modules::backbone::{Backbone, BackboneInfo};
 use crate::modules::encoded::{Encoded, TOKENS};
 use crate::nn::{Pass, Scope};
 use crate::task::prediction::{Output, OutputKind, Target};
 
-/// The head that also pre-trains.
+/// The type of the head that generates, and the name of the one head in pre-training.
 pub(crate) const GENERATOR: &str = "generator";
 pub(crate) const CLASSIFIER: &str = "classifier";
 
 /// A kind of head, as a recipe chooses and configures it.
 pub trait Head {
-    /// Whether it can predict this kind of output.
+    /// Whether the head can predict this kind of output.
     fn gives(&self, kind: &OutputKind) -> bool;
 
-    /// The names of the states that it reads from [`Encoded`].
+    /// The names of the states that the head reads from [`Encoded`].
     fn reads(&self) -> Vec<String> {
         vec![TOKENS.to_owned()]
     }
 
-    /// Whether it runs this backbone's decoder. One that no head needs is not loaded.
+    /// Whether the head uses the backbone's decoder, which is loaded only if some head does.
     fn needs_decoder(&self, _backbone: &BackboneInfo) -> bool {
         false
     }
 
-    /// Whether `target` is longer than anything that it can give. A run counts such targets.
+    /// Whether `target` is longer than any output of the head. A run counts such targets.
     fn is_too_long(
         &self,
         _target: &Target,
@@ -50,7 +49,7 @@ pub trait Head {
         Ok(false)
     }
 
-    /// Creates its layers, with parameters under `scope`.
+    /// Creates the head's layers, with their parameters under `scope`.
     fn build(
         &self,
         scope: &Scope,
@@ -91,29 +90,37 @@ pub trait HeadNetwork {
     /// The mean loss on one example, or `None` if the example gives it nothing to learn.
     fn loss(&self, context: &HeadContext, target: &Target) -> Result<Option<Tensor>>;
 
-    /// Its output for one example.
+    /// The head's output for one example.
     fn predict(&self, context: &HeadContext) -> Result<Output>;
+
+    /// The decoder's inputs for `target`, for a head that generates. A causal backbone reads them
+    /// after the input, in the one forward pass before [`Self::loss`].
+    fn decoder_inputs(&self, _target: &Target, _vocabulary: &Vocabulary) -> Result<Vec<u32>> {
+        Ok(Vec::new())
+    }
 
     /// [`Self::predict`], and whether a length limit cut the output short.
     fn predict_with_cut(&self, context: &HeadContext) -> Result<(Output, bool)> {
         Ok((self.predict(context)?, false))
     }
 
-    /// For a head that selects nodes, the score that a node must exceed. A node that it lists with
-    /// a lower one is marked as [below the threshold](crate::Evidence::below_threshold).
+    /// For a head that selects nodes, the score that a node must exceed. If the head lists a node
+    /// with a lower score, that node is marked as [below the
+    /// threshold](crate::Evidence::below_threshold).
     fn threshold(&self) -> Option<f64> {
         None
     }
 }
 
-/// All that a head or a graph module may look at.
+/// What a head or a graph module gets for one example.
+#[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct HeadContext<'a> {
-    /// The document.
+    /// The example's document.
     pub document: &'a Document,
-    /// Its tokens, and where its nodes lie among them.
+    /// The tokens, and where the document's nodes lie among them.
     pub input: &'a ModelInput,
-    /// Its states.
+    /// The states of the backbone and of earlier graph modules.
     pub encoded: &'a Encoded,
     /// The model's tokenizer.
     pub vocabulary: &'a Vocabulary,
@@ -121,12 +128,6 @@ pub struct HeadContext<'a> {
     pub pass: &'a Pass,
     /// How many nodes the user wants listed as evidence, in place of the head's own selection.
     pub top_evidence: Option<usize>,
-    pub(crate) decoder: Option<&'a dyn Decoder>,
-}
-
-impl HeadContext<'_> {
-    /// The decoder, for a head that said it [needs](Head::needs_decoder) it.
-    pub fn decoder(&self) -> Result<&dyn Decoder> {
-        self.decoder.context("no head asked for the decoder")
-    }
+    /// The backbone, for a head that [needs its decoder](Head::needs_decoder).
+    pub backbone: &'a dyn Backbone,
 }

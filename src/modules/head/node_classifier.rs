@@ -16,7 +16,7 @@ use crate::task::prediction::{Output, OutputKind, Target};
 /// A node is evidence if that is likelier than not.
 const THRESHOLD: f64 = 0.5;
 
-/// Decides for each evidence candidate, from the state of its first token, whether to select it.
+/// Decides for each evidence candidate, from the state of its anchor token, whether to select it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct NodeClassifier {
     /// The loss weights of other nodes and of evidence, or "balanced". Unset, both count the same.
@@ -24,7 +24,8 @@ pub(super) struct NodeClassifier {
     /// Selects at least this many nodes, the likeliest, however low their scores.
     #[serde(default, skip_serializing_if = "is_default")]
     at_least: usize,
-    /// The states that it sees side by side, by default "tokens". Of a section's, a node gets its section's.
+    /// The states to read, side by side; by default "tokens". For a state of sections, a node gets
+    /// its section's row.
     #[serde(default, skip_serializing_if = "is_default")]
     reads: Reads,
 }
@@ -42,7 +43,7 @@ struct Weight(#[schemars(extend("exclusiveMinimum" = 0))] f64);
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Rule {
-    /// In each example, a class weighs one more than the other class has nodes.
+    /// In each example, a class's weight is the other class's number of nodes, plus one.
     Balanced,
 }
 
@@ -62,12 +63,7 @@ impl Head for NodeClassifier {
         _: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>> {
         Ok(Box::new(Network {
-            scorer: Scorer::new(
-                scope,
-                self.reads.names().len() as i64 * backbone.hidden,
-                backbone.hidden,
-                2,
-            )?,
+            scorer: Scorer::new(scope, self.reads.width(backbone), backbone.hidden, 2)?,
             reads: self.reads.clone(),
             class_weights: self.class_weights,
             at_least: self.at_least,

@@ -8,6 +8,7 @@ use tch::{Kind, Tensor};
 
 use super::{Head, HeadContext, HeadNetwork};
 use crate::Result;
+use crate::data::input::Anchor;
 use crate::document::discourse::{DiscourseTree, Join, Nuclearity, Relation, TREE};
 use crate::modules::backbone::BackboneInfo;
 use crate::modules::encoded::TOKENS;
@@ -15,7 +16,7 @@ use crate::nn::{Init, Linear, Pass, Scope, embed, indices};
 use crate::support::error::require;
 use crate::task::prediction::{Output, OutputKind, Target};
 
-/// A span's length counts by its power of two, up to this many.
+/// A span's length is bucketed by powers of two, into this many buckets.
 const LENGTH_BUCKETS: usize = 8;
 /// A split is described by the mean, first and last leaf of both its halves.
 const PARTS: i64 = 6;
@@ -60,6 +61,7 @@ impl Head for TreeParser {
             nuclearity: classifier("nuclearity", Nuclearity::ALL.len())?,
             relation: classifier("relation", Relation::ALL.len())?,
             dropout: self.dropout,
+            leaf_token: if backbone.frame.anchor == Anchor::Last { -1 } else { 0 },
         }))
     }
 }
@@ -72,6 +74,8 @@ struct Network {
     nuclearity: Linear,
     relation: Linear,
     dropout: f64,
+    /// The index, among a leaf's tokens, of the one that represents it.
+    leaf_token: i64,
 }
 
 /// A span's start, a place to split it, and its end.
@@ -83,8 +87,8 @@ fn splits_of(span: &Range<usize>) -> impl Iterator<Item = Split> + use<> {
 }
 
 impl Network {
-    /// What each leaf adds to a split in each role, `[leaves, PARTS, width]`. A leaf is a node after
-    /// the root, known by its first token and the mean of all.
+    /// What each leaf contributes to a split in each of its parts, `[leaves, PARTS, width]`. The
+    /// leaves are the nodes after the root, each represented by one token and the mean of all.
     fn leaves(&self, context: &HeadContext) -> Result<Tensor> {
         let (document, input) = (context.document, context.input);
         require!(
@@ -101,13 +105,13 @@ impl Network {
                 };
                 let own =
                     Tensor::cat(&pieces.iter().map(|span| part(&span.tokens)).collect_vec(), 0);
-                Tensor::stack(&[own.get(0), own.mean_dim(0, false, Kind::Float)], 0)
+                Tensor::stack(&[own.get(self.leaf_token), own.mean_dim(0, false, Kind::Float)], 0)
             }
             None => tokens.new_zeros([2, tokens.size()[1]], (Kind::Float, tokens.device())),
         };
         let leaves =
             Tensor::stack(&document.reading_order()[1..].iter().map(leaf).collect_vec(), 0);
-        // Encoders' states differ tenfold in scale.
+        // Normalised, because the states of different backbones differ tenfold in scale.
         let leaves =
             leaves.layer_norm::<Tensor>([tokens.size()[1]], None, None, 1e-5, false).flatten(1, 2);
         let parts = self.parts.forward(&context.pass.dropout(&leaves, self.dropout), context.pass);

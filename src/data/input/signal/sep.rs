@@ -5,7 +5,7 @@ use super::Signal;
 use crate::data::input::InputSettings;
 use crate::document::{Document, NodeId};
 
-/// Only that a new node begins.
+/// Marks where a node begins, and says nothing else about it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Sep {}
 

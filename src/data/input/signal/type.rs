@@ -5,7 +5,8 @@ use super::Signal;
 use crate::data::input::InputSettings;
 use crate::document::{Document, NodeId, kind};
 
-/// The paper's tokens have another order than its table rows; keeping both keeps its ids.
+/// The structure paper orders its tokens differently from its table rows. Following both orders
+/// gives the same ids as its code.
 const PAPER_TOKEN_ORDER: [&str; 4] =
     [kind::PARAGRAPH, kind::TITLE, kind::ARTICLE_TITLE, kind::ABSTRACT];
 

@@ -78,8 +78,8 @@ impl TokenizerFormat {
     }
 }
 
-/// A `tokenizer.json`. Runs are known by the hash of `source`, so a file that needs no change
-/// keeps its bytes.
+/// A `tokenizer.json` as text and as parsed. A run's identity includes the hash of `source`, so a
+/// file that needs no change keeps its bytes.
 pub(crate) struct TokenizerJson {
     pub(super) source: String,
     pub(super) json: Value,
@@ -112,7 +112,7 @@ impl TokenizerJson {
         complete().blame(path.display())
     }
 
-    fn parse(source: String) -> Result<Self> {
+    pub(super) fn parse(source: String) -> Result<Self> {
         let json: Value = serde_json::from_str(&source)?;
         json["added_tokens"].as_array().context("no `added_tokens`")?;
         Ok(Self { source, json })
@@ -122,7 +122,7 @@ impl TokenizerJson {
         self.json["added_tokens"].as_array().into_iter().flatten()
     }
 
-    /// Adds those of `tokens` that are new, or newly special.
+    /// Adds each of `tokens` that the tokenizer lacks, or has but not as a special token.
     fn with_tokens(self, mut tokens: Vec<AddedToken>) -> Result<Self> {
         let is_special: HashMap<_, _> = self
             .added_tokens()
@@ -153,8 +153,8 @@ impl TokenizerJson {
         }
     }
 
-    /// Some checkpoints have special tokens without an embedding, such as `<mask>` in
-    /// `bart-large-cnn`. No text gives them, so the model works without them.
+    /// Drops the special tokens that have no embedding row, such as `<mask>` in `bart-large-cnn`.
+    /// No text tokenises to them, so the model works without them.
     fn drop_special_tokens_from(&mut self, rows: u64) {
         let id = |token: &Value| token["id"].as_u64().unwrap_or_default();
         let beyond = self.added_tokens().filter(|token| id(token) >= rows);

@@ -52,7 +52,7 @@ struct NormalizerSpec {
 pub(super) fn convert(path: &Path, sentinels: u16) -> tokenizers::Result<String> {
     let ModelProto { pieces, trainer_spec, normalizer_spec } =
         ModelProto::decode(&fs::read(path)?[..])?;
-    // Both follow the pieces, so a file that is cut off after a whole piece lacks them.
+    // Both specs are stored after the pieces, so a file truncated between two pieces lacks them.
     let (trainer, normalizer) = trainer_spec.zip(normalizer_spec).ok_or("it is cut off")?;
     if trainer.model_type.is_some_and(|kind| kind != UNIGRAM_MODEL) {
         return Err("its `model_type` is not `unigram`, the only one that is read".into());

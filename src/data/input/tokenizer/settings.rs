@@ -42,7 +42,7 @@ struct Entry {
 
 pub(crate) struct TokenizerSettings {
     config: Config,
-    /// By id.
+    /// The added tokens, in order of id.
     added: Vec<Entry>,
     special: IndexSet<String>,
 }
@@ -80,14 +80,15 @@ impl TokenizerSettings {
         self.config.extra_ids.unwrap_or(SENTINELS)
     }
 
-    /// transformers' generic classes take `tokenizer.json` as it is.
+    /// `None` for transformers' generic tokenizer classes, which take `tokenizer.json` as it is.
     pub(super) fn add_prefix_space(&self) -> Option<bool> {
         let is_generic =
             matches!(self.class(), Some("PreTrainedTokenizerFast" | "TokenizersBackend"));
         self.config.add_prefix_space.filter(|_| !is_generic)
     }
 
-    /// In the order in which transformers gives ids to those that the vocabulary lacks.
+    /// The added tokens, in the order in which transformers numbers those that the vocabulary
+    /// lacks.
     pub(super) fn added_tokens(&self) -> Vec<AddedToken> {
         let listed = self.added.iter().map(|entry| {
             let special = entry.special || self.special.contains(&entry.content);
@@ -106,8 +107,8 @@ fn read_or_default<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
     if path.exists() { files::read_json(path) } else { Ok(T::default()) }
 }
 
-/// The tokens under keys such as `eos_token`, and then those under `additional_special_tokens`
-/// and its like. Each is a string, or a table with its `content`.
+/// The tokens under keys such as `eos_token`, and then those in lists such as
+/// `additional_special_tokens`. Each is stored as a string, or as an object with its `content`.
 fn special_tokens(table: &Map<String, Value>) -> impl Iterator<Item = String> {
     let under = |ending: &'static str| {
         table.iter().filter(move |(key, _)| key.ends_with(ending)).map(|(_, value)| value)

@@ -90,7 +90,7 @@ impl Config {
         checkpoint.parse_config(checkpoint.settings(&ALIASES)?)
     }
 
-    /// How far each encoder layer sees to either side.
+    /// For each encoder layer, how many tokens to either side a token attends to.
     pub fn radii(&self) -> Vec<i64> {
         match &self.attention_window {
             Windows::All(window) => vec![window / 2; self.encoder_layers],

@@ -6,43 +6,36 @@ use tch::Tensor;
 
 use super::config::Config;
 use super::layers::{self, Embeddings, FeedForward, Residual, projection};
+use super::names::{LOGITS_BIAS, TABLES};
 use crate::Result;
-use crate::modules::backbone::Decoder;
-use crate::modules::backbone::decoder::{DecoderEnds, DecoderLayer, DecoderStack};
+use crate::modules::backbone::Backbone;
+use crate::modules::backbone::decoder::{DecoderEnds, DecoderLayer, EncoderDecoder};
 use crate::modules::backbone::embedding::TokenTable;
 use crate::nn::attention::{Attention, LayerCache, hiding};
 use crate::nn::{Init, Linear, Pass, Scope, indices};
-
-const LOGITS_BIAS: &str = "final_logits_bias";
 
 pub(super) fn load(
     root: &Scope,
     config: &Config,
     table: &TokenTable,
     shared: &Tensor,
-) -> Result<Box<dyn Decoder>> {
+    encoder: Box<dyn Backbone>,
+) -> Result<Box<dyn Backbone>> {
     let scope = root.at("led.decoder");
-    let tokens = table.load_or_share(&scope, "embed_tokens.weight", shared)?;
+    let tokens = table.load_or_share(root, TABLES.decoder, shared)?;
     let ends = Embeddings::load(&scope, config, &tokens, config.max_decoder_position_embeddings)?;
     let layer = |index| Layer::load(&scope.at("layers").at(index), config).map(Rc::new);
     let layers = (0..config.decoder_layers).map(layer).collect::<Result<_>>()?;
     // transformers keeps this bias constant, and models saved without their head have none.
-    let load_bias = || {
-        root.load_grown(
-            LOGITS_BIAS,
-            &[1, config.vocab_size],
-            1,
-            table.tokens as i64,
-            Init::Constant(0.0),
-        )
+    let (shape, rows) = ([1, config.vocab_size], table.tokens as i64);
+    let load_bias = || root.load_grown(LOGITS_BIAS, &shape, 1, rows, Init::Constant(0.0));
+    let bias = root.has(LOGITS_BIAS).then(load_bias).transpose()?;
+    let weight = match config.tie_word_embeddings {
+        true => table.load_or_share(root, TABLES.head, shared)?,
+        false => table.load(root, TABLES.head)?,
     };
-    let bias = root
-        .has(LOGITS_BIAS)
-        .then(load_bias)
-        .transpose()?
-        .map(|bias| bias.set_requires_grad(false).squeeze_dim(0));
-    let head = Linear::tied(table.load_head(root, shared, config.tie_word_embeddings)?, bias);
-    Ok(Box::new(DecoderStack { ends, layers, head, output_scale: 1.0 }))
+    let head = Linear::tied(weight, bias.map(|bias| bias.set_requires_grad(false).squeeze_dim(0)));
+    Ok(Box::new(EncoderDecoder { encoder, ends, layers, head, output_scale: 1.0 }))
 }
 
 impl DecoderEnds for Embeddings {

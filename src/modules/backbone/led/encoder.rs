@@ -1,4 +1,4 @@
-//! LED's encoder: every token attends to its window and the global tokens, and those to all.
+//! LED's encoder. A token attends to its window and to the global tokens, which attend to all.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use super::config::Config;
 use super::layers::{self, Embeddings, FeedForward, Residual, projection};
 use crate::Result;
 use crate::data::input::segment_rows;
-use crate::modules::backbone::{EncoderInput, EncoderNetwork};
+use crate::modules::backbone::{Backbone, EncoderInput, EncoderOutput};
 use crate::nn::attention::Attention;
 use crate::nn::device::wants_batches;
 use crate::nn::pattern::{Block, Pattern, Rows, WindowedSegment};
@@ -36,14 +36,11 @@ impl LedEncoder {
     }
 }
 
-impl EncoderNetwork for LedEncoder {
-    fn encode(&self, input: &EncoderInput, pass: &Pass) -> Vec<Tensor> {
-        let device = input.ids.device();
-        let positions =
-            indices(input.segments.iter().flat_map(|segment| 0..segment.tokens), device);
-        let embedded = self
-            .embeddings
-            .normalise(&input.infuse(self.embeddings.look_up(&input.ids, &positions)), pass);
+impl Backbone for LedEncoder {
+    fn encode(&self, input: &EncoderInput, pass: &Pass) -> EncoderOutput {
+        let embeddings = &self.embeddings;
+        let embedded = embeddings
+            .normalise(&input.infuse(embeddings.look_up(&input.ids, &input.positions())), pass);
 
         let globals = Rc::new(Globals::new(input, pass));
         let mut windows = HashMap::new();
@@ -64,7 +61,7 @@ fn segments(input: &EncoderInput) -> Vec<(Range<i64>, Range<i64>)> {
         .collect()
 }
 
-/// What the tokens that are not global attend to, if there are any.
+/// The attention pattern of the tokens that are not global, or `None` if all are global.
 fn window(input: &EncoderInput, layer: &Layer, pass: &Pass) -> Option<Pattern> {
     let segments = segments(input)
         .into_iter()
@@ -78,12 +75,12 @@ fn window(input: &EncoderInput, layer: &Layer, pass: &Pass) -> Option<Pattern> {
 
 /// What the global tokens attend to.
 struct Globals {
-    /// Those of each segment that has any, with all its rows as `near`.
+    /// A block for each segment that has global tokens, with all the segment's rows as its keys.
     blocks: Vec<Block>,
-    /// The same as one pattern, where taking the segments in turn would be slow.
+    /// `blocks` as one pattern, on a device where taking the segments in turn would be slow.
     at_once: Option<Pattern>,
-    /// For each token, its place among the global tokens followed by the others, unless that is
-    /// the order that they have.
+    /// Attention outputs the global tokens first. This gives each token's row in that output, or is
+    /// `None` if the order is already right.
     places: Option<Tensor>,
 }
 

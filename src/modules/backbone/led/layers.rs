@@ -18,12 +18,13 @@ pub(super) fn attention(config: &Config, heads: i64) -> Attention {
     }
 }
 
-/// A map from `hidden` to `hidden`, as in all of LED's attention.
+/// A linear layer from `hidden` to `hidden`, as all of LED's attention projections are.
 pub(super) fn projection(scope: &Scope, name: &str, config: &Config) -> Result<Linear> {
     Linear::load(&scope.at(name), config.d_model, config.d_model, true)
 }
 
-/// LayerDrop: in training, a layer's `output` gives way to its `input` with the probability `rate`.
+/// LayerDrop: in training, returns the layer's `input` instead of its `output` with probability
+/// `rate`.
 pub(super) fn layer_drop(input: &Tensor, output: Tensor, rate: f64, pass: &Pass) -> Tensor {
     if rate == 0.0 {
         return output;

@@ -5,21 +5,26 @@ mod config;
 mod decoder;
 mod encoder;
 mod layers;
+mod names;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tch::Tensor;
 
-use super::embedding::{self, TokenTable};
-use super::{Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Encoder, names};
+use super::embedding::TokenTable;
+use super::{
+    Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Encoder, TensorNames,
+};
 use crate::Result;
-use crate::data::input::SpecialTokens;
+use crate::data::input::Vocabulary;
 use crate::nn::{Init, Scope, Weights};
 use crate::support::error::{Blame, require};
 use config::{Config, Windows};
+use names::TABLES;
 
 /// The standard deviation of LED's token embeddings, as the structure paper measured it.
-const TABLE_DEVIATION: f64 = 0.0305;
+const EMBEDDING_STD: f64 = 0.0305;
 
 /// LED: attention within a window, plus global attention for the question.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -27,7 +32,7 @@ const TABLE_DEVIATION: f64 = 0.0305;
 pub(super) struct Led {
     /// An LED checkpoint, or a BART one to extend to LED: a hub name or a folder.
     checkpoint: CheckpointName,
-    /// Longer inputs lose their end.
+    /// The most tokens of an input; longer ones are truncated.
     #[schemars(range(min = 8, max = 1_048_576))]
     max_tokens: usize,
     /// The width of the attention window, half to each side, in place of the checkpoint's.
@@ -58,7 +63,7 @@ impl Encoder for Led {
         self.max_tokens
     }
 
-    fn other_route(&self) -> Option<&str> {
+    fn download_hint(&self) -> Option<&str> {
         Some(
             "LED is BART with longer positions: `--set encoder.checkpoint=facebook/bart-base` extends BART as LED's authors did.",
         )
@@ -91,39 +96,38 @@ struct LedArchitecture {
 }
 
 impl Architecture for LedArchitecture {
-    fn info(&self) -> BackboneInfo {
+    fn vocab_size(&self) -> usize {
+        self.config.vocab_size as usize
+    }
+
+    fn info(&self, _: &Vocabulary) -> Result<BackboneInfo> {
         let config = &self.config;
-        let (end, other_ends) = config.eos_token_id.split(config::END);
-        let special =
-            SpecialTokens::new(Some(config.bos_token_id), end, config.decoder_start_token_id);
+        let start = Some(config.bos_token_id);
+        let frame = config.eos_token_id.frame(start, config::END, config.decoder_start_token_id);
         let conversion = format!(
             "BART extended to LED with {} positions",
             config.max_encoder_position_embeddings
         );
-        BackboneInfo {
+        Ok(BackboneInfo {
             max_target_tokens: Some(config.max_decoder_position_embeddings as usize),
             conversion: self.from_bart.then_some(conversion),
-            other_ends,
-            ..BackboneInfo::new(
-                config.d_model,
-                config.vocab_size as usize,
-                special,
-                TABLE_DEVIATION,
-            )
-        }
+            ..BackboneInfo::new(config.d_model, EMBEDDING_STD, frame)
+        })
+    }
+
+    fn tensor_names(&self) -> TensorNames {
+        names::TENSORS
     }
 
     fn adapt(&self, weights: &mut Weights) -> Result<()> {
-        // fairseq left these in the checkpoints that were converted from it.
-        weights.expect_unused(|name| name.ends_with("coder.version"));
-        names::normalize(weights, "encoder.layers.", "led.")?;
+        names::PREFIX.normalize(weights)?;
         if self.from_bart {
             bart::extend_weights(weights, &self.config);
         }
-        embedding::adapt(weights, "led.", self.config.tie_word_embeddings)
+        TABLES.adapt(weights, self.config.tie_word_embeddings)
     }
 
-    fn build(&self, scope: &Scope, tokens: usize, with_decoder: bool) -> Result<Backbone> {
+    fn build(&self, scope: &Scope, tokens: usize, with_decoder: bool) -> Result<Box<dyn Backbone>> {
         let config = &self.config;
         let table = TokenTable {
             stored_rows: config.vocab_size,
@@ -131,21 +135,30 @@ impl Architecture for LedArchitecture {
             tokens,
             new_rows: Init::Normal(config.init_std),
         };
-        let shared = table.load(scope, "led.shared.weight")?;
-        Ok(Backbone {
-            encoder: Box::new(encoder::LedEncoder::load(
-                &scope.at("led.encoder"),
-                config,
-                &shared,
-            )?),
-            decoder: with_decoder
-                .then(|| decoder::load(scope, config, &table, &shared))
-                .transpose()?,
-        })
+        let shared = table.load(scope, TABLES.shared)?;
+        let encoder =
+            Box::new(encoder::LedEncoder::load(&scope.at("led.encoder"), config, &shared)?);
+        if with_decoder {
+            decoder::load(scope, config, &table, &shared, encoder)
+        } else {
+            Ok(encoder)
+        }
     }
 
     fn config(&self, tokens: usize) -> Result<Value> {
         let vocab_size = self.config.vocab_size.max(tokens as i64);
         Ok(serde_json::to_value(Config { vocab_size, ..self.config.clone() })?)
+    }
+
+    fn export(&self, tensors: &mut Vec<(String, Tensor)>) -> Option<&'static str> {
+        // Without tying, transformers would draw each stack's own table at random.
+        for table in [TABLES.encoder, TABLES.decoder] {
+            let find = |wanted: &str| tensors.iter().find(|(name, _)| name == wanted);
+            if !self.config.tie_word_embeddings && find(table).is_none() {
+                let shared = find(TABLES.shared)?.1.shallow_clone();
+                tensors.push((table.to_owned(), shared));
+            }
+        }
+        Some("LEDForConditionalGeneration")
     }
 }

@@ -13,7 +13,7 @@ use crate::modules::backbone::config::EndTokens;
 use crate::nn::Activation;
 
 pub(super) const END: u32 = 1;
-/// The `attribute_map` of transformers' classes, but for `num_hidden_layers`.
+/// The `attribute_map` of transformers' config classes, except `num_hidden_layers`.
 const ALIASES: [(&str, &str); 3] =
     [("hidden_size", "d_model"), ("num_attention_heads", "num_heads"), ("head_dim", "d_kv")];
 
@@ -22,7 +22,7 @@ const ALIASES: [(&str, &str); 3] =
 pub(super) enum LongAttention {
     /// Only the tokens within the radius.
     Local,
-    /// Those, and the sum of each block of tokens in the whole input.
+    /// The tokens within the radius, and a summary of each block of tokens in the whole input.
     TransientGlobal,
 }
 
@@ -55,7 +55,7 @@ pub(super) struct Config {
     pub layer_norm_epsilon: f64,
     pub initializer_factor: f64,
     pub tie_word_embeddings: bool,
-    /// transformers 5 writes this, and then always calls the embeddings tied.
+    /// transformers 5 writes this key, and then always sets `tie_word_embeddings`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scale_decoder_outputs: Option<bool>,
     pub pad_token_id: u32,
@@ -139,7 +139,7 @@ impl Config {
         Ok((self.dense_act_fn.map_or_else(named, Ok)?, is_gated))
     }
 
-    /// The scope of an encoder block's attention.
+    /// The name of the attention module in an encoder block.
     pub fn encoder_attention_name(&self) -> &'static str {
         match self.encoder_attention_type {
             None => "SelfAttention",

@@ -5,29 +5,31 @@ use std::rc::Rc;
 use tch::Tensor;
 
 use super::config::Config;
-use super::layers::{AttentionBlock, FeedForward, Norm, RelativeBias};
+use super::layers::{AttentionBlock, FeedForward, RelativeBias, norm};
+use super::names::TABLES;
 use crate::Result;
-use crate::modules::backbone::Decoder;
-use crate::modules::backbone::decoder::{DecoderEnds, DecoderLayer, DecoderStack};
+use crate::modules::backbone::Backbone;
+use crate::modules::backbone::decoder::{DecoderEnds, DecoderLayer, EncoderDecoder};
 use crate::modules::backbone::embedding::TokenTable;
 use crate::nn::attention::LayerCache;
-use crate::nn::{Linear, Pass, Scope, embed};
+use crate::nn::{Linear, Pass, RmsNorm, Scope, embed};
 
 pub(super) fn load(
     root: &Scope,
     config: &Config,
     table: &TokenTable,
     shared: &Tensor,
-) -> Result<Box<dyn Decoder>> {
+    encoder: Box<dyn Backbone>,
+) -> Result<Box<dyn Backbone>> {
     let scope = root.at("decoder");
     let ends = Ends {
-        tokens: table.load_or_share(&scope, "embed_tokens.weight", shared)?,
+        tokens: table.load_or_share(root, TABLES.decoder, shared)?,
         bias: RelativeBias::load(
             &scope.at("block.0.layer.0.SelfAttention.relative_attention_bias"),
             config,
             false,
         )?,
-        final_norm: Norm::load(&scope.at("final_layer_norm"), config)?,
+        final_norm: norm(&scope.at("final_layer_norm"), config)?,
         dropout: config.dropout_rate,
     };
     let layer = |index| {
@@ -42,14 +44,20 @@ pub(super) fn load(
         .map(layer)
         .collect::<Result<_>>()?;
     // `long-t5-local` has no head of its own, though its configuration calls the head untied.
-    let head = Linear::tied(table.load_head(root, shared, true)?, None);
-    Ok(Box::new(DecoderStack { ends, layers, head, output_scale: config.output_scale() }))
+    let head = Linear::tied(table.load_or_share(root, TABLES.head, shared)?, None);
+    Ok(Box::new(EncoderDecoder {
+        encoder,
+        ends,
+        layers,
+        head,
+        output_scale: config.output_scale(),
+    }))
 }
 
 struct Ends {
     tokens: Tensor,
     bias: RelativeBias,
-    final_norm: Norm,
+    final_norm: RmsNorm,
     dropout: f64,
 }
 

@@ -5,22 +5,22 @@ use std::rc::Rc;
 use tch::{Kind, Tensor};
 
 use super::config::Config;
-use super::layers::{AttentionBlock, FeedForward, Norm, RelativeBias};
+use super::layers::{AttentionBlock, FeedForward, RelativeBias, norm};
 use crate::Result;
 use crate::data::input::segment_rows;
-use crate::modules::backbone::{EncoderInput, EncoderNetwork};
+use crate::modules::backbone::{Backbone, EncoderInput, EncoderOutput};
 use crate::nn::pattern::{Block, Pattern, Rows};
-use crate::nn::{Pass, Scope, embed, indices};
+use crate::nn::{Pass, RmsNorm, Scope, embed, indices};
 
 pub(super) struct T5Encoder {
     tokens: Tensor,
     /// `None` is full attention.
     radius: Option<i64>,
     bias: RelativeBias,
-    /// The tokens per summary, and the bias by distance in summaries.
+    /// For transient-global attention: the tokens per block summary, and the summaries' bias.
     summaries: Option<(i64, RelativeBias)>,
     layers: Vec<Rc<Layer>>,
-    final_norm: Norm,
+    final_norm: RmsNorm,
     dropout: f64,
 }
 
@@ -39,7 +39,7 @@ impl T5Encoder {
             bias: bias("relative_attention_bias")?,
             summaries: summary_bias.map(|bias| (config.global_block_size, bias)),
             layers: (0..config.num_layers).map(layer).collect::<Result<_>>()?,
-            final_norm: Norm::load(&scope.at("final_layer_norm"), config)?,
+            final_norm: norm(&scope.at("final_layer_norm"), config)?,
             dropout: config.dropout_rate,
         })
     }
@@ -47,8 +47,8 @@ impl T5Encoder {
     fn plan(&self, input: &EncoderInput, pass: &Pass) -> Plan {
         let (tokens, device) = (input.ids.size()[0], input.ids.device());
         let radius = self.radius.unwrap_or(tokens);
-        // Summaries follow the tokens in the table of keys. The first is no segment's: it takes the
-        // tokens of those that are too short to have one.
+        // Summaries follow the tokens in the table of keys. Summary 0 belongs to no segment: it
+        // collects the tokens of segments shorter than a block, and nothing attends to it.
         let (mut blocks, mut summary_of, mut count) = (Vec::new(), Vec::new(), 1);
         for rows in segment_rows(input.segments) {
             let (first, length) = (count, rows.end - rows.start);
@@ -81,39 +81,37 @@ impl T5Encoder {
     }
 }
 
-impl EncoderNetwork for T5Encoder {
-    fn encode(&self, input: &EncoderInput, pass: &Pass) -> Vec<Tensor> {
+impl Backbone for T5Encoder {
+    fn encode(&self, input: &EncoderInput, pass: &Pass) -> EncoderOutput {
         let plan = Rc::new(self.plan(input, pass));
         let embedded = pass.dropout(&input.infuse(embed(&self.tokens, &input.ids)), self.dropout);
         let layers = self.layers.iter().cloned().map(|layer| {
             let plan = plan.clone();
             move |pass: &Pass, states: &Tensor| layer.forward(states, &plan, pass)
         });
-        let mut outputs = input.through(embedded, layers, pass);
-        if let Some(last) = outputs.last_mut() {
-            *last = pass.dropout(&self.final_norm.forward(last), self.dropout);
-        }
-        outputs
+        let mut output = input.through(embedded, layers, pass);
+        output.tokens = pass.dropout(&self.final_norm.forward(&output.tokens), self.dropout);
+        output
     }
 }
 
 /// What the tokens attend to.
 struct Plan {
     pattern: Pattern,
-    /// How many there are, and the one that each token is summed into.
+    /// The number of summaries, and for each token the summary that it is added to.
     summaries: Option<(i64, Tensor)>,
 }
 
 struct Layer {
     block: AttentionBlock,
-    summary_norm: Option<Norm>,
+    summary_norm: Option<RmsNorm>,
     feed_forward: FeedForward,
 }
 
 impl Layer {
     fn load(scope: &Scope, config: &Config) -> Result<Self> {
         let (first, name) = (scope.at("layer.0"), config.encoder_attention_name());
-        let summary_norm = || Norm::load(&first.at(name).at("global_input_layer_norm"), config);
+        let summary_norm = || norm(&first.at(name).at("global_input_layer_norm"), config);
         Ok(Self {
             block: AttentionBlock::load(&first, name, config)?,
             summary_norm: config.has_global_blocks().then(summary_norm).transpose()?,

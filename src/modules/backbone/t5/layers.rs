@@ -5,31 +5,16 @@ use tch::{Kind, Tensor};
 use super::config::Config;
 use crate::Result;
 use crate::nn::attention::Attention;
-use crate::nn::{Activation, Linear, Pass, Scope};
+use crate::nn::{Activation, Linear, Pass, RmsNorm, Scope};
 
-/// Scales states to a root mean square of 1, then by a learned weight.
-pub(super) struct Norm {
-    weight: Tensor,
-    epsilon: f64,
-}
-
-impl Norm {
-    pub fn load(scope: &Scope, config: &Config) -> Result<Self> {
-        Ok(Self {
-            weight: scope.load("weight", &[config.d_model])?,
-            epsilon: config.layer_norm_epsilon,
-        })
-    }
-
-    pub fn forward(&self, states: &Tensor) -> Tensor {
-        states.rms_norm(self.weight.size(), Some(&self.weight), self.epsilon)
-    }
+pub(super) fn norm(scope: &Scope, config: &Config) -> Result<RmsNorm> {
+    RmsNorm::load(scope, config.d_model, config.layer_norm_epsilon)
 }
 
 /// An attention sublayer, with the norm before it.
 pub(super) struct AttentionBlock {
     pub attention: Attention,
-    pub norm: Norm,
+    pub norm: RmsNorm,
     pub query: Linear,
     pub key: Linear,
     pub value: Linear,
@@ -47,7 +32,7 @@ impl AttentionBlock {
                 scale: 1.0,
                 dropout: config.dropout_rate,
             },
-            norm: Norm::load(&layer.at("layer_norm"), config)?,
+            norm: norm(&layer.at("layer_norm"), config)?,
             query: load("q")?,
             key: load("k")?,
             value: load("v")?,
@@ -55,14 +40,14 @@ impl AttentionBlock {
         })
     }
 
-    /// Adds what the heads `mixed` to the sublayer's `input`.
+    /// Projects the attention output `mixed`, and adds it to the sublayer's `input`.
     pub fn finish(&self, input: &Tensor, mixed: &Tensor, pass: &Pass) -> Tensor {
         input + pass.dropout(&self.output.forward(mixed, pass), self.attention.dropout)
     }
 }
 
 pub(super) struct FeedForward {
-    norm: Norm,
+    norm: RmsNorm,
     widen: Linear,
     gated: Option<Linear>,
     narrow: Linear,
@@ -75,7 +60,7 @@ impl FeedForward {
         let (scope, (activation, is_gated)) = (layer.at("DenseReluDense"), config.feed_forward()?);
         let widen = |name| Linear::load(&scope.at(name), config.d_model, config.d_ff, false);
         Ok(Self {
-            norm: Norm::load(&layer.at("layer_norm"), config)?,
+            norm: norm(&layer.at("layer_norm"), config)?,
             widen: widen(if is_gated { "wi_0" } else { "wi" })?,
             gated: is_gated.then(|| widen("wi_1")).transpose()?,
             narrow: Linear::load(&scope.at("wo"), config.d_ff, config.d_model, false)?,
@@ -111,8 +96,8 @@ impl RelativeBias {
         Ok(Self { table, max_distance: config.relative_attention_max_distance, looks_ahead })
     }
 
-    /// Near distances have a bucket each, and far ones share buckets that widen geometrically.
-    /// The arithmetic is in fp32, as transformers', since rounding decides the bounds.
+    /// Near distances have a bucket each, and far ones share buckets that widen geometrically. The
+    /// arithmetic is in fp32, as in transformers, because rounding decides the buckets' bounds.
     fn buckets(&self, offsets: &Tensor) -> Tensor {
         let per_side = self.table.size()[0] / if self.looks_ahead { 2 } else { 1 };
         let (distance, exact) = (offsets.abs(), per_side / 2);

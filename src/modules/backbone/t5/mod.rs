@@ -5,22 +5,27 @@ mod config;
 mod decoder;
 mod encoder;
 mod layers;
+mod names;
 mod warm_start;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tch::Tensor;
 
-use super::embedding::{self, TokenTable};
-use super::{Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Encoder, names};
+use super::embedding::TokenTable;
+use super::{
+    Architecture, Backbone, BackboneInfo, Checkpoint, CheckpointName, Encoder, TensorNames,
+};
 use crate::Result;
-use crate::data::input::SpecialTokens;
+use crate::data::input::Vocabulary;
 use crate::nn::{Init, Scope, Weights};
 use crate::support::error::{Blame, require};
 use config::{Config, LongAttention};
+use names::TABLES;
 
 /// The standard deviation of LongT5's token embeddings, as the structure paper measured it.
-const TABLE_DEVIATION: f64 = 4.875;
+const EMBEDDING_STD: f64 = 4.875;
 
 /// T5 1.0, 1.1 or Flan-T5: every token attends to all others.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -28,7 +33,7 @@ const TABLE_DEVIATION: f64 = 4.875;
 pub(super) struct T5 {
     /// A T5 checkpoint: a hub name or a folder.
     checkpoint: CheckpointName,
-    /// Longer inputs lose their end. Time and memory grow with the square of the length.
+    /// The most tokens of an input; longer ones are truncated. Time and memory are quadratic in it.
     #[schemars(range(min = 8, max = 16384))]
     max_tokens: usize,
     /// Dropout everywhere in the model, in place of the checkpoint's.
@@ -67,10 +72,11 @@ impl Encoder for T5 {
 pub(super) struct LongT5 {
     /// A LongT5 checkpoint, or a T5 one to warm-start from: a hub name or a folder.
     checkpoint: CheckpointName,
-    /// Longer inputs lose their end.
+    /// The most tokens of an input; longer ones are truncated.
     #[schemars(range(min = 8, max = 1_048_576))]
     max_tokens: usize,
-    /// What a T5 checkpoint gets, by default "transient-global". A LongT5 one keeps its own.
+    /// The attention to give a T5 checkpoint, by default "transient-global". A LongT5 checkpoint
+    /// keeps its own.
     attention: Option<LongAttention>,
     /// How many tokens to either side a token attends to, in place of the checkpoint's.
     #[schemars(range(min = 1, max = 1_048_576))]
@@ -96,7 +102,7 @@ impl Encoder for LongT5 {
         self.max_tokens
     }
 
-    fn other_route(&self) -> Option<&str> {
+    fn download_hint(&self) -> Option<&str> {
         Some(
             "`--set encoder.checkpoint=google/flan-t5-base` warm-starts the same architecture from T5. That is not Google's LongT5, which was pre-trained on its own.",
         )
@@ -140,38 +146,34 @@ impl T5Architecture {
 }
 
 impl Architecture for T5Architecture {
-    fn info(&self) -> BackboneInfo {
+    fn vocab_size(&self) -> usize {
+        self.config.vocab_size as usize
+    }
+
+    fn info(&self, _: &Vocabulary) -> Result<BackboneInfo> {
         let config = &self.config;
-        let (end, other_ends) = config.eos_token_id.split(config::END);
-        let special = SpecialTokens::new(None, end, config.decoder_start_token_id);
+        let frame = config.eos_token_id.frame(None, config::END, config.decoder_start_token_id);
         let attention = config.encoder_attention_type.filter(|_| self.is_warm_start);
         let conversion = attention.map(|attention| {
             format!("T5 warm-started with {attention} attention, which is not Google's LongT5")
         });
-        BackboneInfo {
-            conversion,
-            other_ends,
-            ..BackboneInfo::new(
-                config.d_model,
-                config.vocab_size as usize,
-                special,
-                TABLE_DEVIATION,
-            )
-        }
+        Ok(BackboneInfo { conversion, ..BackboneInfo::new(config.d_model, EMBEDDING_STD, frame) })
+    }
+
+    fn tensor_names(&self) -> TensorNames {
+        names::TENSORS
     }
 
     fn adapt(&self, weights: &mut Weights) -> Result<()> {
-        // The first T5 checkpoints have this bias, which no version of the model reads.
-        weights.expect_unused(|name| name.contains("EncDecAttention.relative_attention_bias"));
-        names::normalize(weights, "encoder.block.", "")?;
+        names::PREFIX.normalize(weights)?;
         if self.is_warm_start {
             warm_start::extend_weights(weights, &self.config);
         }
-        let is_tied = self.config.tie_word_embeddings || !weights.contains(embedding::HEAD);
-        embedding::adapt(weights, "", is_tied)
+        let is_tied = self.config.tie_word_embeddings || !weights.contains(TABLES.head);
+        TABLES.adapt(weights, is_tied)
     }
 
-    fn build(&self, scope: &Scope, tokens: usize, with_decoder: bool) -> Result<Backbone> {
+    fn build(&self, scope: &Scope, tokens: usize, with_decoder: bool) -> Result<Box<dyn Backbone>> {
         let config = &self.config;
         let table = TokenTable {
             stored_rows: config.vocab_size,
@@ -179,13 +181,13 @@ impl Architecture for T5Architecture {
             tokens,
             new_rows: Init::Normal(config.initializer_factor),
         };
-        let shared = table.load(scope, "shared.weight")?;
-        Ok(Backbone {
-            encoder: Box::new(encoder::T5Encoder::load(&scope.at("encoder"), config, &shared)?),
-            decoder: with_decoder
-                .then(|| decoder::load(scope, config, &table, &shared))
-                .transpose()?,
-        })
+        let shared = table.load(scope, TABLES.shared)?;
+        let encoder = Box::new(encoder::T5Encoder::load(&scope.at("encoder"), config, &shared)?);
+        if with_decoder {
+            decoder::load(scope, config, &table, &shared, encoder)
+        } else {
+            Ok(encoder)
+        }
     }
 
     fn config(&self, tokens: usize) -> Result<Value> {
@@ -194,5 +196,12 @@ impl Architecture for T5Architecture {
         config["model_type"] =
             if self.config.encoder_attention_type.is_some() { "longt5" } else { "t5" }.into();
         Ok(config)
+    }
+
+    fn export(&self, _: &mut Vec<(String, Tensor)>) -> Option<&'static str> {
+        Some(match self.config.encoder_attention_type {
+            Some(_) => "LongT5ForConditionalGeneration",
+            None => "T5ForConditionalGeneration",
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! Starts LongT5 from T5. The few tensors that T5 lacks get values that disturb it little.
+//! Warm-starts LongT5 from T5. The few new tensors get values that change T5's outputs little.
 
 use tch::Kind;
 

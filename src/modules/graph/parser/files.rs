@@ -12,11 +12,12 @@ use crate::document::{Document, NodeId};
 use crate::modules::auxiliary::AuxiliaryModel;
 use crate::support::error::{bad_input, require};
 
-/// Trees from another parser: a `.dis` file per document, whose leaves hold its text in order. They
-/// may be smaller than its nodes.
+/// Reads the trees of an external parser: a `.dis` file per document, whose leaves hold the
+/// document's text in order. A leaf may be smaller than a node.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Files {
-    /// The folder with `<id>.dis` for each document. Of an id that is a URL or path, the last part counts, without any ending.
+    /// The folder with `<id>.dis` for each document. If an id is a URL or path, its last part is
+    /// used, without any extension.
     path: Location,
 }
 
@@ -70,7 +71,7 @@ impl Parsing for Folder {
     }
 }
 
-/// How many of the first `units` are exactly `text`.
+/// How many of the first `units` concatenate to exactly `text`, if any do.
 fn spelling(units: &[String], mut text: &str) -> Option<usize> {
     for (index, unit) in units.iter().enumerate() {
         text = text.strip_prefix(unit)?;

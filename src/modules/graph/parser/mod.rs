@@ -22,22 +22,23 @@ use crate::document::{Document, NodeId};
 use crate::modules::auxiliary::{AuxiliaryModel, AuxiliarySource};
 use crate::support::hash;
 
-/// More than any training set has, and a bound on the memory of a long-running service.
+/// The size of the cache of trees: more documents than any training set has, yet a bound on the
+/// memory of a long-running service.
 const DOCUMENTS_REMEMBERED: usize = 20_000;
 
 /// A kind of discourse parser, as a recipe chooses and configures it.
 pub trait DiscourseParser {
-    /// A trained model that it needs.
+    /// A trained model that the parser needs.
     fn auxiliary(&self) -> Option<AuxiliarySource> {
         None
     }
 
-    /// A folder that it reads, whose contents then count as its settings.
+    /// A folder that the parser reads. Its contents are part of a run's identity.
     fn folder(&self) -> Result<Option<PathBuf>> {
         Ok(None)
     }
 
-    /// Readies it, with the model that [`Self::auxiliary model`] asked for.
+    /// Makes the parser ready, with the model that [`Self::auxiliary`] asked for.
     fn open(&self, auxiliary: Option<AuxiliaryModel>) -> Result<Box<dyn Parsing>>;
 }
 role!(DiscourseParser, "discourse parser");
@@ -58,8 +59,8 @@ impl Shared for ParserSettings {
 
 /// A discourse parser that is ready to use.
 pub trait Parsing {
-    /// A tree for each of `sections`, whose leaves are that section's nodes. None is empty, and all
-    /// are in reading order.
+    /// A tree for each of `sections`, whose leaves are that section's nodes. No section is empty,
+    /// and the nodes are in reading order.
     fn parse(&self, document: &Document, sections: &[Vec<NodeId>]) -> Result<Vec<DiscourseTree>>;
 }
 

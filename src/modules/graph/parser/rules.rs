@@ -16,8 +16,8 @@ static CONDITION_CUE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
-/// No training: the items of a list are joint, and the conditions of a lead-in with an English cue
-/// word such as "if". All else elaborates what came before.
+/// A rule-based parser that needs no training. The items of a list are joint, and are conditions if
+/// their lead-in has an English cue word such as "if". All else elaborates on what came before.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub(super) struct Rules {}
 

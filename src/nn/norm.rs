@@ -1,0 +1,51 @@
+//! Normalisation layers under PyTorch's parameter names. They compute in fp32 at any precision.
+
+use tch::{Kind, Tensor};
+
+use super::{Init, Scope};
+use crate::Result;
+
+/// Layer normalisation over the last axis.
+pub struct LayerNorm {
+    weight: Tensor,
+    bias: Tensor,
+    epsilon: f64,
+}
+
+impl LayerNorm {
+    /// A pretrained norm, which adds `epsilon` to the variance.
+    pub fn load(scope: &Scope, hidden: i64, epsilon: f64) -> Result<Self> {
+        let (weight, bias) = (scope.load("weight", &[hidden])?, scope.load("bias", &[hidden])?);
+        Ok(Self { weight, bias, epsilon })
+    }
+
+    /// `[..., hidden]` to the same shape.
+    pub fn forward(&self, input: &Tensor) -> Tensor {
+        let Self { weight, bias, epsilon } = self;
+        let input = input.to_kind(Kind::Float);
+        input.layer_norm(weight.size(), Some(weight), Some(bias), *epsilon, false)
+    }
+}
+
+/// Scales the last axis to a root mean square of 1, and then by a learned weight.
+pub struct RmsNorm {
+    weight: Tensor,
+    epsilon: f64,
+}
+
+impl RmsNorm {
+    /// A pretrained norm, which adds `epsilon` to the mean square.
+    pub fn load(scope: &Scope, hidden: i64, epsilon: f64) -> Result<Self> {
+        Ok(Self { weight: scope.load("weight", &[hidden])?, epsilon })
+    }
+
+    /// A norm that a pretrained checkpoint lacks. Its weight starts at 1.
+    pub fn new(scope: &Scope, hidden: i64, epsilon: f64) -> Result<Self> {
+        Ok(Self { weight: scope.load_or_init("weight", &[hidden], Init::Constant(1.0))?, epsilon })
+    }
+
+    /// `[..., hidden]` to the same shape.
+    pub fn forward(&self, input: &Tensor) -> Tensor {
+        input.to_kind(Kind::Float).rms_norm(self.weight.size(), Some(&self.weight), self.epsilon)
+    }
+}
