@@ -33,7 +33,7 @@ pub use recipe::{Overrides, Recipe};
 pub use registry::Registry;
 pub use support::error::{BadInput, Result};
 pub use task::prediction::{Output, Prediction};
-pub use task::{Breakdown, Evidence, Group, Metrics, Record};
+pub use task::{Breakdown, Evidence, Group, HeadOutput, Metrics, Record};
 pub use tch;
 
 pub(crate) use support::seed::Seed;

@@ -27,7 +27,7 @@ pub(crate) use paths::RECIPE_FILE;
 pub(crate) use spec::{HeadSpec, ModelSpec};
 pub(crate) use training_examples::TrainingExamples;
 
-use crate::data::input::{InputBuilder, ModelInput};
+use crate::data::input::ModelInput;
 use crate::document::Document;
 use crate::modules::backbone::generation::Search;
 use crate::modules::backbone::{Backbone, EncoderInput, EncoderOutput, Prompt};
@@ -172,10 +172,6 @@ impl Model {
     /// The score that a node must exceed to be selected as evidence on its own merit.
     pub(crate) fn evidence_threshold(&self) -> Option<f64> {
         self.heads.values().find_map(|(_, head)| head.threshold())
-    }
-
-    pub(crate) fn input_builder(&self) -> &InputBuilder {
-        &self.blueprint.inputs
     }
 
     pub(crate) fn spec(&self) -> &ModelSpec {
