@@ -2,7 +2,7 @@
 
 use tch::{Kind, Reduction, Tensor};
 
-use super::sheet::ProbeExample;
+use super::examples::ProbeExample;
 use crate::Result;
 use crate::nn::{Init, Linear, Pass, Precision, Scope, indices};
 

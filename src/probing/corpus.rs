@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::sheet::{ProbeExample, Sheet};
+use super::examples::{ProbeExample, Sheet};
 use crate::data::dataset::{Example, Split, documents_of};
 use crate::data::input::{Inputs, ModelInput, UnknownText};
 use crate::document::Document;

@@ -3,7 +3,7 @@
 use tch::{Device, Tensor};
 
 use super::corpus::Corpus;
-use super::sheet::Sheet;
+use super::examples::Sheet;
 use crate::data::dataset::Split;
 use crate::data::input::ModelInput;
 use crate::model::states::StateFile;

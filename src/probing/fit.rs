@@ -11,7 +11,7 @@ use tch::{Device, Tensor};
 use super::classifier::Classifier;
 use super::corpus::Corpus;
 use super::encoder::ProbedEncoder;
-use super::sheet::Sheet;
+use super::examples::Sheet;
 use crate::component::{Override, is_default};
 use crate::data::dataset::Split;
 use crate::nn::{Loader, Parameters, Weights};

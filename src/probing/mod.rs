@@ -3,9 +3,9 @@
 mod classifier;
 mod corpus;
 mod encoder;
+mod examples;
 mod fit;
 mod report;
-mod sheet;
 
 pub(crate) use corpus::Corpus;
 pub(crate) use encoder::ProbedEncoder;

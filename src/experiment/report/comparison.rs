@@ -5,8 +5,8 @@ use std::ptr;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::caveat::{self, Caveat};
 use super::group::{self, Group, Standing};
+use super::mismatch::{self, Caveat};
 use super::paper;
 use super::significance::{self, Test};
 use super::statistics::{self, ALPHA};
@@ -157,7 +157,7 @@ fn baseline_of<'a>(group: &Group, peers: &[&'a Group], named: &[String]) -> Opti
     let nearest = |fits: &dyn Fn(&&Group) -> bool| {
         let all = peers.iter().copied().filter(|peer| !peer.is_passed_over()).filter(fits);
         let is_alike = |peer: &&Group| {
-            peer.model() == group.model() && caveat::can_rank(group, peer, Split::Test)
+            peer.model() == group.model() && mismatch::can_rank(group, peer, Split::Test)
         };
         group.nearest(all.clone().filter(is_alike)).or_else(|| group.nearest(all))
     };

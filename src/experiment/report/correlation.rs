@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::group::{self, Group, Series};
 use super::statistics::{self, Correlation};
-use super::{caveat, paper};
+use super::{mismatch, paper};
 use crate::data::dataset::Split;
 
 /// Two configurations always lie on a line.
@@ -84,7 +84,7 @@ impl<'a> Correlations<'a> {
         let mixed = pairs.iter().any(is_mixed).then(|| {
             "Scores from a CSV file are joined with scores from runs by name alone.".to_owned()
         });
-        let caveats = [caveat::among(&scored, split), caveat::among(&probed, probed_split)];
+        let caveats = [mismatch::among(&scored, split), mismatch::among(&probed, probed_split)];
         self.caveats =
             self.caveats.drain(..).chain(caveats.concat()).chain(mixed).unique().collect();
     }

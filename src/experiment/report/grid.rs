@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::caveat;
 use super::group::{Group, Standing};
+use super::mismatch;
 use super::statistics;
 use crate::Registry;
 use crate::data::dataset::Split;
@@ -69,7 +69,7 @@ fn find(groups: &[Group], registry: &Registry) -> Vec<Grid> {
 pub(super) fn are_alternatives(one: &Group, other: &Group) -> bool {
     (one.task(), one.series(), one.recipe().stem())
         == (other.task(), other.series(), other.recipe().stem())
-        && [Split::Dev, Split::Test].into_iter().all(|split| caveat::can_rank(one, other, split))
+        && [Split::Dev, Split::Test].into_iter().all(|split| mismatch::can_rank(one, other, split))
 }
 
 /// The mean over seeds of the dev score that also picks a run's checkpoint.

@@ -4,13 +4,13 @@
 //! `comparison` and `correlation` do the statistics, `table` and `figure` lay the results out, and
 //! `output` writes them.
 
-mod caveat;
 mod comparison;
 mod correlation;
 mod figure;
 mod grid;
 mod group;
 mod input;
+mod mismatch;
 mod name;
 mod output;
 mod paper;

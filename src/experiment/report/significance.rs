@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::caveat::Caveat;
 use super::group::{Group, Standing};
+use super::mismatch::Caveat;
 use super::statistics::{self, Estimate, FEWEST_DOCUMENTS, TalliedMetric};
 use crate::data::dataset::Split;
 use crate::support::wording::count;

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::context::{Job, Method};
 use super::folder::{RunFolder, Scores};
-use super::job::{Job, Method};
 use crate::data::dataset::Split;
 use crate::task::Record;
 use crate::task::baseline::BaselineInput;

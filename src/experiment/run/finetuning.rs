@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::coverage::Coverage;
+use super::auxiliary::Prerequisite;
+use super::base_model::Foundation;
+use super::context::{Job, Method};
 use super::folder::{RunFolder, Scores};
-use super::foundation::Foundation;
-use super::job::{Job, Method};
-use super::prerequisite::Prerequisite;
+use super::input_stats::Coverage;
 use crate::data::dataset::Split;
 use crate::data::input::{Inputs, UnknownText};
 use crate::model::{Blueprint, Model, Purpose, Sample};

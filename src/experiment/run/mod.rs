@@ -1,22 +1,22 @@
 //! Running a recipe: for each task and seed, the stages that lead to a run folder.
 
+mod auxiliary;
+mod base_model;
 mod baselines;
-pub(crate) mod contents;
-mod coverage;
+mod context;
+pub(crate) mod dependencies;
 mod finetuning;
 pub(crate) mod folder;
-mod foundation;
-mod job;
+mod input_stats;
 mod manifest;
 mod node_types;
 mod plan;
-mod prerequisite;
 mod pretraining;
 mod probes;
 mod released;
 mod replacement;
 mod setup;
-pub(crate) mod shared;
+pub(crate) mod stages;
 
 use std::path::PathBuf;
 
@@ -33,7 +33,7 @@ use crate::support::error::require;
 use crate::support::progress::note;
 use crate::support::{files, interrupt, lock};
 use crate::{Breakdown, DeviceChoice, ProbeReport, Recipe, Registry, Result};
-use job::{Job, Method};
+use context::{Job, Method};
 use replacement::{Action, Command, Replace};
 use setup::with_setups;
 

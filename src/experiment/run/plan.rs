@@ -6,9 +6,9 @@ use std::path::Path;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::job::{Job, hashes_of};
+use super::auxiliary::recipe_of;
+use super::context::{Job, hashes_of};
 use super::manifest::Manifest;
-use super::prerequisite::recipe_of;
 use super::{RunFolder, RunOptions};
 use crate::model::SavedModel;
 use crate::modules::backbone::Checkpoint;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::job::Job;
+use super::context::Job;
 use crate::data::dataset::{Split, documents_of};
 use crate::data::input::ModelInput;
 use crate::data::input::denoising::Noise;

@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::base_model::Foundation;
+use super::context::Method;
 use super::folder::{RunFolder, Scores};
-use super::foundation::Foundation;
-use super::job::Method;
 use crate::data::dataset::Split;
 use crate::data::input::UnknownText;
 use crate::model::states::StateCache;

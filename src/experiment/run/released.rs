@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::RunFolder;
-use super::job::{Job, hashes_of};
+use super::context::{Job, hashes_of};
 use super::manifest::Manifest;
 use crate::data::dataset::{Data, Example, Split, duplicates};
 use crate::support::error::{bad_input, require};

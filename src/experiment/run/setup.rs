@@ -7,11 +7,11 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::auxiliary::Prerequisite;
+use super::base_model::Foundation;
 use super::baselines::Baselines;
+use super::context::{Job, Method};
 use super::finetuning::Finetuning;
-use super::foundation::Foundation;
-use super::job::{Job, Method};
-use super::prerequisite::Prerequisite;
 use super::probes::Probes;
 use super::{RunOptions, released};
 use crate::model::Blueprint;

@@ -10,7 +10,7 @@ use super::grid::{self, Point};
 use super::groups::{entries, groups, without_overrides};
 use super::settings::{Settings, Slurm};
 use crate::component::schema_of;
-use crate::experiment::run::shared::with_auxiliaries;
+use crate::experiment::run::stages::with_auxiliaries;
 use crate::recipe::layers::{self, Layers};
 use crate::recipe::problem::{self, Problem};
 use crate::recipe::sources::{Origin, Shelf, Source, Sources};

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::file::Run;
-use super::order::{ATTEMPT_MARK, FORMAT, FrozenRecipe, JOB_COMMAND, Order, Receipt, Work};
+use super::spec::{ATTEMPT_MARK, FORMAT, FrozenRecipe, JOB_COMMAND, Order, Receipt, Work};
 use crate::data::dataset::Location;
 use crate::experiment::run::RunFolder;
-use crate::experiment::run::contents::Contents;
-use crate::experiment::run::shared::Shared;
+use crate::experiment::run::dependencies::Contents;
+use crate::experiment::run::stages::Shared;
 use crate::support::{cache, files, hash};
 use crate::{Recipe, Result, RunOptions};
 

@@ -5,15 +5,15 @@ mod grid;
 mod groups;
 mod job;
 pub(crate) mod local;
-mod order;
 mod plan;
 mod requeue;
 mod settings;
 pub(crate) mod slurm;
 mod slurm_tools;
+mod spec;
 
 pub(crate) use file::Sweep;
 pub(crate) use job::State;
-pub(crate) use order::{JOB_COMMAND, JobOptions};
 pub(crate) use plan::Plan;
 pub(crate) use settings::schema;
+pub(crate) use spec::{JOB_COMMAND, JobOptions};

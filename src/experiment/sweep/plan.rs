@@ -10,8 +10,8 @@ use itertools::Itertools;
 use super::Sweep;
 use super::job::{Job, State};
 use crate::experiment::run::RunFolder;
-use crate::experiment::run::contents::Contents;
-use crate::experiment::run::shared::{self, Stage};
+use crate::experiment::run::dependencies::Contents;
+use crate::experiment::run::stages::{self, Stage};
 use crate::support::hash;
 use crate::support::wording::{self, count};
 use crate::{Registry, Result, RunOptions};
@@ -40,7 +40,7 @@ impl Plan {
             }
             let is_stale = !job.changed_contents()?.is_empty();
             let mut needed: Vec<(Stage, usize)> = Vec::new();
-            for mut shared in shared::stages(&run.recipe, &run.task, registry)? {
+            for mut shared in stages::stages(&run.recipe, &run.task, registry)? {
                 // The stage's earlier receipt is for the earlier files.
                 if let (Some(Ok(contents)), true) = (&job.contents, is_stale) {
                     shared.key += &contents.hash()?;
@@ -78,7 +78,7 @@ impl Plan {
     /// Fetches what the missing runs need, since compute nodes often cannot.
     pub fn download(&self, states: &[State], registry: &Registry) -> Result<()> {
         for job in self.with_new_sources(states)? {
-            shared::download(&job.order.recipe.thaw(), &job.order.task, registry)?;
+            stages::download(&job.order.recipe.thaw(), &job.order.task, registry)?;
         }
         Ok(())
     }

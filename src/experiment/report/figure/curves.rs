@@ -9,7 +9,7 @@ use crate::Result;
 use crate::data::dataset::Split;
 use crate::experiment::report::group::{self, Group};
 use crate::experiment::report::run::Curve;
-use crate::experiment::report::{caveat, paper};
+use crate::experiment::report::{mismatch, paper};
 
 const CAPTION: &str = "A line for each seed. Dev scores are × 100. A curve of more than 100 steps shows the means of equal stretches.";
 
@@ -33,7 +33,7 @@ pub(in crate::experiment::report) fn curves(groups: &[Group]) -> Result<Vec<Figu
                 }
             }
             let legend = groups.iter().map(|group| group.short_label()).collect_vec();
-            let notes = caveat::among(groups, Split::Dev);
+            let notes = mismatch::among(groups, Split::Dev);
             let subject = [task, model, if are_controls { "controls" } else { "" }];
             let words =
                 subject.map(paper::spelled).into_iter().filter(|it| !it.is_empty()).join(", ");

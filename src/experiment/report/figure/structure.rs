@@ -11,7 +11,7 @@ use crate::data::dataset::Split;
 use crate::experiment::report::correlation::{Cell, Correlations};
 use crate::experiment::report::group::{self, Group};
 use crate::experiment::report::statistics::{self, ALPHA, Correlation};
-use crate::experiment::report::{caveat, paper};
+use crate::experiment::report::{mismatch, paper};
 
 /// Those that each series has runs for.
 pub(in crate::experiment::report) fn structure(
@@ -138,7 +138,7 @@ fn bar_figure(
 /// Models are in panels of their own, and may differ.
 fn caveats(groups: &[&Group], split: Split) -> Vec<String> {
     let models = group::by(groups.iter().copied(), Group::model);
-    models.values().flat_map(|groups| caveat::among(groups, split)).collect()
+    models.values().flat_map(|groups| mismatch::among(groups, split)).collect()
 }
 
 fn figure_7(series: &str, models: &[&Correlations]) -> Result<Figure> {

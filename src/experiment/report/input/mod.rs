@@ -1,9 +1,9 @@
 //! Finds and reads the runs that the command line names.
 
+mod csv;
 mod details;
 mod folder;
 mod log;
-mod sheet;
 
 use std::collections::HashSet;
 use std::fs;
@@ -35,7 +35,7 @@ pub(super) fn read(inputs: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec
         let has_namesake =
             sheets.iter().filter(|it| it.file_name() == path.file_name()).count() > 1;
         let name = path.file_name().filter(|_| !has_namesake).unwrap_or(path.as_os_str());
-        runs.extend(sheet::read(path, &name.to_string_lossy())?);
+        runs.extend(csv::read(path, &name.to_string_lossy())?);
     }
     runs.extend(read_folders(&folders, warnings)?);
     require!(!runs.is_empty(), "no run has scores to report:\n  {}", warnings.join("\n  "));

@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::{Cell, Column, Rank, Table, points};
 use crate::data::dataset::Split;
-use crate::experiment::report::caveat::{self, Caveat};
 use crate::experiment::report::comparison::{self, Family};
 use crate::experiment::report::group::{self, Group};
+use crate::experiment::report::mismatch::{self, Caveat};
 use crate::experiment::report::{grid, paper, statistics};
 use crate::support::wording::count;
 
@@ -98,14 +98,14 @@ impl Table {
             return cells;
         };
         let groups = entries.iter().flatten().map(|entry| entry.group).collect_vec();
-        let usual = caveat::most_usual(&groups, split).unwrap_or(groups[0]);
+        let usual = mismatch::most_usual(&groups, split).unwrap_or(groups[0]);
         let mut ranked = Vec::new();
         for (cell, entry) in cells.iter_mut().zip(entries) {
             let Some(entry) = entry else { continue };
             let (mean, seeds) = (statistics::mean(&entry.values), entry.values.len());
             let caveats = Caveat::between(entry.group, usual, split);
             let other_seeds = (seeds != usual_seeds).then(|| format!("{}.", count(seeds, "seed")));
-            let notes = caveat::against(usual, &caveats).into_iter().chain(other_seeds);
+            let notes = mismatch::against(usual, &caveats).into_iter().chain(other_seeds);
             *cell = Cell {
                 text: points(mean),
                 deviation: statistics::deviation(&entry.values).map(points),

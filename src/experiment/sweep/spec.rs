@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::requeue::{self, Requeue};
 use crate::experiment::run::RunFolder;
-use crate::experiment::run::shared::Stage;
+use crate::experiment::run::stages::Stage;
 use crate::recipe::Settings;
 use crate::support::{files, hash, progress, stored, wording};
 use crate::{DeviceChoice, Recipe, Registry, Result, RunOptions};

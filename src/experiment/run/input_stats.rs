@@ -5,7 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::foundation::Foundation;
+use super::base_model::Foundation;
 use crate::Result;
 use crate::data::dataset::Example;
 use crate::data::input::{Inputs, UnknownText};

@@ -11,8 +11,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tch::Device;
 
+use super::context::{IMPLEMENTATION, Job};
 use super::folder::RunFolder;
-use super::job::{IMPLEMENTATION, Job};
 use super::pretraining::Denoising;
 use crate::component::Override;
 use crate::data::dataset::Split;

@@ -6,9 +6,9 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::foundation::Foundation;
-use super::job::Job;
-use super::prerequisite::{Prerequisite, recipe_of};
+use super::auxiliary::{Prerequisite, recipe_of};
+use super::base_model::Foundation;
+use super::context::Job;
 use super::probes::Probes;
 use crate::model::{Blueprint, ModelSpec};
 use crate::support::hash;
