@@ -52,6 +52,8 @@ pub(crate) struct Description {
     pub schema: Value,
     /// The crate that it is from.
     pub provider: &'static str,
+    /// The version that a plugin declared for it.
+    version: Option<String>,
     /// Fills in the defaults of a settings table.
     pub complete: fn(Value) -> serde_json::Result<Value>,
 }
@@ -96,12 +98,30 @@ impl<R: ?Sized + Role> Catalog<R> {
         let description = Description {
             schema: schema_of::<T>(),
             provider: std::any::type_name::<T>().split("::").next().unwrap_or_default(),
+            version: None,
             complete: |settings| serde_json::to_value(serde_json::from_value::<T>(settings)?),
         };
         self.descriptions.insert(name.to_owned(), description);
         self.constructors
             .insert(name.to_owned(), |settings| serde_json::from_value(settings).map(R::boxed));
         Ok(())
+    }
+
+    /// As [`Self::add`], with a version that is part of the identity of every run and cached stage
+    /// that uses the component. Change it whenever the code changes what the component gives, or
+    /// pass `env!("CARGO_PKG_VERSION")`.
+    pub fn add_versioned<T>(&mut self, name: &str, version: &str) -> Result<()>
+    where
+        T: Serialize + DeserializeOwned + JsonSchema,
+        R: PlayedBy<T>,
+    {
+        self.add::<T>(name)?;
+        self.descriptions[name].version = Some(version.to_owned());
+        Ok(())
+    }
+
+    pub(crate) fn version(&self, name: &str) -> Option<&str> {
+        self.descriptions.get(name)?.version.as_deref()
     }
 
     pub(crate) fn describe(&self) -> (&'static str, &IndexMap<String, Description>) {

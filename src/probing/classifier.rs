@@ -1,4 +1,4 @@
-//! One probe's weights: a mix of layers, then a linear layer.
+//! One probe's weights: a scalar mix of the encoder's layers, then a linear layer.
 
 use tch::{Kind, Reduction, Tensor};
 
@@ -7,8 +7,9 @@ use crate::Result;
 use crate::nn::{Init, Linear, Pass, Precision, Scope, indices};
 
 pub(super) struct Classifier {
-    /// `[layers]`, before the softmax.
+    /// The logits of the layers' weights, `[layers]`.
     mix: Tensor,
+    /// Scales the mix, `[1]`.
     gamma: Tensor,
     linear: Linear,
     pub labels: Vec<String>,

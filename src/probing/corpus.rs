@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::examples::{ProbeExample, Sheet};
+use super::examples::{ProbeExample, ProbeExamples};
 use crate::data::dataset::{Example, Split, documents_of};
 use crate::data::input::{Inputs, ModelInput, UnknownText};
 use crate::document::Document;
@@ -22,16 +22,16 @@ use crate::support::wording::count;
 use crate::task::probe::Probe;
 use crate::{Result, Seed};
 
-/// Each document once and without a question, unless the encoder cannot read all of it.
+/// The documents that the encoder can read whole, each once and without a question.
 pub(crate) struct Corpus {
     pub cache: StateCache,
-    splits: BTreeMap<Split, Part>,
+    splits: BTreeMap<Split, CorpusSplit>,
 }
 
-struct Part {
-    /// Of all documents, also those that are left out.
+struct CorpusSplit {
+    /// The inputs of all documents, including those that are left out.
     inputs: Inputs,
-    sheets: Vec<Sheet>,
+    documents: Vec<ProbeExamples>,
     left_out: LeftOut,
     unknown: UnknownText,
 }
@@ -42,7 +42,7 @@ struct LeftOut {
     without_text: usize,
 }
 
-impl Part {
+impl CorpusSplit {
     fn new(
         examples: &[Example],
         blueprint: &Blueprint,
@@ -50,15 +50,16 @@ impl Part {
         cache: &StateCache,
     ) -> Result<Self> {
         let (builder, settings) = (&blueprint.inputs, &blueprint.spec.input);
-        let documents = documents_of(examples);
+        let all = documents_of(examples);
         let bare = |&document: &&Arc<Document>| {
             Example::new(document.id().to_owned(), document.clone(), None, Vec::new())
         };
-        let inputs = builder.prepare(&documents.iter().map(bare).collect_vec())?;
+        let inputs = builder.prepare(&all.iter().map(bare).collect_vec())?;
         let (mut kept, mut left_out) = (Vec::new(), LeftOut::default());
         let mut unknown = UnknownText::default();
-        for (index, (document, input)) in documents.iter().zip(inputs.iter()).enumerate() {
-            // A recipe without structural tokens leaves room for them, and so keeps the same documents.
+        for (index, (document, input)) in all.iter().zip(inputs.iter()).enumerate() {
+            // A recipe without `tok` signals leaves room for their tokens, so that all recipes keep
+            // the same documents.
             let nodes = document.reading_order().iter().map(|&id| document.node(id));
             let read = nodes.filter(|node| settings.type_of(node).is_some());
             let spare = if blueprint.spec.infusion.tok.is_empty() { read.count() } else { 0 };
@@ -71,12 +72,12 @@ impl Part {
                 kept.push(index);
             }
         }
-        let sheet = |index: usize| {
-            let (document, input) = (documents[index].clone(), inputs.get(index));
-            Sheet::new(document, index, &input, settings, probes, cache.file_of(&input)?)
+        let examples = |index: usize| {
+            let (document, input) = (all[index].clone(), inputs.get(index));
+            ProbeExamples::new(document, index, &input, settings, probes, cache.file_of(&input)?)
         };
-        let sheets = kept.into_par_iter().map(sheet).collect::<Result<_>>()?;
-        Ok(Self { inputs, sheets, left_out, unknown })
+        let documents = kept.into_par_iter().map(examples).collect::<Result<_>>()?;
+        Ok(Self { inputs, documents, left_out, unknown })
     }
 }
 
@@ -88,18 +89,18 @@ impl Corpus {
         probes: &[(Box<dyn Probe>, Seed)],
         cache: StateCache,
     ) -> Result<Self> {
-        let parts = splits
-            .iter()
-            .map(|(&split, examples)| Ok((split, Part::new(examples, blueprint, probes, &cache)?)));
+        let parts = splits.iter().map(|(&split, examples)| {
+            Ok((split, CorpusSplit::new(examples, blueprint, probes, &cache)?))
+        });
         Ok(Self { splits: parts.collect::<Result<_>>()?, cache })
     }
 
-    pub fn sheets(&self, split: Split) -> impl Iterator<Item = &Sheet> {
-        self.splits.get(&split).into_iter().flat_map(|part| &part.sheets)
+    pub fn documents(&self, split: Split) -> impl Iterator<Item = &ProbeExamples> {
+        self.splits.get(&split).into_iter().flat_map(|part| &part.documents)
     }
 
-    pub(super) fn input(&self, split: Split, sheet: &Sheet) -> ModelInput {
-        self.splits[&split].inputs.get(sheet.index)
+    pub(super) fn input(&self, split: Split, examples: &ProbeExamples) -> ModelInput {
+        self.splits[&split].inputs.get(examples.index)
     }
 
     pub(super) fn examples(
@@ -107,10 +108,10 @@ impl Corpus {
         probe: usize,
         split: Split,
     ) -> impl Iterator<Item = &ProbeExample> {
-        self.sheets(split).flat_map(move |sheet| &sheet.examples[probe])
+        self.documents(split).flat_map(move |examples| &examples.by_probe[probe])
     }
 
-    /// How many nodes the probe asks about at once. It is an error if it has nothing to learn from.
+    /// The number of nodes in each example of the probe. Fails if it has no training example.
     pub fn nodes_per_example(&self, probe: usize, name: &str) -> Result<usize> {
         let first = self.examples(probe, Split::Train).next().ok_or_else(|| {
             bad_input!(
@@ -126,7 +127,7 @@ impl Corpus {
         Ok(nodes)
     }
 
-    /// The counts by split and cause.
+    /// The number of documents that are left out, by split and cause.
     pub fn left_out(&self) -> Value {
         self.splits.iter().map(|(split, part)| (split.to_string(), json!(part.left_out))).collect()
     }
@@ -136,12 +137,12 @@ impl Corpus {
         self.splits.iter().map(|(&split, part)| (split, part.unknown)).collect()
     }
 
-    /// A line per split.
+    /// A line per split, with its numbers of documents.
     pub fn describe(&self) -> impl Iterator<Item = String> {
-        self.splits.iter().map(|(split, Part { sheets, left_out, .. })| {
+        self.splits.iter().map(|(split, CorpusSplit { documents, left_out, .. })| {
             format!(
                 "{split}: {}; left out {} too long and {} without text",
-                count(sheets.len(), "document"),
+                count(documents.len(), "document"),
                 left_out.too_long,
                 left_out.without_text
             )
@@ -150,8 +151,8 @@ impl Corpus {
 
     /// What [`Self::encode`] has to do, in words and in tokens.
     pub fn encoding_size(&self) -> (String, usize) {
-        let lengths = self.unencoded().map(|(sheet, ..)| sheet.tokens).collect_vec();
-        let all = self.splits.values().map(|part| part.sheets.len()).sum();
+        let lengths = self.unencoded().map(|(examples, ..)| examples.tokens).collect_vec();
+        let all = self.splits.values().map(|part| part.documents.len()).sum();
         let tokens = lengths.iter().sum();
         let words = format!(
             "encode: {} of {}, {}; the cache has the others",
@@ -162,9 +163,11 @@ impl Corpus {
         (words, tokens)
     }
 
-    /// The work of an epoch in which each of `probes` runs the encoder itself, in words and in tokens.
+    /// The work of an epoch in which each of `probes` runs the encoder itself, in words and in
+    /// tokens.
     pub fn epoch_size(&self, probes: usize) -> (String, usize) {
-        let tokens = probes * self.sheets(Split::Train).map(|sheet| sheet.tokens).sum::<usize>();
+        let tokens =
+            probes * self.documents(Split::Train).map(|examples| examples.tokens).sum::<usize>();
         let size = count(tokens, "token");
         (format!("probe: the `emb` tables train too, so an epoch encodes {size}"), tokens)
     }
@@ -173,9 +176,9 @@ impl Corpus {
     pub fn encode(&self, model: &Model) -> Result<Value> {
         let progress = Progress::counting("encode", 0, self.encoding_size().1);
         let (started, mut documents, mut tokens) = (Instant::now(), 0, 0);
-        for (sheet, inputs) in self.unencoded() {
-            StateFile(&sheet.states).write(model, &inputs.get(sheet.index))?;
-            (documents, tokens) = (documents + 1, tokens + sheet.tokens);
+        for (examples, inputs) in self.unencoded() {
+            StateFile(&examples.states).write(model, &inputs.get(examples.index))?;
+            (documents, tokens) = (documents + 1, tokens + examples.tokens);
             let speed = tokens as f64 / started.elapsed().as_secs_f64();
             progress.update(tokens as u64, &format!("{speed:.0} tokens/s"));
         }
@@ -185,11 +188,11 @@ impl Corpus {
         )
     }
 
-    /// Each with its split's inputs.
-    fn unencoded(&self) -> impl Iterator<Item = (&Sheet, &Inputs)> {
+    /// The documents whose states the cache lacks, each with its split's inputs.
+    fn unencoded(&self) -> impl Iterator<Item = (&ProbeExamples, &Inputs)> {
         self.splits.values().flat_map(|part| {
-            let missing = part.sheets.iter().filter(|sheet| !sheet.states.exists());
-            missing.map(|sheet| (sheet, &part.inputs))
+            let missing = part.documents.iter().filter(|examples| !examples.states.exists());
+            missing.map(|examples| (examples, &part.inputs))
         })
     }
 }

@@ -3,7 +3,7 @@
 use tch::{Device, Tensor};
 
 use super::corpus::Corpus;
-use super::examples::Sheet;
+use super::examples::ProbeExamples;
 use crate::data::dataset::Split;
 use crate::data::input::ModelInput;
 use crate::model::states::StateFile;
@@ -12,7 +12,7 @@ use crate::{Model, Result};
 
 /// The encoder that is probed.
 pub(crate) enum ProbedEncoder {
-    /// Nothing in it trains, so the cache has its states. They are read onto this device.
+    /// No part of the encoder trains, so its states are read from the cache, onto this device.
     Cached(Device),
     /// Each probe trains a copy of the `emb` tables, so every step runs the frozen model.
     Live { model: Box<Model>, checkpointing: bool },
@@ -24,7 +24,8 @@ impl ProbedEncoder {
         Self::Live { model: Box::new(model), checkpointing }
     }
 
-    /// Adds trainable copies of the model's `emb` tables to a probe's `scope`, if they are to train.
+    /// Adds trainable copies of the model's `emb` tables to a probe's `scope`, if they are to
+    /// train.
     pub(super) fn copy_tables(&self, scope: &Scope) -> Result<Vec<Tensor>> {
         let Self::Live { model, .. } = self else { return Ok(Vec::new()) };
         let copy = |(signal, table): (&str, &Tensor)| {
@@ -36,12 +37,17 @@ impl ProbedEncoder {
         model.tables().map(copy).collect()
     }
 
-    pub(super) fn read(&self, corpus: &Corpus, split: Split, sheet: &Sheet) -> Result<States<'_>> {
+    pub(super) fn read(
+        &self,
+        corpus: &Corpus,
+        split: Split,
+        examples: &ProbeExamples,
+    ) -> Result<States<'_>> {
         Ok(match self {
-            Self::Cached(device) => States::Fixed(StateFile(&sheet.states).read(*device)?),
+            Self::Cached(device) => States::Fixed(StateFile(&examples.states).read(*device)?),
             Self::Live { model, checkpointing } => States::Computed {
                 model,
-                input: Box::new(corpus.input(split, sheet)),
+                input: Box::new(corpus.input(split, examples)),
                 checkpointing: *checkpointing,
             },
         })
@@ -55,7 +61,7 @@ pub(super) enum States<'a> {
 }
 
 impl States<'_> {
-    /// Without gradients.
+    /// The states under a probe's `tables`, without gradients.
     pub fn get(&self, tables: &[Tensor]) -> Tensor {
         match self {
             Self::Fixed(states) => states.shallow_clone(),
@@ -65,8 +71,9 @@ impl States<'_> {
         }
     }
 
-    /// Adds the gradients of the `loss` of the states to the probe's tensors, and returns the loss.
-    pub fn learn(&self, tables: &[Tensor], loss: impl FnOnce(&Tensor) -> Tensor) -> Tensor {
+    /// Computes `loss` of the states, accumulates its gradients in the probe's tensors, and returns
+    /// it.
+    pub fn backward(&self, tables: &[Tensor], loss: impl FnOnce(&Tensor) -> Tensor) -> Tensor {
         match self {
             Self::Fixed(states) => {
                 let loss = loss(states);

@@ -1,4 +1,4 @@
-//! What the probes ask about one document.
+//! The examples that the probes get from one document.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -10,27 +10,27 @@ use crate::task::probe::{Candidate, Probe, balanced};
 use crate::{Result, Seed};
 
 /// One document's examples for every probe.
-pub(crate) struct Sheet {
+pub(crate) struct ProbeExamples {
     pub document: Arc<Document>,
-    /// The document's place among those of its split, also those that are left out.
+    /// The document's index among all documents of its split, including those that are left out.
     pub(super) index: usize,
-    /// The file of its states.
+    /// The cache file with the document's states.
     pub(super) states: PathBuf,
-    /// The length of its input.
+    /// The length of the document's input.
     pub(super) tokens: usize,
     /// The node of each row of the states.
     nodes: Vec<NodeId>,
-    /// For each probe, in the recipe's order.
-    pub(super) examples: Vec<Vec<ProbeExample>>,
+    /// `[probes][examples]`, with the probes in the recipe's order.
+    pub(super) by_probe: Vec<Vec<ProbeExample>>,
 }
 
 pub(super) struct ProbeExample {
-    /// Rows of the document's states.
+    /// The example's nodes, as rows of the document's states.
     pub rows: Vec<usize>,
     pub label: String,
 }
 
-impl Sheet {
+impl ProbeExamples {
     /// `probes` come with the seeds that pick their examples.
     pub(super) fn new(
         document: Arc<Document>,
@@ -42,7 +42,7 @@ impl Sheet {
     ) -> Result<Self> {
         let (tree, original) = visible_tree(&document, settings)?;
         let nodes: Vec<_> = input.nodes.iter().map(|span| span.node).collect();
-        // The root stays in the tree even where it is not read, and then nothing is asked of it.
+        // The root stays in the tree even if the model does not read it. It then has no examples.
         let rows: HashMap<_, _> = (0..)
             .zip(&nodes)
             .filter(|&(_, &node)| !document.node(node).text().is_empty())
@@ -58,8 +58,8 @@ impl Sheet {
             let kept = balanced(&**probe, &tree, is_read, seed.derive(document.id()));
             kept.into_iter().map(place).collect()
         });
-        let examples = examples.collect();
-        Ok(Self { document, index, states, tokens: input.ids.len(), nodes, examples })
+        let by_probe = examples.collect();
+        Ok(Self { document, index, states, tokens: input.ids.len(), nodes, by_probe })
     }
 
     /// The ids of the nodes that an example is about.
@@ -72,8 +72,8 @@ impl Sheet {
     }
 }
 
-/// The tree of the nodes whose text the model reads, and each one's id in `document`. Nodes without
-/// text are left out under every infusion, so that all recipes get the same examples.
+/// The tree of the nodes whose text the model reads, and each node's id in `document`. Nodes
+/// without text are left out under every infusion, so that all recipes get the same examples.
 fn visible_tree(document: &Document, input: &InputSettings) -> Result<(Document, Vec<NodeId>)> {
     document.pruned(|node| input.type_of(node).is_some() && !node.text().is_empty())
 }
@@ -88,14 +88,14 @@ mod tests {
     use crate::testing::{real_data, tiny_blueprint};
 
     /// With every built-in probe, in the order of `recipes/tasks/probing.toml`.
-    fn sheets(sets: &[&str], documents: Vec<Document>) -> Vec<Sheet> {
+    fn examples_of(sets: &[&str], documents: Vec<Document>) -> Vec<ProbeExamples> {
         let catalog = Registry::builtin().probes;
         let build = |name| (catalog.build_default(name).unwrap(), Seed(0));
         let probes = catalog.names().map(build).collect_vec();
         let blueprint = tiny_blueprint("led-control-atomic", "bart", sets);
-        let sheet = |document| {
+        let examples = |document| {
             let input = blueprint.inputs.build(&document, None).unwrap();
-            Sheet::new(
+            ProbeExamples::new(
                 Arc::new(document),
                 0,
                 &input,
@@ -104,7 +104,7 @@ mod tests {
                 PathBuf::new(),
             )
         };
-        documents.into_iter().map(sheet).try_collect().unwrap()
+        documents.into_iter().map(examples).try_collect().unwrap()
     }
 
     #[test]
@@ -118,9 +118,9 @@ mod tests {
         }
         let document = builder.finish().unwrap();
         let [plain, infused] = ["infusion.tok=[]", "infusion.tok=['type']"].map(|set| {
-            let sheet = sheets(&[set], vec![document.clone()]).remove(0);
-            let asked = |example: &ProbeExample| (sheet.ids_of(example), example.label.clone());
-            sheet.examples.iter().map(|all| all.iter().map(asked).collect_vec()).collect_vec()
+            let own = examples_of(&[set], vec![document.clone()]).remove(0);
+            let asked = |example: &ProbeExample| (own.ids_of(example), example.label.clone());
+            own.by_probe.iter().map(|all| all.iter().map(asked).collect_vec()).collect_vec()
         });
         assert_eq!(plain, infused);
         for examples in &plain {
@@ -139,9 +139,9 @@ mod tests {
             .map(|entry| entry.unwrap().path())
             .filter(|path| path.extension().is_some_and(|ending| ending == "json"))
             .map(|path| formats.read(&path).unwrap());
-        let sheets = sheets(&[], papers.collect());
-        assert_eq!(sheets.iter().map(|sheet| sheet.nodes.len()).sum::<usize>(), 6804);
-        let count = |probe: usize| sheets.iter().map(|sheet| sheet.examples[probe].len()).sum();
+        let documents = examples_of(&[], papers.collect());
+        assert_eq!(documents.iter().map(|own| own.nodes.len()).sum::<usize>(), 6804);
+        let count = |probe: usize| documents.iter().map(|own| own.by_probe[probe].len()).sum();
         assert_eq!(
             (0..7).map(count).collect::<Vec<usize>>(),
             [1881, 6724, 6724, 3534, 6724, 2445, 6506]

@@ -11,7 +11,7 @@ use tch::{Device, Tensor};
 use super::classifier::Classifier;
 use super::corpus::Corpus;
 use super::encoder::ProbedEncoder;
-use super::examples::Sheet;
+use super::examples::ProbeExamples;
 use crate::component::{Override, is_default};
 use crate::data::dataset::Split;
 use crate::nn::{Loader, Parameters, Weights};
@@ -20,8 +20,9 @@ use crate::task::Verdict;
 use crate::train::optimizer::{AdamW, OptimizerSettings};
 use crate::{Result, Seed};
 
-/// The paper's step, which on its 1,499 training documents gives about this many steps an epoch.
+/// The documents per step in the structure paper.
 const PAPER_BATCH: usize = 64;
+/// About what that batch gives on the paper's 1,499 training documents.
 const PAPER_STEPS_PER_EPOCH: usize = 23;
 
 /// How probes are trained.
@@ -37,7 +38,7 @@ pub(crate) struct FitSettings {
     /// Documents per step. By default 64, or fewer where that keeps about 23 steps in an epoch.
     #[schemars(range(min = 1))]
     batch: Option<usize>,
-    /// Picks the examples, which are the same for every seed of the run.
+    /// The seed that samples the examples, so that they are the same for every seed of the run.
     pub seed: u64,
     /// Each probe also trains its own copy of the `emb` tables, as in the code of the structure
     /// paper. Every step then runs the encoder forwards and backwards.
@@ -68,61 +69,61 @@ impl FitSettings {
 }
 
 /// A probe with its weights.
-pub(crate) struct Fitted {
+pub(crate) struct TrainedProbe {
     pub name: String,
-    /// Its place among each sheet's examples.
+    /// The probe's index in [`ProbeExamples::by_probe`].
     pub(super) index: usize,
     pub(super) classifier: Classifier,
-    /// Its own `emb` tables, if it trains them.
+    /// The probe's copies of the `emb` tables, if it trains them.
     tables: Vec<Tensor>,
     pub parameters: Parameters,
     pub(super) best_epoch: usize,
 }
 
-impl Fitted {
-    /// What each of `probes` says of its examples on `sheet`, which is in `split`.
-    pub fn verdicts(
+impl TrainedProbe {
+    /// The predictions of `probes` for one document of `split`, as `[probes][examples]`.
+    pub fn predictions(
         probes: &[Self],
         encoder: &ProbedEncoder,
         corpus: &Corpus,
         split: Split,
-        sheet: &Sheet,
+        examples: &ProbeExamples,
     ) -> Result<Vec<Vec<Verdict>>> {
-        let states = encoder.read(corpus, split, sheet)?;
+        let states = encoder.read(corpus, split, examples)?;
         let of_probe = |probe: &Self| {
-            let examples = &sheet.examples[probe.index];
-            let predicted = probe.classifier.predict(&states.get(&probe.tables), examples)?;
-            let answered = examples.iter().zip(predicted);
-            let verdicts = answered.map(|(example, predicted)| Verdict {
-                nodes: sheet.ids_of(example),
+            let own = &examples.by_probe[probe.index];
+            let predicted = probe.classifier.predict(&states.get(&probe.tables), own)?;
+            let answered = own.iter().zip(predicted);
+            let predictions = answered.map(|(example, predicted)| Verdict {
+                nodes: examples.ids_of(example),
                 label: example.label.clone(),
                 predicted,
             });
-            Ok(verdicts.collect())
+            Ok(predictions.collect())
         };
         probes.iter().map(of_probe).collect()
     }
 
-    fn examples_in<'a>(&self, sheets: impl IntoIterator<Item = &'a Sheet>) -> usize {
-        sheets.into_iter().map(|sheet| sheet.examples[self.index].len()).sum()
+    fn examples_in<'a>(&self, documents: impl IntoIterator<Item = &'a ProbeExamples>) -> usize {
+        documents.into_iter().map(|examples| examples.by_probe[self.index].len()).sum()
     }
 }
 
-struct Learner {
-    probe: Fitted,
+struct Trainer {
+    probe: TrainedProbe,
     optimizer: AdamW,
     steps: usize,
     best_loss: f64,
     best_weights: Vec<Tensor>,
 }
 
-impl Learner {
-    fn new(probe: Fitted, settings: OptimizerSettings) -> Self {
+impl Trainer {
+    fn new(probe: TrainedProbe, settings: OptimizerSettings) -> Self {
         let optimizer = AdamW::new(settings, &probe.parameters);
         Self { probe, optimizer, steps: 0, best_loss: f64::INFINITY, best_weights: Vec::new() }
     }
 
-    /// Without dev examples every loss is 0, and so the last epoch is kept.
+    /// Keeps the weights of the best epoch on dev, or of the last if there is no dev split.
     fn keep_if_best(&mut self, epoch: usize, dev_loss: f64) {
         if dev_loss <= self.best_loss {
             (self.best_loss, self.probe.best_epoch) = (dev_loss, epoch);
@@ -131,7 +132,7 @@ impl Learner {
         }
     }
 
-    fn into_best(self) -> Fitted {
+    fn into_best(self) -> TrainedProbe {
         for ((_, tensor), best) in self.probe.parameters.all().iter().zip(&self.best_weights) {
             tensor.detach().copy_(best);
         }
@@ -139,7 +140,7 @@ impl Learner {
     }
 }
 
-/// The labels of all splits, numbers in their order.
+/// A probe's labels in all splits, sorted, with numbers in numerical order.
 fn labels_of(corpus: &Corpus, probe: usize) -> Vec<String> {
     let examples = Split::ALL.into_iter().flat_map(|split| corpus.examples(probe, split));
     let labels = examples.map(|example| &example.label).unique();
@@ -155,12 +156,12 @@ pub(crate) fn fit(
     optimizer: &OptimizerSettings,
     seed: Seed,
     device: Device,
-) -> Result<(Vec<Fitted>, Vec<Value>)> {
+) -> Result<(Vec<TrainedProbe>, Vec<Value>)> {
     let [mut train, dev] =
-        [Split::Train, Split::Dev].map(|split| corpus.sheets(split).collect_vec());
+        [Split::Train, Split::Dev].map(|split| corpus.documents(split).collect_vec());
     let first = train.first().context("no training documents")?;
     let states = encoder.read(corpus, Split::Train, first)?;
-    let mut learners = Vec::new();
+    let mut trainers = Vec::new();
     for (index, &name) in names.iter().enumerate() {
         let loader = Loader::new(Weights::default(), device, Some(seed));
         let tables = encoder.copy_tables(&loader.root().at(name))?;
@@ -169,16 +170,22 @@ pub(crate) fn fit(
         let classifier =
             Classifier::new(&loader.root().at(name), shape[0], inputs, labels_of(corpus, index))?;
         let (parameters, _) = loader.finish();
-        let probe =
-            Fitted { name: name.to_owned(), index, classifier, tables, parameters, best_epoch: 0 };
-        learners.push(Learner::new(probe, settings.optimizer.apply(optimizer)?));
+        let probe = TrainedProbe {
+            name: name.to_owned(),
+            index,
+            classifier,
+            tables,
+            parameters,
+            best_epoch: 0,
+        };
+        trainers.push(Trainer::new(probe, settings.optimizer.apply(optimizer)?));
     }
 
     let (progress, mut log) = (Progress::counting("probe", 0, settings.epochs), Vec::new());
     for epoch in 1..=settings.epochs {
-        let mut active = learners
+        let mut active = trainers
             .iter_mut()
-            .filter(|learner| epoch - learner.probe.best_epoch <= settings.patience)
+            .filter(|trainer| epoch - trainer.probe.best_epoch <= settings.patience)
             .collect_vec();
         if active.is_empty() {
             break;
@@ -186,54 +193,54 @@ pub(crate) fn fit(
         train.shuffle(&mut seed.derive(epoch).rng());
         for batch in train.chunks(settings.batch(train.len())) {
             mean_losses(&active, encoder, corpus, Split::Train, batch)?;
-            for learner in active
+            for trainer in active
                 .iter_mut()
-                .filter(|learner| learner.probe.examples_in(batch.iter().copied()) > 0)
+                .filter(|trainer| trainer.probe.examples_in(batch.iter().copied()) > 0)
             {
-                learner.optimizer.step(learner.steps, 0, learner.optimizer.gradient_norm());
-                learner.steps += 1;
+                trainer.optimizer.step(trainer.steps, 0, trainer.optimizer.gradient_norm());
+                trainer.steps += 1;
             }
         }
         let dev_losses = tch::no_grad(|| mean_losses(&active, encoder, corpus, Split::Dev, &dev))?;
-        for (learner, loss) in active.into_iter().zip(dev_losses) {
-            log.push(json!({ "stage": "probe", "probe": learner.probe.name, "epoch": epoch, "dev": { "loss": loss } }));
-            learner.keep_if_best(epoch, loss);
+        for (trainer, loss) in active.into_iter().zip(dev_losses) {
+            log.push(json!({ "stage": "probe", "probe": trainer.probe.name, "epoch": epoch, "dev": { "loss": loss } }));
+            trainer.keep_if_best(epoch, loss);
         }
         progress.update(epoch as u64, "");
     }
-    Ok((learners.into_iter().map(Learner::into_best).collect(), log))
+    Ok((trainers.into_iter().map(Trainer::into_best).collect(), log))
 }
 
-/// Each probe's mean loss over its examples in `sheets`, with one document in memory at a time.
-/// On the training split, it also adds the gradients.
+/// Each probe's mean loss over its examples in `documents`, with one document in memory at a time.
+/// On the training split, the gradients are accumulated too.
 fn mean_losses(
-    learners: &[&mut Learner],
+    trainers: &[&mut Trainer],
     encoder: &ProbedEncoder,
     corpus: &Corpus,
     split: Split,
-    sheets: &[&Sheet],
+    documents: &[&ProbeExamples],
 ) -> Result<Vec<f64>> {
-    let totals = learners
+    let totals = trainers
         .iter()
-        .map(|learner| learner.probe.examples_in(sheets.iter().copied()))
+        .map(|trainer| trainer.probe.examples_in(documents.iter().copied()))
         .collect_vec();
-    let mut means = vec![0.0; learners.len()];
-    for sheet in sheets {
-        let states = encoder.read(corpus, split, sheet)?;
-        for (learner, &total, mean) in itertools::izip!(learners, &totals, &mut means) {
-            let examples = &sheet.examples[learner.probe.index];
+    let mut means = vec![0.0; trainers.len()];
+    for examples in documents {
+        let states = encoder.read(corpus, split, examples)?;
+        for (trainer, &total, mean) in itertools::izip!(trainers, &totals, &mut means) {
+            let examples = &examples.by_probe[trainer.probe.index];
             if !examples.is_empty() {
-                let Fitted { classifier, tables, .. } = &learner.probe;
+                let TrainedProbe { classifier, tables, .. } = &trainer.probe;
                 let loss = |states: &Tensor| classifier.loss_sum(states, examples) / total as f64;
                 let share = match split {
-                    Split::Train => states.learn(tables, loss),
+                    Split::Train => states.backward(tables, loss),
                     _ => loss(&states.get(tables)),
                 };
                 *mean += share.double_value(&[]);
                 ensure!(
                     mean.is_finite(),
                     "probe `{}` has a loss of {mean}; lower `fit.optimizer.lr`",
-                    learner.probe.name
+                    trainer.probe.name
                 );
             }
         }

@@ -9,5 +9,5 @@ mod report;
 
 pub(crate) use corpus::Corpus;
 pub(crate) use encoder::ProbedEncoder;
-pub(crate) use fit::{FitSettings, Fitted, fit};
+pub(crate) use fit::{FitSettings, TrainedProbe, fit};
 pub use report::{LabelCounts, ProbeReport};

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use rand::seq::IndexedRandom;
 use serde::{Deserialize, Serialize};
 
-use super::{Corpus, Fitted};
+use super::{Corpus, TrainedProbe};
 use crate::data::dataset::Split;
 use crate::task::Verdict;
 use crate::{Result, Seed};
@@ -20,7 +20,7 @@ const FEWEST_DOCUMENTS: usize = 10;
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ProbeReport {
-    /// The share of examples that it gets right.
+    /// The share of test examples that the probe gets right.
     pub accuracy: Option<f64>,
     /// A 95% bootstrap interval of the accuracy, from resampling whole documents. There is none
     /// with fewer than 10 documents, or if all have the same accuracy.
@@ -39,20 +39,20 @@ pub struct ProbeReport {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LabelCounts {
-    /// In training.
+    /// The examples in the training split.
     pub train: usize,
-    /// In dev.
+    /// The examples in the dev split.
     pub dev: usize,
-    /// In test.
+    /// The examples in the test split.
     pub test: usize,
 }
 
 impl ProbeReport {
-    /// `verdicts` are the probe's on each test document.
+    /// `predictions` has the probe's predictions for each test document.
     pub(crate) fn new<'a>(
-        probe: &Fitted,
+        probe: &TrainedProbe,
         corpus: &Corpus,
-        verdicts: impl Iterator<Item = &'a [Verdict]>,
+        predictions: impl Iterator<Item = &'a [Verdict]>,
         seed: Seed,
     ) -> Result<Self> {
         let counts = |label: &String| {
@@ -67,8 +67,8 @@ impl ProbeReport {
         let labels: IndexMap<_, _> = probe.classifier.labels.iter().map(counts).collect();
         let commonest = labels.values().rev().max_by_key(|counts| counts.train);
         let tested = labels.values().map(|counts| counts.test).sum();
-        let hits = |verdicts: &[Verdict]| (Verdict::hits(verdicts), verdicts.len());
-        let documents = verdicts.map(hits).filter(|&(_, examples)| examples > 0).collect_vec();
+        let hits = |predictions: &[Verdict]| (Verdict::hits(predictions), predictions.len());
+        let documents = predictions.map(hits).filter(|&(_, examples)| examples > 0).collect_vec();
         Ok(Self {
             accuracy: pooled(&documents),
             interval: bootstrap(&documents, seed),
@@ -99,7 +99,8 @@ fn pooled<'a>(documents: impl IntoIterator<Item = &'a (usize, usize)>) -> Option
     (examples > 0).then(|| hits as f64 / examples as f64)
 }
 
-/// Examples of one document are not independent, so whole documents are drawn.
+/// The percentile bootstrap's 95% interval of the accuracy. It draws whole documents, because the
+/// examples of one document are not independent.
 fn bootstrap(documents: &[(usize, usize)], seed: Seed) -> Option<[f64; 2]> {
     if documents.len() < FEWEST_DOCUMENTS {
         return None;

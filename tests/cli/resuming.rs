@@ -1,4 +1,4 @@
-//! A run that is killed, stopped or short of something ends as one left alone does.
+//! A run that is killed, stopped, or out of memory or disk space ends as an undisturbed run does.
 
 use std::fs;
 use std::os::unix::process::CommandExt;

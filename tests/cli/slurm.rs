@@ -87,7 +87,7 @@ fn out_of_time_or_pre_empted_jobs_are_requeued_and_end_as_they_do_locally() {
 
     let submitted = sandbox.succeeds("sweep s.toml --out out --slurm").stdout;
     assert_says(&submitted, "submitted 9 jobs");
-    // The last of its array, whose plain id would requeue the first as well.
+    // This job is the last of its array, so its plain id would requeue the first job as well.
     let stage = "pretrain for led-emb-depth-tok-type@quick/qasper";
     let job = cluster.pause(stage);
     assert!(job.ends_with("_1"));
@@ -96,7 +96,7 @@ fn out_of_time_or_pre_empted_jobs_are_requeued_and_end_as_they_do_locally() {
         assert_says(&settings, setting);
     }
     cluster.call(&format!("scontrol update JobId={job} TimeLimit=10"));
-    // Slurm looks at time limits only every half minute, which the local sweep can use.
+    // Slurm checks time limits only every half minute, which leaves time for the local sweep.
     let mut command = local.command("sweep s.toml --out out");
     let mut locally = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     wait_until("it is requeued", || cluster.log(stage).contains(&format!("requeueing job {job}")));

@@ -11,7 +11,7 @@ use crate::urgency::notes;
 
 const SWEEP: &str = "recipes = ['baseline-random']\nprofile = 'quick'\ntasks = ['qasper']";
 
-/// Its `sbatch` leaves the last script in `submitted.sh`.
+/// A sandbox with mock Slurm programs, whose `sbatch` leaves the last script in `submitted.sh`.
 fn login_node() -> Sandbox {
     let mut sandbox = Sandbox::new();
     for (name, script) in [

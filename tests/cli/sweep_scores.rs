@@ -57,6 +57,41 @@ fn edited_examples_and_documents_make_finished_runs_stale() {
 }
 
 #[test]
+fn examples_added_beyond_a_limit_make_finished_runs_stale() {
+    let sandbox = lamp("baselines.evidence = 'bm25'", "set.tasks.own.data.limit = 1");
+    sandbox.succeeds("sweep s.toml");
+    // The first example stays the same, and version 0.1.0 would have kept just that one.
+    let more = (0..50).map(|number| format!("\n{}", question(&format!("What is {number}?"), 1)));
+    sandbox.write("data/test.jsonl", sandbox.read("data/test.jsonl") + &more.collect::<String>());
+    replace_stale(&sandbox, "data.test");
+}
+
+#[test]
+fn a_released_run_that_was_scored_on_training_examples_is_scored_again() {
+    let sandbox = lamp("baselines.evidence = 'bm25'", "");
+    let copy = question("Press the switch?", 1);
+    sandbox.write("data/test.jsonl", sandbox.read("data/test.jsonl") + "\n" + &copy);
+    // BM25 finds two of the three paragraphs, and one of two without the copy.
+    assert_says(&sandbox.succeeds("sweep s.toml").stdout, "seed-1  test evidence_f1 0.8000");
+
+    // Version 0.1.0 stored the same, but for the training hash, with the copy in train too.
+    sandbox.write("data/train.jsonl", copy);
+    sandbox.succeeds("sweep s.toml --out new");
+    let train =
+        sandbox.json("new/own/own/seed-1/manifest.json")["identity"]["data"]["train"].take();
+    for seed in [1, 2] {
+        let name = format!("runs/sweeps/s/own/own/seed-{seed}/manifest.json");
+        let mut manifest = sandbox.json(&name);
+        manifest["identity"]["data"]["train"] = train.clone();
+        manifest.as_object_mut().unwrap().remove("unread_nodes");
+        sandbox.write(&name, manifest.to_string());
+    }
+    assert!(!sandbox.succeeds("sweep s.toml --dry-run").stdout.contains("0.8000"));
+    assert_says(&sandbox.succeeds("sweep s.toml").stdout, "seed-1  test evidence_f1 0.6667");
+    assert_eq!(sandbox.succeeds("sweep s.toml").stderr, "");
+}
+
+#[test]
 fn an_edited_checkpoint_makes_finished_runs_and_their_stage_stale() {
     let recipe = "heads.evidence = 'node-classifier'\npretrain.steps = 1\ntrain.steps = 1
         [encoder]\ntype = 'led'\ncheckpoint = './led'\nmax_tokens = 64";

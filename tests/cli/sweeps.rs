@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use crate::sandbox::{Sandbox, assert_says, project};
 
-/// Ends within `[set]`. Dropout is on, so a run that is continued wrongly ends differently.
+/// A sweep file whose last table is `[set]`. Dropout is on, so a run that is continued wrongly ends
+/// differently.
 pub const TINY: &str = r#"
 profile = "quick"
 tasks = ["qasper"]
@@ -38,7 +39,7 @@ pub fn result(sandbox: &Sandbox, run: &str) -> (Value, Vec<u8>) {
     (sandbox.json(&format!("{run}/metrics.json")), weights)
 }
 
-/// What the local sweep says that it starts.
+/// The titles of the jobs that a local sweep started.
 fn started(stderr: &str) -> Vec<&str> {
     let lines = stderr.lines().filter_map(|line| line.strip_prefix('[')?.split_once("] "));
     lines.map(|(_, rest)| rest.split(" on the CPU").next().unwrap()).collect()

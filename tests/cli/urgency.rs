@@ -22,7 +22,7 @@ pub fn notes(numbers: Range<usize>) -> String {
     numbers.map(line).collect()
 }
 
-/// Has `own.toml`, and 20 notes in `data/all.jsonl`.
+/// A sandbox with the recipe `own.toml`, and 20 notes in `data/all.jsonl`.
 pub fn project() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("data/all.jsonl", notes(0..20));

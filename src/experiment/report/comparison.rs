@@ -5,8 +5,8 @@ use std::ptr;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::group::{self, Group, Standing};
-use super::mismatch::{self, Caveat};
+use super::group::{self, Group, Selection};
+use super::mismatch::{self, Mismatch};
 use super::paper;
 use super::significance::{self, Test};
 use super::statistics::{self, ALPHA};
@@ -16,7 +16,7 @@ use crate::support::error::require;
 use crate::support::wording::suggest;
 
 /// All comparisons with one baseline on one task, which Holm's method corrects together.
-pub(super) struct Family<'a> {
+pub(super) struct TestFamily<'a> {
     pub baseline: &'a Group,
     pub split: Split,
     pub comparisons: Vec<Comparison<'a>>,
@@ -27,7 +27,7 @@ pub(super) struct Comparison<'a> {
     pub metric: &'a str,
     pub difference: f64,
     pub test: Option<Test>,
-    /// Why it may mislead, and last why it has no test.
+    /// The mismatches with the baseline, and last the reason if there is no test.
     pub remarks: Vec<String>,
 }
 
@@ -37,17 +37,17 @@ impl Comparison<'_> {
     }
 }
 
-/// The name of the group's baseline, if the score differs from its score after correction.
-pub(super) fn stands_out_from(
-    families: &[Family],
+/// The name of the group's baseline, if their difference is significant after correction.
+pub(super) fn significant_against(
+    families: &[TestFamily],
     group: &Group,
     split: Split,
     metric: &str,
 ) -> Option<String> {
-    let stands_out =
+    let is_own_finding =
         |it: &Comparison| ptr::eq(it.group, group) && it.metric == metric && it.is_significant();
     let mut on_split = families.iter().filter(|family| family.split == split);
-    Some(on_split.find(|family| family.comparisons.iter().any(stands_out))?.baseline.label())
+    Some(on_split.find(|family| family.comparisons.iter().any(is_own_finding))?.baseline.label())
 }
 
 /// `named` are the user's baselines, which replace the papers' in the tasks that they have.
@@ -55,7 +55,7 @@ pub(super) fn with_baselines<'a>(
     groups: &'a [Group],
     named: &[String],
     warnings: &mut Vec<String>,
-) -> Result<Vec<Family<'a>>> {
+) -> Result<Vec<TestFamily<'a>>> {
     for name in named {
         require!(
             groups.iter().any(|group| is_called(group, name)),
@@ -72,14 +72,14 @@ fn on_task<'a>(
     peers: &[&'a Group],
     named: &[String],
     warnings: &mut Vec<String>,
-) -> Vec<Family<'a>> {
-    let mut rivals: Vec<(&Group, Split, Vec<&Group>)> = Vec::new();
+) -> Vec<TestFamily<'a>> {
+    let mut compared: Vec<(&Group, Split, Vec<&Group>)> = Vec::new();
     let (mut alone, mut baselines) = (Vec::new(), Vec::new());
     for &group in peers {
         let baseline = baseline_of(group, peers, named);
-        // Only a baseline that is itself a point gives a reason to look at every other point.
+        // Rejected grid points are compared only if the user named a grid point as the baseline.
         let is_named_point = |it: &Group| it.recipe().is_grid_point() && it.is_among(named);
-        if group.is_passed_over() && !baseline.is_some_and(is_named_point) {
+        if group.is_rejected() && !baseline.is_some_and(is_named_point) {
             continue;
         }
         let with_shared_split = |baseline: &'a Group| {
@@ -92,21 +92,21 @@ fn on_task<'a>(
             Some((baseline, split)) => {
                 let (own, other) = (group.recipe(), baseline.recipe());
                 let is_tuned =
-                    baseline.standing == Standing::Chosen && own.profile() == other.profile();
+                    baseline.selection == Selection::Chosen && own.profile() == other.profile();
                 if named.is_empty() && !is_tuned && !own.refines(other) {
                     warnings.push(format!(
                         "On {task}, {} is compared with {}, which has another profile or other overrides.",
                         group.label(), baseline.label()
                     ));
                 }
-                match rivals.iter_mut().find(|it| ptr::eq(it.0, baseline) && it.1 == split) {
+                match compared.iter_mut().find(|it| ptr::eq(it.0, baseline) && it.1 == split) {
                     Some((_, _, others)) => others.push(group),
-                    None => rivals.push((baseline, split, vec![group])),
+                    None => compared.push((baseline, split, vec![group])),
                 }
             }
         }
     }
-    if !alone.is_empty() && peers.iter().filter(|peer| !peer.is_passed_over()).count() > 1 {
+    if !alone.is_empty() && peers.iter().filter(|peer| !peer.is_rejected()).count() > 1 {
         warnings.push(format!(
             "No baseline to compare with on {task} for {}; name one with --baseline.",
             alone.join(", ")
@@ -122,8 +122,9 @@ fn on_task<'a>(
             points.iter().map(|group| group.label()).join(" and ")
         ));
     }
-    let families =
-        rivals.iter().map(|(baseline, split, rivals)| Family::new(baseline, rivals, *split));
+    let families = compared
+        .iter()
+        .map(|(baseline, split, compared)| TestFamily::new(baseline, compared, *split));
     let families = families.collect_vec();
     for family in families.iter().filter(|family| family.tests().next().is_none()) {
         let reasons =
@@ -138,15 +139,15 @@ fn is_called(group: &Group, name: &str) -> bool {
     [recipe.stem(), recipe.without_overrides(), &recipe.full, &group.label()].contains(&name)
 }
 
-/// A baseline's own is itself.
+/// The group to compare `group` with, which for a baseline is the group itself.
 fn baseline_of<'a>(group: &Group, peers: &[&'a Group], named: &[String]) -> Option<&'a Group> {
     let vanilla = if group.recipe().is_control() { paper::CONTROLS[0] } else { paper::VANILLA };
     let mut defaults = vec![format!("{}-{vanilla}", group.model()), paper::FID.to_owned()];
-    // An ablation asks what it changes in the full model.
+    // An ablation is compared with the full model.
     if group.recipe().stem().starts_with(&format!("{}-", paper::SDHG)) {
         defaults.insert(0, paper::SDHG.to_owned());
     }
-    // `x@quick` means just that if it exists, and else each of its grid's points.
+    // The name `x@quick` means that very group if it exists, and else each point of its grid.
     let is_exact = |name: &String| peers.iter().any(|peer| peer.label() == *name);
     let is_named = |peer: &&Group| {
         let fits =
@@ -155,7 +156,7 @@ fn baseline_of<'a>(group: &Group, peers: &[&'a Group], named: &[String]) -> Opti
     };
     // Runs on the same data come first, since others may be left over from older data.
     let nearest = |fits: &dyn Fn(&&Group) -> bool| {
-        let all = peers.iter().copied().filter(|peer| !peer.is_passed_over()).filter(fits);
+        let all = peers.iter().copied().filter(|peer| !peer.is_rejected()).filter(fits);
         let is_alike = |peer: &&Group| {
             peer.model() == group.model() && mismatch::can_rank(group, peer, Split::Test)
         };
@@ -165,10 +166,10 @@ fn baseline_of<'a>(group: &Group, peers: &[&'a Group], named: &[String]) -> Opti
     nearest(&is_named).or_else(|| defaults.iter().find_map(by_default))
 }
 
-impl<'a> Family<'a> {
-    fn new(baseline: &'a Group, rivals: &[&'a Group], split: Split) -> Self {
+impl<'a> TestFamily<'a> {
+    fn new(baseline: &'a Group, compared: &[&'a Group], split: Split) -> Self {
         let metrics = group::metrics(&[baseline], split);
-        let pairs = rivals.iter().copied().cartesian_product(metrics).collect_vec();
+        let pairs = compared.iter().copied().cartesian_product(metrics).collect_vec();
         let mut comparisons: Vec<_> = pairs
             .into_par_iter()
             .filter_map(|(group, metric)| compare(group, baseline, split, metric))
@@ -195,7 +196,7 @@ fn compare<'a>(
         return None;
     }
     let mut remarks =
-        Caveat::between(group, baseline, split).iter().map(Caveat::to_string).collect_vec();
+        Mismatch::between(group, baseline, split).iter().map(Mismatch::to_string).collect_vec();
     let test = significance::test([group, baseline], split, metric);
     let test = test.map_err(|reason| remarks.push(reason)).ok();
     let difference = statistics::mean(&own) - statistics::mean(&other);

@@ -7,15 +7,15 @@ use super::statistics::{self, Correlation};
 use super::{mismatch, paper};
 use crate::data::dataset::Split;
 
-/// Two configurations always lie on a line.
+/// Two configurations would always give r = ±1.
 const FEWEST_CONFIGURATIONS: usize = 3;
 
-/// Those of one model in one series.
+/// The correlations of one model in one series.
 pub(super) struct Correlations<'a> {
     pub series: Series<'a>,
     pub model: &'a str,
     pub cells: Vec<Cell<'a>>,
-    pub caveats: Vec<String>,
+    pub mismatches: Vec<String>,
 }
 
 pub(super) struct Cell<'a> {
@@ -31,10 +31,10 @@ pub(super) struct Cell<'a> {
 
 pub(super) fn with_probes(groups: &[Group]) -> Vec<Correlations<'_>> {
     let (probed, scored): (Vec<_>, Vec<_>) =
-        group::finalists(groups).partition(|group| group.task() == paper::PROBING);
+        group::without_rejected(groups).partition(|group| group.task() == paper::PROBING);
     let mut all = Vec::new();
     for ((series, model), scored) in group::by(scored, |group| (group.series(), group.model())) {
-        let mut own = Correlations { series, model, cells: Vec::new(), caveats: Vec::new() };
+        let mut own = Correlations { series, model, cells: Vec::new(), mismatches: Vec::new() };
         for scored in group::by(scored, Group::task).into_values() {
             let with_its_probes = |group: &'_ Group| {
                 // A grid may vary the task's settings and leave the probes alone.
@@ -54,7 +54,8 @@ pub(super) fn with_probes(groups: &[Group]) -> Vec<Correlations<'_>> {
 }
 
 impl<'a> Correlations<'a> {
-    /// `pairs` are each configuration's groups on one task and on probing.
+    /// Adds the cells of one task. `pairs` has each configuration's group on that task and on
+    /// probing.
     fn add(&mut self, pairs: &[(&'a Group, &'a Group)]) {
         let (scored, probed): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
         let [split, probed_split] =
@@ -79,13 +80,13 @@ impl<'a> Correlations<'a> {
             }
         }
         let is_mixed = |(scored, probed): &(&Group, &Group)| {
-            scored.first().sheet.is_some() != probed.first().sheet.is_some()
+            scored.first().csv_file.is_some() != probed.first().csv_file.is_some()
         };
         let mixed = pairs.iter().any(is_mixed).then(|| {
             "Scores from a CSV file are joined with scores from runs by name alone.".to_owned()
         });
-        let caveats = [mismatch::among(&scored, split), mismatch::among(&probed, probed_split)];
-        self.caveats =
-            self.caveats.drain(..).chain(caveats.concat()).chain(mixed).unique().collect();
+        let mismatches = [mismatch::among(&scored, split), mismatch::among(&probed, probed_split)];
+        self.mismatches =
+            self.mismatches.drain(..).chain(mismatches.concat()).chain(mixed).unique().collect();
     }
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::group::{Group, Standing};
+use super::group::{Group, Selection};
 use super::mismatch;
 use super::statistics;
 use crate::Registry;
@@ -10,14 +10,14 @@ use crate::data::dataset::Split;
 
 /// One recipe's points on one task, all scored alike and on the same data.
 pub(super) struct Grid {
-    /// Indices of groups.
+    /// The points, as indices of groups.
     pub points: Vec<usize>,
-    /// One of the points, unless none has dev scores.
+    /// The point that is best on dev, unless none has dev scores.
     pub chosen: Option<usize>,
 }
 
-/// Finds the grids, and sets the standing of their points. A point that is `named` in full as a
-/// baseline was not picked for its scores, and so keeps those on test.
+/// Finds the grids, and marks their points as chosen or rejected. A point that is `named` in full
+/// as a baseline was not picked for its scores, and so keeps those on test.
 pub(super) fn choose(
     groups: &mut [Group],
     named: &[String],
@@ -37,8 +37,8 @@ pub(super) fn choose(
         for &point in points {
             let group = &mut groups[point];
             if !group.is_among(named) {
-                group.standing =
-                    if point == chosen { Standing::Chosen } else { Standing::PassedOver };
+                group.selection =
+                    if point == chosen { Selection::Chosen } else { Selection::Rejected };
             }
         }
     }
@@ -56,10 +56,11 @@ fn find(groups: &[Group], registry: &Registry) -> Vec<Grid> {
         }
     }
     let grid = |points: Vec<usize>| {
-        let merits = points.iter().filter_map(|&it| Some((it, merit(&groups[it], registry)?)));
-        // Of equals, the first.
+        let dev_scores =
+            points.iter().filter_map(|&it| Some((it, dev_score(&groups[it], registry)?)));
+        // A tie goes to the first point.
         let chosen =
-            merits.min_by(|left, right| right.1.total_cmp(&left.1)).map(|(point, _)| point);
+            dev_scores.min_by(|left, right| right.1.total_cmp(&left.1)).map(|(point, _)| point);
         Grid { points, chosen }
     };
     all.into_iter().map(grid).collect()
@@ -73,14 +74,16 @@ pub(super) fn are_alternatives(one: &Group, other: &Group) -> bool {
 }
 
 /// The mean over seeds of the dev score that also picks a run's checkpoint.
-fn merit(group: &Group, registry: &Registry) -> Option<f64> {
+fn dev_score(group: &Group, registry: &Registry) -> Option<f64> {
     group.shown(Split::Dev).next()?;
-    let task = match &group.first().task_settings {
+    let task = match group.first().settings.as_ref().and_then(|settings| settings.task.as_ref()) {
         Some(choice) => registry.tasks.build(choice),
         None => registry.tasks.build_default(group.task()),
     };
     let dev = group.shown(Split::Dev);
-    // A CSV file may name any task, which then gets the default of all tasks.
-    let merits = dev.map(|dev| task.as_ref().map_or(dev.values().sum(), |task| task.merit(dev)));
-    Some(statistics::mean(&merits.collect_vec()))
+    // A CSV file may name an unknown task, whose metrics are then summed, as `Task` does by
+    // default.
+    let dev_scores =
+        dev.map(|dev| task.as_ref().map_or(dev.values().sum(), |task| task.merit(dev)));
+    Some(statistics::mean(&dev_scores.collect_vec()))
 }

@@ -6,45 +6,45 @@ use itertools::Itertools;
 
 use super::name::{self, RecipeName};
 use super::paper;
-use super::run::Run;
+use super::run::FinishedRun;
 use crate::Metrics;
 use crate::data::dataset::Split;
 
 /// The seeds of one configuration on one task.
 pub(super) struct Group {
-    /// At least one.
-    pub runs: Vec<Run>,
-    /// Tells it from other groups of the same name: ` [where it is from]`, or empty.
+    /// At least one run, sorted by seed.
+    pub runs: Vec<FinishedRun>,
+    /// ` [<origin>]` if other groups have the same name, or else empty.
     tag: String,
-    pub standing: Standing,
+    pub selection: Selection,
 }
 
-/// What the choice among the points of a grid made of a group.
+/// A group's outcome in the choice among the points of a grid.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Standing {
-    /// It was not part of a choice.
-    Fixed,
+pub(super) enum Selection {
+    /// The group was not part of a choice.
+    None,
     Chosen,
-    /// Another point is better on dev, so its test scores are hidden.
-    PassedOver,
+    /// Another point is better on dev, so the group's test scores are hidden.
+    Rejected,
 }
 
 /// The groups that share the papers' tables and figures: one profile, from one CSV file or from
 /// run folders.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Series<'a> {
-    sheet: Option<&'a str>,
+    csv_file: Option<&'a str>,
     pub profile: &'a str,
 }
 
 impl Series<'_> {
     pub fn title(&self) -> String {
-        format!("{} {}", self.sheet.unwrap_or("runs"), self.profile).trim_end().to_owned()
+        format!("{} {}", self.csv_file.unwrap_or("runs"), self.profile).trim_end().to_owned()
     }
 }
 
 impl Group {
-    pub fn first(&self) -> &Run {
+    pub fn first(&self) -> &FinishedRun {
         &self.runs[0]
     }
 
@@ -61,22 +61,22 @@ impl Group {
     }
 
     pub fn series(&self) -> Series<'_> {
-        Series { sheet: self.first().sheet.as_deref(), profile: self.recipe().profile() }
+        Series { csv_file: self.first().csv_file.as_deref(), profile: self.recipe().profile() }
     }
 
-    /// Its name among all groups of its task.
+    /// A name that is unique among the groups of the task.
     pub fn label(&self) -> String {
         format!("{}{}", self.recipe().full, self.tag)
     }
 
-    /// Its name among the groups of its task, series and model.
+    /// A name that is unique among the groups of the task, series and model.
     pub fn short_label(&self) -> String {
         let recipe = self.recipe();
-        let tag = if self.first().sheet.is_some() { "" } else { &self.tag };
+        let tag = if self.first().csv_file.is_some() { "" } else { &self.tag };
         format!("{}{}{tag}", recipe.configuration().unwrap_or(recipe.stem()), recipe.overrides())
     }
 
-    /// Whether one of `names` is its name in full, with all overrides.
+    /// Whether one of `names` is the group's full name, with all overrides.
     pub fn is_among(&self, names: &[String]) -> bool {
         names.contains(&self.label()) || names.contains(&self.recipe().full)
     }
@@ -87,15 +87,15 @@ impl Group {
 
     /// The scores on `split` of each seed that has some, unless they are hidden.
     pub fn shown(&self, split: Split) -> impl Iterator<Item = &Metrics> {
-        let is_shown = split != Split::Test || !self.is_passed_over();
+        let is_shown = split != Split::Test || !self.is_rejected();
         self.runs.iter().filter(move |_| is_shown).filter_map(move |run| run.scores.get(&split))
     }
 
-    pub fn is_passed_over(&self) -> bool {
-        self.standing == Standing::PassedOver
+    pub fn is_rejected(&self) -> bool {
+        self.selection == Selection::Rejected
     }
 
-    /// One for each seed that has it.
+    /// The metric's value for each seed that has one.
     pub fn scores(&self, split: Split, metric: &str) -> Vec<f64> {
         self.shown(split).filter_map(|metrics| metrics.get(metric).copied()).collect()
     }
@@ -107,7 +107,7 @@ impl Group {
             (
                 other.model() != self.model(),
                 other.recipe().profile() != recipe.profile(),
-                other.first().sheet.is_some() != run.sheet.is_some(),
+                other.first().csv_file.is_some() != run.csv_file.is_some(),
                 other.recipe().settings().difference(&recipe.settings()).count(),
                 recipe.settings().difference(&other.recipe().settings()).count(),
                 std::cmp::Reverse(name::shared_start(&other.first().path, &run.path)),
@@ -115,12 +115,12 @@ impl Group {
         })
     }
 
-    /// Whether `run` differs from its runs in nothing but, perhaps, the seed.
-    fn is_like(&self, run: &Run) -> bool {
+    /// Whether `run` differs from the group's runs in nothing but, perhaps, the seed.
+    fn is_like(&self, run: &FinishedRun) -> bool {
         let own = self.first();
         (&own.recipe, &own.task) == (&run.recipe, &run.task)
             && own.settings == run.settings
-            && (own.settings.is_some() || home(own) == home(run))
+            && (own.settings.is_some() || origin(own) == origin(run))
     }
 }
 
@@ -131,9 +131,9 @@ pub(super) fn metrics<'a>(groups: &[&'a Group], split: Split) -> Vec<&'a str> {
     names.unique().sorted_by_key(|name| paper::order(name)).collect()
 }
 
-/// All but the points of grids that were not chosen.
-pub(super) fn finalists(groups: &[Group]) -> impl Iterator<Item = &Group> {
-    groups.iter().filter(|group| !group.is_passed_over())
+/// The groups without the grid points that lost on dev.
+pub(super) fn without_rejected(groups: &[Group]) -> impl Iterator<Item = &Group> {
+    groups.iter().filter(|group| !group.is_rejected())
 }
 
 /// `preferred`, unless more of `groups` have scores on the other split.
@@ -142,7 +142,7 @@ pub(super) fn shown_split(groups: &[&Group], preferred: Split) -> Split {
     [preferred, Split::Dev, Split::Test].into_iter().min_by_key(lacking).unwrap_or(preferred)
 }
 
-/// Sorts `groups` by `key`, keeping the order in which keys and groups come.
+/// Partitions `groups` by `key`, keeping the order in which keys and groups come.
 pub(super) fn by<'a, K: std::hash::Hash + Eq>(
     groups: impl IntoIterator<Item = &'a Group>,
     key: impl Fn(&'a Group) -> K,
@@ -153,7 +153,7 @@ pub(super) fn by<'a, K: std::hash::Hash + Eq>(
 }
 
 /// The groups come in the papers' order of tasks, models and configurations.
-pub(super) fn pool(runs: Vec<Run>, warnings: &mut Vec<String>) -> Vec<Group> {
+pub(super) fn pool(runs: Vec<FinishedRun>, warnings: &mut Vec<String>) -> Vec<Group> {
     let mut groups: Vec<Group> = Vec::new();
     for run in runs {
         let alike = groups.iter().filter(|group| group.is_like(&run)).flat_map(|group| &group.runs);
@@ -168,7 +168,7 @@ pub(super) fn pool(runs: Vec<Run>, warnings: &mut Vec<String>) -> Vec<Group> {
             None => groups.push(Group {
                 runs: vec![run],
                 tag: String::new(),
-                standing: Standing::Fixed,
+                selection: Selection::None,
             }),
         }
     }
@@ -185,7 +185,7 @@ pub(super) fn pool(runs: Vec<Run>, warnings: &mut Vec<String>) -> Vec<Group> {
             [group.task(), group.model(), configuration].map(paper::order);
         (
             task,
-            group.first().sheet.is_none(),
+            group.first().csv_file.is_none(),
             model,
             recipe.profile().to_owned(),
             configuration,
@@ -197,24 +197,25 @@ pub(super) fn pool(runs: Vec<Run>, warnings: &mut Vec<String>) -> Vec<Group> {
 }
 
 /// A run's CSV file, or its recipe's folder.
-fn home(run: &Run) -> &Path {
+fn origin(run: &FinishedRun) -> &Path {
     let folder = run.path.ancestors().nth(2).filter(|folder| folder.iter().next().is_some());
-    folder.filter(|_| run.sheet.is_none()).unwrap_or(&run.path)
+    folder.filter(|_| run.csv_file.is_none()).unwrap_or(&run.path)
 }
 
-/// A recipe's groups are tagged in all tasks if they are in one, so that they can share a row.
+/// What tells `group` from others of the same name. If a recipe needs tags in one task, it gets
+/// them in all, so that its groups can share a row.
 fn tag(group: &Group, all: &[Group]) -> Option<String> {
     let namesakes = all.iter().filter(|other| other.recipe().full == group.recipe().full);
-    if let Some(sheet) = &group.first().sheet {
-        return (!namesakes.map(Group::task).all_unique()).then(|| sheet.clone());
+    if let Some(file) = &group.first().csv_file {
+        return (!namesakes.map(Group::task).all_unique()).then(|| file.clone());
     }
-    let namesakes = namesakes.filter(|other| other.first().sheet.is_none()).collect_vec();
+    let namesakes = namesakes.filter(|other| other.first().csv_file.is_none()).collect_vec();
     if namesakes.iter().map(|other| other.task()).all_unique() {
         return None;
     }
-    let homes_suffice = namesakes.iter().map(|it| (it.task(), home(it.first()))).all_unique();
-    let (place, others): (fn(&Run) -> &Path, _) = if homes_suffice {
-        (home, namesakes)
+    let origins_suffice = namesakes.iter().map(|it| (it.task(), origin(it.first()))).all_unique();
+    let (place, others): (fn(&FinishedRun) -> &Path, _) = if origins_suffice {
+        (origin, namesakes)
     } else {
         (|run| &run.path, namesakes.into_iter().filter(|it| it.task() == group.task()).collect())
     };
@@ -222,7 +223,7 @@ fn tag(group: &Group, all: &[Group]) -> Option<String> {
     (places.len() > 1).then(|| name::distinctive_part(place(group.first()), &places))
 }
 
-/// Says why groups of one name were not pooled.
+/// Warnings that say why groups of one name were not pooled.
 fn kept_apart(groups: &[Group]) -> Vec<String> {
     let mut warnings = Vec::new();
     for ((recipe, task), namesakes) in by(groups, |group| (&group.recipe().full, group.task())) {

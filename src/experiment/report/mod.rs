@@ -30,9 +30,9 @@ use serde::Serialize;
 use crate::data::dataset::Split;
 use crate::support::wording::{self, count};
 use crate::{Metrics, Registry, Result};
-use comparison::Family;
+use comparison::TestFamily;
 use correlation::Correlations;
-use figure::Figure;
+use figure::RenderedFigure;
 use grid::Grid;
 use group::Group;
 use table::Table;
@@ -50,13 +50,13 @@ struct Report {
 struct Section {
     title: &'static str,
     tables: Vec<Table>,
-    figures: Vec<Figure>,
+    figures: Vec<RenderedFigure>,
 }
 
-/// What there is to say once a report is written.
+/// What the command prints once a report is written.
 pub(crate) struct Written {
     pub markdown: String,
-    /// The warnings, and where to look.
+    /// The warnings, and a summary with the page's path.
     pub notes: Vec<String>,
 }
 
@@ -76,7 +76,7 @@ pub(crate) fn write(
     let report = Report::new(&groups, &grids, &families, &correlations, warnings)?;
 
     let markdown = output::markdown(&report);
-    let mut files = output::sheets(&report, &groups, &families, &correlations)?;
+    let mut files = output::csv_files(&report, &groups, &families, &correlations)?;
     files.extend(report.figures().map(|figure| (format!("{}.svg", figure.id), figure.svg.clone())));
     files.extend([
         ("tables.md".to_owned(), markdown.clone()),
@@ -118,7 +118,7 @@ impl Report {
     fn new(
         groups: &[Group],
         grids: &[Grid],
-        families: &[Family],
+        families: &[TestFamily],
         correlations: &[Correlations],
         warnings: Vec<String>,
     ) -> Result<Self> {
@@ -153,7 +153,7 @@ impl Report {
         self.sections.iter().flat_map(|section| &section.tables)
     }
 
-    fn figures(&self) -> impl Iterator<Item = &Figure> {
+    fn figures(&self) -> impl Iterator<Item = &RenderedFigure> {
         self.sections.iter().flat_map(|section| &section.figures)
     }
 }

@@ -34,7 +34,7 @@ impl RecipeName {
         &self.full[self.stem().len()..]
     }
 
-    /// With its `@`, or empty.
+    /// The profile with its `@`, or empty.
     pub fn profile(&self) -> &str {
         if self.variant().starts_with('@') { before(self.variant(), &[",", " ["]) } else { "" }
     }
@@ -48,7 +48,7 @@ impl RecipeName {
         &self.full[..self.full.len() - self.overrides().len()]
     }
 
-    /// Whether it is named as a sweep names the points of its grid.
+    /// Whether the name has the form that a sweep gives to the points of its grid.
     pub fn is_grid_point(&self) -> bool {
         self.overrides().starts_with(',') && self.overrides().contains('=')
     }
@@ -64,7 +64,7 @@ impl RecipeName {
         self.overrides().split(divides).filter(|setting| !setting.is_empty()).collect()
     }
 
-    /// Whether it has the profile and every override of `other`.
+    /// Whether the name has the profile and every override of `other`.
     pub fn refines(&self, other: &Self) -> bool {
         self.profile() == other.profile() && self.settings().is_superset(&other.settings())
     }

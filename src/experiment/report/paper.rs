@@ -53,7 +53,7 @@ pub(super) const INFUSIONS: [&str; 10] = [
 ];
 
 /// The papers' spelling of a model, task or metric. Any other name stays as it is.
-pub(super) fn spelled(name: &str) -> &str {
+pub(super) fn display_name(name: &str) -> &str {
     named().find(|(known, _)| *known == name).map_or(name, |(_, spelling)| spelling)
 }
 

@@ -13,39 +13,44 @@ use super::statistics::TalliedMetric;
 use crate::Metrics;
 use crate::component::Choice;
 use crate::data::dataset::Split;
+use crate::experiment::run::{RunKind, StoredIdentity};
 
-pub(super) struct Run {
+pub(super) struct FinishedRun {
     pub recipe: RecipeName,
     pub task: String,
-    /// The published probing scores have none.
+    /// `None` for a CSV row without a seed, as in the published probing scores.
     pub seed: Option<u64>,
-    /// Its folder or CSV file.
+    /// The run's folder or CSV file.
     pub path: PathBuf,
-    /// What the report calls its CSV file, if it is from one.
-    pub sheet: Option<String>,
-    /// Without empty splits.
+    /// For a run from a CSV file, the report's name for that file.
+    pub csv_file: Option<String>,
+    /// The metrics of each split that has some.
     pub scores: BTreeMap<Split, Metrics>,
+    /// `None` for a run from a CSV file.
     pub settings: Option<Settings>,
-    /// The task's type and its settings, as the manifest has them.
-    pub task_settings: Option<Choice<()>>,
-    /// Whether its predictions come from baselines, which have no weights that a seed could change.
-    pub is_baseline: bool,
     pub details: Details,
+}
+
+impl FinishedRun {
+    /// Whether the predictions come from baselines, which have no weights that a seed could change.
+    pub fn is_baseline(&self) -> bool {
+        self.settings.as_ref().is_some_and(|settings| settings.kind == RunKind::Baselines)
+    }
 }
 
 /// What a run folder may hold beside its scores.
 #[derive(Default)]
 pub(super) struct Details {
     pub tallies: BTreeMap<Split, TalliedSplit>,
-    /// By group of questions.
+    /// The scores of each named subset of the questions.
     pub breakdown: BTreeMap<Split, BTreeMap<String, Subset>>,
-    /// By probe, first layer first.
+    /// Each probe's weights of the encoder's layers, first layer first.
     pub layer_weights: IndexMap<String, Vec<f64>>,
     pub curves: Vec<Curve>,
 }
 
 pub(super) struct TalliedSplit {
-    /// Sorted, and in the order of each tally's entries.
+    /// The sorted document ids, in the order of each tally's entries.
     pub documents: Vec<String>,
     pub metrics: BTreeMap<String, TalliedMetric>,
 }
@@ -53,7 +58,7 @@ pub(super) struct TalliedSplit {
 #[derive(Deserialize)]
 pub(super) struct Subset {
     pub examples: usize,
-    /// The average size of its documents.
+    /// The average size of the subset's documents.
     pub mean: Option<f64>,
     pub metrics: Metrics,
 }
@@ -65,37 +70,50 @@ pub(super) struct Curve {
     pub points: Vec<(f64, f64)>,
 }
 
-/// All that decides a run's result apart from its seed, by dotted key.
-#[derive(PartialEq)]
-pub(super) struct Settings(BTreeMap<String, Value>);
+/// All that decides a run's result apart from its seed.
+pub(super) struct Settings {
+    kind: RunKind,
+    /// The task's type and own settings.
+    pub task: Option<Choice<()>>,
+    /// Every value of the identity, by dotted key.
+    values: BTreeMap<String, Value>,
+}
+
+impl PartialEq for Settings {
+    fn eq(&self, other: &Self) -> bool {
+        self.values == other.values
+    }
+}
 
 impl Settings {
     /// The `protocol` tells apart runs that two releases scored in different ways.
-    pub fn of(identity: &Value, protocol: &Value) -> Self {
-        let mut settings = Self(BTreeMap::new());
-        settings.add("", identity);
+    pub fn of(identity: &StoredIdentity, protocol: &Value) -> Self {
+        let mut settings =
+            Self { kind: identity.kind(), task: identity.task(), values: BTreeMap::new() };
+        settings.add("", identity.as_json());
         settings.add("task.protocol", protocol);
-        settings.0.remove("seed");
+        settings.values.remove("seed");
         settings
     }
 
-    /// A null counts as absent, so that a setting added by a later version parts no runs.
+    /// A null counts as absent, so that runs from before a setting existed are pooled with others.
     fn add(&mut self, key: &str, value: &Value) {
         match value {
             Value::Null => {}
             Value::Object(table) => table.iter().for_each(|(inner, value)| {
                 self.add(format!("{key}.{inner}").trim_start_matches('.'), value);
             }),
-            _ => drop(self.0.insert(key.to_owned(), value.clone())),
+            _ => drop(self.values.insert(key.to_owned(), value.clone())),
         }
     }
 
     pub fn max_tokens(&self) -> Option<u64> {
-        self.0.get("encoder.max_tokens")?.as_u64()
+        self.values.get("encoder.max_tokens")?.as_u64()
     }
 
     pub fn differences<'a>(&'a self, other: &'a Self) -> Vec<&'a str> {
-        let keys = self.0.keys().chain(other.0.keys()).unique();
-        keys.filter(|&key| self.0.get(key) != other.0.get(key)).map(String::as_str).collect()
+        let keys = self.values.keys().chain(other.values.keys()).unique();
+        let differs = |key: &&String| self.values.get(*key) != other.values.get(*key);
+        keys.filter(differs).map(String::as_str).collect()
     }
 }

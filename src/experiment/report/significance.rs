@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::group::{Group, Standing};
-use super::mismatch::Caveat;
+use super::group::{Group, Selection};
+use super::mismatch::Mismatch;
 use super::statistics::{self, Estimate, FEWEST_DOCUMENTS, TalliedMetric};
 use crate::data::dataset::Split;
 use crate::support::wording::count;
@@ -34,15 +34,19 @@ type Tallied<'a> = (&'a [String], &'a TalliedMetric);
 
 /// Tests the first group's score less the second's, or says why there is no test.
 pub(super) fn test(groups: [&Group; 2], split: Split, metric: &str) -> Result<Test, String> {
-    let caveats = Caveat::between(groups[0], groups[1], split);
-    if caveats.iter().any(|caveat| matches!(caveat, Caveat::ScoredData(_) | Caveat::Scoring)) {
+    let mismatches = Mismatch::between(groups[0], groups[1], split);
+    if mismatches
+        .iter()
+        .any(|mismatch| matches!(mismatch, Mismatch::ScoredData(_) | Mismatch::Scoring))
+    {
         return Err("the two scores measure different things".to_owned());
     }
-    if split == Split::Dev && groups.iter().any(|group| group.standing == Standing::Chosen) {
+    if split == Split::Dev && groups.iter().any(|group| group.selection == Selection::Chosen) {
         return Err("a grid's point was chosen on this split".to_owned());
     }
     let scores = groups.map(|group| group.scores(split, metric));
-    if groups.iter().zip(&scores).any(|(group, own)| own.len() < 2 && !group.first().is_baseline) {
+    if groups.iter().zip(&scores).any(|(group, own)| own.len() < 2 && !group.first().is_baseline())
+    {
         return Err("one seed cannot show the noise between seeds".to_owned());
     }
     let (method, estimate) = match groups.map(|group| tallies(group, split, metric)) {
@@ -56,13 +60,14 @@ pub(super) fn test(groups: [&Group; 2], split: Split, metric: &str) -> Result<Te
     Ok(Test { method, estimate, corrected_p: estimate.p() })
 }
 
-/// `None` unless every run has them.
+/// The tallies of each seed, or `None` if a seed lacks them.
 fn tallies<'a>(group: &'a Group, split: Split, metric: &str) -> Option<Vec<Tallied<'a>>> {
     let splits = group.runs.iter().map(|run| run.details.tallies.get(&split));
     splits.map(|it| Some((&it?.documents[..], it?.metrics.get(metric)?))).collect()
 }
 
-/// A side may lack documents of the other, as probing leaves out those that are too long for it.
+/// The paired test. One side may lack documents of the other, since probing leaves out those that
+/// are too long for a model.
 fn paired(sides: [&[Tallied]; 2]) -> Result<Option<Estimate>, String> {
     let counted = sides.map(|runs| {
         let counted = runs.iter().flat_map(|&(documents, tally)| {

@@ -1,4 +1,5 @@
-//! Another recipe's model as a stage: trained once, and kept in the cache under all that decides it.
+//! The stage that provides an auxiliary model: a given folder, or a recipe that is trained once and
+//! cached under the hash of its run's identity.
 
 use std::path::{Path, PathBuf};
 
@@ -16,16 +17,18 @@ use crate::{DeviceChoice, Overrides, Recipe, Registry, Result};
 
 const STAGE: &str = "model";
 
-pub(super) struct Prerequisite {
+pub(super) struct AuxiliaryStage {
     /// A hash of all that decides the model.
     pub key: String,
     /// Where the model is, or will be after [`Self::provide`].
     pub model: PathBuf,
+    /// The run that trains the model, unless the user gave its folder.
     training: Option<(Recipe, RunOptions)>,
 }
 
-impl Prerequisite {
-    /// Those of each graph module that has one, by its name. Downloads their data and checkpoints.
+impl AuxiliaryStage {
+    /// The stage of each graph module with an auxiliary model, by the module's name. Downloads the
+    /// stages' data and checkpoints.
     pub fn all(
         owner: &Recipe,
         spec: &ModelSpec,
@@ -33,13 +36,13 @@ impl Prerequisite {
         registry: &Registry,
     ) -> Result<IndexMap<String, Self>> {
         let resolve = |(name, source): (String, AuxiliarySource)| {
-            let prerequisite = match owner.auxiliaries.get(&name) {
+            let stage = match owner.auxiliaries.get(&name) {
                 Some(recipe) => Self::trained(recipe.clone(), device, registry),
                 None => Self::resolve(&source, device, registry),
             };
             Ok((
                 name.clone(),
-                prerequisite.map_err(|error| {
+                stage.map_err(|error| {
                     error.context(format!("the model that `graph.{name}` needs"))
                 })?,
             ))
@@ -67,7 +70,7 @@ impl Prerequisite {
             },
             ..RunOptions::default()
         };
-        let key = hash::of_value(&first_identity(&recipe, &options, registry)?)?;
+        let key = first_identity(&recipe, &options, registry)?.hash()?;
         options.out = Some(cache::stage_folder(STAGE, &key)?);
         let model = options.folder(&recipe, options.tasks(&recipe)?[0], options.seeds[0]).model();
         Ok(Self { key, model, training: Some((recipe, options)) })
@@ -78,7 +81,7 @@ impl Prerequisite {
         let Some((recipe, options)) = &self.training else { return Ok(()) };
         let entry = cache::stage_folder(STAGE, &self.key)?;
         let train = |_: &dyn Fn() -> Result<()>| {
-            // A run that is there continues, unless it has lost its model.
+            // An unfinished run continues. A finished one that has lost its model is replaced.
             let options = RunOptions { force: !self.model.exists(), ..options.clone() };
             super::run(recipe, &options, registry, |_| Ok(()))
         };
@@ -89,7 +92,7 @@ impl Prerequisite {
     }
 }
 
-/// The recipe that `source` names, checked as far as that needs no download.
+/// The recipe that `source` names, with the checks that need no download.
 pub(super) fn recipe_of(source: &AuxiliarySource, registry: &Registry) -> Result<Recipe> {
     let file =
         source.recipe.as_deref().ok_or_else(|| bad_input!("give it a `recipe` or a `model`"))?;

@@ -7,92 +7,64 @@ use std::rc::Rc;
 use anyhow::anyhow;
 use indicatif::HumanCount;
 use itertools::Itertools;
-use serde::Serialize;
 use serde_json::{Value, json};
 use tch::Device;
 
-use super::context::{IMPLEMENTATION, Job};
+use super::context::TaskContext;
 use super::folder::RunFolder;
+use super::identity::BaseModelIdentity;
 use super::pretraining::Denoising;
-use crate::component::Override;
 use crate::data::dataset::Split;
 use crate::model::{Blueprint, Model, ModelSpec, Purpose, is_task_parameter};
 use crate::modules::backbone::WEIGHTS_FILE;
 use crate::nn::{Weights, device, weights};
 use crate::support::progress::note;
 use crate::support::wording::{count, quoted};
-use crate::support::{cache, files, hash, interrupt};
-use crate::train::optimizer::OptimizerSettings;
+use crate::support::{cache, files, interrupt};
 use crate::train::{LOG_FILE, Objective, Schedule, Training};
 use crate::{Registry, Result, Seed};
 
-/// A CPU trains a base-size model on a few hundred tokens a second, so this many take an hour.
+/// A CPU trains a base-size model on a few hundred tokens a second, so this many tokens take an
+/// hour.
 const LONG_ON_A_CPU: usize = 1_000_000;
 
-pub(super) struct Foundation<'a> {
-    pub job: &'a Job<'a>,
+pub(super) struct BaseModel<'a> {
+    pub context: &'a TaskContext<'a>,
     pub registry: &'a Registry,
     pub device: Device,
     pub blueprint: Rc<Blueprint>,
-    checkpoint_hash: String,
+    pub identity: BaseModelIdentity,
     denoising: OnceCell<Denoising<'a>>,
 }
 
-impl<'a> Foundation<'a> {
+impl<'a> BaseModel<'a> {
     /// Downloads the weights.
     pub fn new(
-        job: &'a Job,
+        context: &'a TaskContext,
         blueprint: Rc<Blueprint>,
         device: Device,
         registry: &'a Registry,
     ) -> Result<Self> {
-        // Earlier runs may have settled the node types since the blueprint was opened.
-        let input = job.node_types.input.clone();
+        // Following earlier runs may have narrowed the node types since the blueprint was opened.
+        let input = context.node_types.input.clone();
         let blueprint = if json!(input) == json!(blueprint.spec.input) {
             blueprint
         } else {
             Blueprint::open(ModelSpec { input, ..blueprint.spec.clone() }, None, registry)?
         };
-        let checkpoint_hash = blueprint.checkpoint.weights_hash()?;
-        Ok(Self { job, registry, device, blueprint, checkpoint_hash, denoising: OnceCell::new() })
+        let (task, input) = (&context.settings.shared, &context.node_types.in_identity);
+        let identity = BaseModelIdentity::new(context.recipe, task, input, &blueprint)?;
+        Ok(Self { context, registry, device, blueprint, identity, denoising: OnceCell::new() })
     }
 
     /// The task's pre-training, if it has one. The first call tokenises the documents.
     pub fn denoising(&self) -> Result<Option<&Denoising<'a>>> {
-        let job: &'a Job = self.job;
-        if let (Some(settings), None) = (&job.settings.shared.pretrain, self.denoising.get()) {
-            let denoising = Denoising::new(job, settings, &self.blueprint)?;
+        let context: &'a TaskContext = self.context;
+        if let (Some(settings), None) = (&context.settings.shared.pretrain, self.denoising.get()) {
+            let denoising = Denoising::new(context, settings, &self.blueprint)?;
             return Ok(Some(self.denoising.get_or_init(|| denoising)));
         }
         Ok(self.denoising.get())
-    }
-
-    /// What decides the backbone's outputs, apart from the data. Contents stand in for paths, so
-    /// files may move.
-    pub fn identity(&self) -> Result<Value> {
-        let (blueprint, spec) = (&self.blueprint, &self.blueprint.spec);
-        let mut encoder = json!(spec.encoder);
-        encoder["checkpoint"] = json!({
-            "weights": self.checkpoint_hash,
-            "config": hash::of_value(&blueprint.checkpoint.config::<Value>()?)?,
-            "tokenizer": hash::of_bytes(blueprint.inputs.vocabulary().source()),
-        });
-        if blueprint.inputs.vocabulary().reads_added_tokens() {
-            encoder["checkpoint"]["reads_added_tokens"] = true.into();
-        }
-        let pretrain = self
-            .job
-            .settings
-            .shared
-            .pretrain
-            .as_ref()
-            .map(|stage| self.stage_identity(stage, &stage.schedule.optimizer))
-            .transpose()?;
-        let mut identity = json!({ "encoder": encoder, "input": self.job.node_types.identity, "infusion": spec.infusion, "precision": spec.precision, "pretrain": pretrain });
-        if spec.answer_markers {
-            identity["answer_markers"] = true.into();
-        }
-        Ok(identity)
     }
 
     /// What a run's manifest says of the backbone besides its identity.
@@ -105,34 +77,20 @@ impl<'a> Foundation<'a> {
         })
     }
 
-    /// A stage's settings with the optimizer that it really uses.
-    pub fn stage_identity(
-        &self,
-        settings: &impl Serialize,
-        optimizer: &Override<OptimizerSettings>,
-    ) -> Result<Value> {
-        let mut identity = json!(settings);
-        identity["optimizer"] = json!(optimizer.apply(&self.job.recipe.settings.optimizer)?);
-        Ok(identity)
-    }
-
-    /// A hash of all that decides the backbone's weights, given the seed of its new tensors.
+    /// The cache key of the backbone's weights, given the seed of its new tensors.
     pub fn key(&self) -> Result<String> {
-        let pretrain = self.job.settings.shared.pretrain.as_ref();
-        let data = pretrain
-            .map(|_| [Split::Train, Split::Dev].map(|split| self.job.data_hashes.get(&split)));
-        hash::of_value(&(IMPLEMENTATION, self.identity()?, data))
+        self.identity.stage_key(&self.context.data_identity, self.context.recipe, self.registry)
     }
 
-    /// Says what is about to be done. `inputs` describes the data, and `own` is the size of the
-    /// task's own stage, in words and in tokens.
+    /// Prints what the run is about to do. `inputs` has a line for each split, and `task_stage` is
+    /// the size of the stage after pre-training, in words and in tokens.
     pub fn announce(
         &self,
         seed: u64,
         inputs: impl Iterator<Item = String>,
-        own: Option<(String, usize)>,
+        task_stage: Option<(String, usize)>,
     ) -> Result<()> {
-        let (job, blueprint) = (self.job, &self.blueprint);
+        let (context, blueprint) = (self.context, &self.blueprint);
         let conversion = blueprint
             .info
             .conversion
@@ -141,7 +99,7 @@ impl<'a> Foundation<'a> {
             .unwrap_or_default();
         note(format!(
             "{}, seed {seed}: {}{conversion} on {}",
-            job.name,
+            context.name,
             blueprint.checkpoint.name(),
             device::describe(self.device)
         ));
@@ -152,15 +110,15 @@ impl<'a> Foundation<'a> {
                 denoising.mean_tokens(),
             )
         });
-        let (stages, tokens): (Vec<_>, Vec<_>) = pretraining.into_iter().chain(own).unzip();
+        let (stages, tokens): (Vec<_>, Vec<_>) = pretraining.into_iter().chain(task_stage).unzip();
         inputs.chain(stages).for_each(|line| note(format!("  {line}")));
-        if !job.has_gold(Split::Dev) && !tokens.is_empty() {
+        if !context.has_gold(Split::Dev) && !tokens.is_empty() {
             note("  without a dev split, the last step is kept");
         }
         let is_long = tokens.into_iter().fold(0, usize::saturating_add) > LONG_ON_A_CPU;
         if !self.device.is_cuda()
             && is_long
-            && job.recipe.other_profiles.iter().any(|name| name == "quick")
+            && context.recipe.other_profiles.iter().any(|name| name == "quick")
         {
             note(
                 "  hint: this is a long run for a CPU; `--profile quick` shows every stage in minutes",
@@ -169,8 +127,8 @@ impl<'a> Foundation<'a> {
         Ok(())
     }
 
-    /// Pre-trains if that is still to do. Returns the model for `stage`, whose new tensors come from
-    /// `seed`, and the log so far.
+    /// Pre-trains unless the cache has the result. Returns the model for `stage`, whose new tensors
+    /// come from `seed`, and the log so far.
     pub fn start(&self, stage: &str, seed: Seed) -> Result<(Model, String)> {
         let pretrained = self.pretrained()?;
         let model = self.blueprint.build(Purpose::Task(seed), self.device, self.registry)?;
@@ -188,13 +146,13 @@ impl<'a> Foundation<'a> {
     pub fn save(&self, model: &Model, folder: &RunFolder) -> Result<()> {
         model.save_trained(
             &folder.model(),
-            self.job.recipe.to_json()?["tasks"][self.job.name].take(),
-            &self.job.training_examples()?,
+            self.context.recipe.to_json()?["tasks"][self.context.name].take(),
+            &self.context.training_examples()?,
             self.registry,
         )
     }
 
-    /// Pre-trains if the task has that and it is still to do.
+    /// The cache folder of the task's pre-training, if it has one. Pre-trains if necessary.
     pub fn pretrained(&self) -> Result<Option<PathBuf>> {
         self.denoising()?.map(|denoising| self.pretrain(denoising)).transpose()
     }
@@ -216,15 +174,15 @@ impl<'a> Foundation<'a> {
             )?;
             self.note_size("pretrain", &model, |_| true);
             let training = self.training("pretrain", &model, denoising, &settings.schedule, seed);
-            let keep = || {
+            let save = || {
                 weights::save(&result, &model.parameters().all(), None)?;
                 record_hash()
             };
-            training.run(&state, &folder.join(LOG_FILE), "", keep)
+            training.run(&state, &folder.join(LOG_FILE), "", save)
         };
-        if !cache::provide(&folder, &result, Some(&self.job.title()), make)? {
+        if !cache::provide(&folder, &result, Some(&self.context.title()), make)? {
             note(format!("pretrain: reusing {}", folder.display()));
-            // A kill may have come between writing the weights and deleting this.
+            // A kill may have come between writing the weights and deleting the state.
             files::remove(&state)?;
         }
         interrupt::check()?;
@@ -249,7 +207,7 @@ impl<'a> Foundation<'a> {
         schedule: &'t Schedule,
         seed: Seed,
     ) -> Training<'t> {
-        let settings = &self.job.recipe.settings;
+        let settings = &self.context.recipe.settings;
         Training {
             stage,
             model,

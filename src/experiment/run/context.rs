@@ -1,6 +1,5 @@
-//! One task of a recipe with its data loaded: what all of its seeds share, whatever predicts.
+//! One task of a recipe with its data loaded, which all of the task's seeds share.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -8,43 +7,46 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::folder::{BySplit, RunFolder, Scores};
+use super::identity::{Components, DataIdentity, Identity, RunKind};
 use super::manifest::Manifest;
 use super::node_types::NodeTypes;
 use crate::component::Choice;
-use crate::data::dataset::{self, Data, Example, Split};
+use crate::data::dataset::{self, Data, Example, Split, duplicates};
 use crate::model::{self, TrainingExamples};
 use crate::recipe::TaskSettings;
 use crate::support::error::{Blame, bad_input, require};
 use crate::support::wording::count;
-use crate::support::{files, progress, secrets};
+use crate::support::{files, progress};
 use crate::task::{self, Record, Tallies, Task};
 use crate::{Recipe, Registry, Result};
 
-/// Raise it when a change to the code changes what a stage gives, so that no old result is reused.
-pub(super) const IMPLEMENTATION: u32 = 1;
-
-pub(super) struct Job<'a> {
+pub(super) struct TaskContext<'a> {
+    /// The task's name in the recipe.
     pub name: &'a str,
     pub recipe: &'a Recipe,
     pub settings: &'a Choice<TaskSettings>,
+    pub kind: RunKind,
     pub task: Box<dyn Task>,
+    pub components: Components,
     pub data: Data,
-    pub data_hashes: BTreeMap<Split, String>,
+    pub data_identity: DataIdentity,
+    /// Whether `data` has the examples that version 0.1.0 chose, in place of today's.
+    pub keeps_released_examples: bool,
     /// What the checkpoint was trained on, if it is the model of an earlier run.
     inherited: TrainingExamples,
     pub node_types: NodeTypes,
 }
 
-/// A way to get a job's predictions.
+/// How the runs of one [`RunKind`] get their predictions.
 pub(super) trait Method {
-    /// What a reader of a run's manifest may want to know besides its identity.
+    /// The entries of a run's manifest that are particular to this kind.
     fn details(&self) -> Value;
 
-    /// Does what is left of one run, ending with [`Job::evaluate`].
+    /// Does what is left of one run, ending with [`TaskContext::evaluate`].
     fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores>;
 }
 
-impl<'a> Job<'a> {
+impl<'a> TaskContext<'a> {
     /// `checkpoint` is the folder of the weights that the task's model starts from.
     pub fn load(
         recipe: &'a Recipe,
@@ -53,74 +55,79 @@ impl<'a> Job<'a> {
         registry: &Registry,
     ) -> Result<Self> {
         let settings = recipe.task(name)?;
-        let source = &settings.shared.data;
+        let (source, kind) = (&settings.shared.data, RunKind::of(&settings.shared));
         let mut data = source.shared.load(&*registry.datasets.build(source)?, &registry.formats)?;
         let inherited =
             checkpoint.map_or(Ok(TrainingExamples::none()), model::training_examples)?;
-        if !settings.shared.heads.is_empty() {
-            leave_out(&inherited, &mut data).blame(format_args!("task `{name}`"))?;
-        }
-        let data_hashes = hashes_of(&data)?;
-        let job = Self {
+        leave_out(&inherited, kind, &mut data).blame(format_args!("task `{name}`"))?;
+        let components = Components::of_run(recipe, name, registry)?;
+        let context = Self {
             name,
             recipe,
             settings,
+            kind,
             task: registry.tasks.build(settings)?,
             node_types: NodeTypes::new(recipe, name, &data, registry)?,
+            data_identity: DataIdentity::new(&data, &components)?,
+            components,
             data,
-            data_hashes,
+            keeps_released_examples: false,
             inherited,
         };
         let stages = &settings.shared;
-        let can_train = if stages.train.is_some() || !stages.probes.is_empty() {
-            job.has_gold(Split::Train)
+        let can_train = if stages.train.is_some() || kind == RunKind::Probing {
+            context.has_gold(Split::Train)
         } else {
-            stages.pretrain.is_none() || !job.examples(Split::Train).is_empty()
+            stages.pretrain.is_none() || !context.examples(Split::Train).is_empty()
         };
         require!(
             can_train,
             "task `{name}` has nothing to train on; add the training split to `data.path`, or divide the others with `data.resplit = {{}}`"
         );
-        job.describe_data().iter().for_each(|line| progress::note(format!("{name}: {line}")));
-        for (&split, examples) in &job.data.splits {
-            let given = task::targets_given(&*job.task, examples)?;
-            let unlearnt = stages.heads.keys().find(|head| !given.contains(*head));
-            if let Some(head) = unlearnt.filter(|_| split == Split::Train && stages.train.is_some())
+        context.describe_data().iter().for_each(|line| progress::note(format!("{name}: {line}")));
+        for (&split, examples) in &context.data.splits {
+            let given = task::targets_given(&*context.task, examples)?;
+            let without_targets = stages.heads.keys().find(|head| !given.contains(*head));
+            if let Some(head) =
+                without_targets.filter(|_| split == Split::Train && stages.train.is_some())
             {
                 return Err(bad_input!(
                     "no training example of task `{name}` has a target for the head `{head}`; add some, or set `tasks.{name}.heads.{head} = false`"
                 ));
             }
         }
-        Ok(job)
+        Ok(context)
     }
 
-    /// Reads the node types that the runs in `task_folder` began with.
-    pub fn follow_earlier_runs(&mut self, task_folder: &Path) {
-        if self.node_types.follow_earlier_runs(task_folder, &json!(self.data_hashes)) {
-            let unread = self.node_types.describe_unread(&self.data).unwrap_or_default();
-            progress::note(format!(
-                "{}: as in the runs in {}, {unread}",
-                self.name,
-                task_folder.display()
-            ));
-        }
+    /// Takes the examples that the checkpoint was trained on out of the dev and test of `data`.
+    pub fn leave_out_inherited(&self, data: &mut Data) -> Result<()> {
+        leave_out(&self.inherited, self.kind, data).blame(format_args!("task `{}`", self.name))
+    }
+
+    /// Whether the files have test examples that are also in train, and that were left out.
+    pub fn has_test_copies(&self) -> bool {
+        self.data.counts.contains_key(&duplicates::count_name(Split::Test))
+    }
+
+    /// Whether a run on this data kept such examples in its test split, as version 0.1.0 did.
+    pub fn has_leaked_into(&self, run: &Manifest) -> bool {
+        self.has_test_copies() && !run.left_out_test_copies()
     }
 
     pub fn title(&self) -> String {
         format!("{}/{}", self.recipe.name, self.name)
     }
 
-    /// Empty where the data lacks the split.
+    /// The examples of `split`, or none if the data lacks it.
     pub fn examples(&self, split: Split) -> &[Example] {
         self.data.splits.get(&split).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether predictions for the split can be scored. A task without outputs makes its own labels.
+    /// Whether predictions for the split can be scored. Probes make their own labels.
     pub fn has_gold(&self, split: Split) -> bool {
         self.examples(split)
             .iter()
-            .any(|example| !example.references.is_empty() || self.task.outputs().is_empty())
+            .any(|example| !example.references.is_empty() || self.kind == RunKind::Probing)
     }
 
     fn describe_data(&self) -> Vec<String> {
@@ -139,30 +146,22 @@ impl<'a> Job<'a> {
             .collect()
     }
 
-    /// All that decides the result of a run, given what decides its method's predictions.
-    pub fn identity(&self, seed: u64, mut identity: Value) -> Value {
-        identity["implementation"] = IMPLEMENTATION.into();
-        identity["seed"] = seed.into();
-        identity["task"] = json!({ "type": self.settings.name, "settings": self.settings.own });
-        identity["data"] = json!(self.data_hashes);
-        secrets::redact_json(identity)
-    }
-
-    /// What the task's model will have been trained on.
+    /// The examples that the task's model will have been trained on, with the checkpoint's own.
     pub fn training_examples(&self) -> Result<TrainingExamples> {
         let stages = &self.settings.shared;
         let trains = stages.train.is_some() || stages.pretrain.is_some();
         self.inherited.clone().with(if trains { self.examples(Split::Train) } else { &[] })
     }
 
-    pub fn manifest(&self, seed: u64, identity: Value, mut details: Value) -> Manifest {
-        let sizes: BTreeMap<_, _> =
-            self.data.splits.iter().map(|(split, examples)| (split, examples.len())).collect();
+    pub fn manifest(&self, identity: &Identity, mut details: Value) -> Manifest {
         details["recipe"] = self.recipe.name.as_str().into();
         details["protocol"] = self.task.protocol().into();
-        details["data"] = json!({ "path": self.settings.shared.data.shared.path, "examples": sizes, "counts": self.data.counts });
+        details["data"] = json!({ "path": self.settings.shared.data.shared.path });
         details["unread_nodes"] = json!(self.node_types.unread(&self.data));
-        Manifest::new(self.name, seed, identity, details)
+        let mut manifest = Manifest::new(self.name, identity, details);
+        manifest.keeps_released_examples = self.keeps_released_examples;
+        manifest.set_counts(&self.data);
+        manifest
     }
 
     /// Predicts and scores dev and test. Writing the scores finishes the run.
@@ -229,15 +228,12 @@ impl<'a> Job<'a> {
     }
 }
 
-pub(super) fn hashes_of(data: &Data) -> Result<BTreeMap<Split, String>> {
-    data.splits
-        .iter()
-        .map(|(&split, examples)| Ok((split, dataset::fingerprint(examples)?)))
-        .collect()
-}
-
-/// Takes the examples that the checkpoint was trained on out of dev and test.
-fn leave_out(trained_on: &TrainingExamples, data: &mut Data) -> Result<()> {
+/// Takes the examples that the checkpoint was trained on out of dev and test. Probes keep them, as
+/// the checkpoint has not seen a probe's labels.
+fn leave_out(trained_on: &TrainingExamples, kind: RunKind, data: &mut Data) -> Result<()> {
+    if kind != RunKind::Finetuning {
+        return Ok(());
+    }
     if !trained_on.complete {
         let warning = "warning: the checkpoint does not record its training examples; any of them \
                        in dev or test are scored like the others";

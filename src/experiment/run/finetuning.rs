@@ -1,118 +1,79 @@
-//! Fine-tuning the whole model on a task, and predicting with the result.
+//! Fine-tuning a model on a task, and predicting with the result.
 
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::auxiliary::Prerequisite;
-use super::base_model::Foundation;
-use super::context::{Job, Method};
+use super::auxiliary::AuxiliaryStage;
+use super::base_model::BaseModel;
+use super::context::{Method, TaskContext};
 use super::folder::{RunFolder, Scores};
-use super::input_stats::Coverage;
+use super::input_stats::InputStats;
 use crate::data::dataset::Split;
 use crate::data::input::{Inputs, UnknownText};
 use crate::model::{Blueprint, Model, Purpose, Sample};
 use crate::support::progress::Progress;
-use crate::support::{files, hash, interrupt};
+use crate::support::{files, interrupt};
 use crate::task::prediction::Targets;
 use crate::task::{Metrics, Record};
 use crate::train::{self, Objective, PredictionLog, Samples, Schedule};
 use crate::{Result, Seed};
 
 pub(super) struct Finetuning<'a> {
-    job: &'a Job<'a>,
-    foundation: Foundation<'a>,
-    /// The models that graph modules need, by module.
-    prerequisites: IndexMap<String, Prerequisite>,
+    context: &'a TaskContext<'a>,
+    base: BaseModel<'a>,
+    /// The stages of the auxiliary models, by graph module.
+    auxiliaries: IndexMap<String, AuxiliaryStage>,
     inputs: BTreeMap<Split, Inputs>,
-    coverage: BTreeMap<Split, Coverage>,
+    stats: BTreeMap<Split, InputStats>,
     /// Each annotation is a sample: the index of its example, and its targets.
     annotations: Vec<(usize, Targets)>,
 }
 
 impl<'a> Finetuning<'a> {
-    pub fn new(
-        foundation: Foundation<'a>,
-        prerequisites: IndexMap<String, Prerequisite>,
-    ) -> Result<Self> {
-        let (job, builder) = (foundation.job, &foundation.blueprint.inputs);
-        let inputs = job
+    pub fn new(base: BaseModel<'a>, auxiliaries: IndexMap<String, AuxiliaryStage>) -> Result<Self> {
+        let (context, builder) = (base.context, &base.blueprint.inputs);
+        let inputs = context
             .data
             .splits
             .iter()
             .map(|(&split, examples)| Ok((split, builder.prepare(examples)?)));
-        let examples = job.examples(Split::Train).iter().enumerate();
+        let examples = context.examples(Split::Train).iter().enumerate();
         let annotations = examples.flat_map(|(index, example)| {
             example
                 .references
                 .iter()
-                .map(move |reference| Ok((index, job.task.targets(reference)?)))
+                .map(move |reference| Ok((index, context.task.targets(reference)?)))
         });
         let inputs: BTreeMap<_, _> = inputs.collect::<Result<_>>()?;
-        let coverage = inputs
+        let stats = inputs
             .iter()
             .map(|(&split, inputs)| {
-                Ok((split, Coverage::measure(job.examples(split), inputs, &foundation)?))
+                Ok((split, InputStats::measure(context.examples(split), inputs, &base)?))
             })
             .collect::<Result<_>>()?;
         Ok(Self {
-            job,
-            foundation,
-            prerequisites,
+            context,
+            base,
+            auxiliaries,
             inputs,
-            coverage,
+            stats,
             annotations: annotations.collect::<Result<_>>()?,
         })
     }
 
-    /// All that decides the model, apart from the data and the seed.
-    pub fn identity(
-        foundation: &Foundation,
-        prerequisites: &IndexMap<String, Prerequisite>,
-    ) -> Result<Value> {
-        let (mut identity, settings) = (foundation.identity()?, &foundation.job.settings.shared);
-        let train =
-            settings.train.as_ref().map(|stage| foundation.stage_identity(stage, &stage.optimizer));
-        identity["heads"] = json!(settings.heads);
-        identity["train"] = json!(train.transpose()?);
-        if !foundation.blueprint.spec.graph.is_empty() {
-            identity["graph"] = Self::graph_identity(foundation, prerequisites)?;
-        }
-        Ok(identity)
-    }
-
-    /// The graph modules' settings, with contents in place of the models and folders that they name.
-    fn graph_identity(
-        foundation: &Foundation,
-        prerequisites: &IndexMap<String, Prerequisite>,
-    ) -> Result<Value> {
-        let (spec, registry) = (&foundation.blueprint.spec, foundation.registry);
-        let mut identity = json!(spec.graph);
-        for (name, source) in spec.auxiliaries(registry)? {
-            remove_entries(&mut identity[&name], &json!(source));
-            identity[&name]["companion"] = prerequisites[&name].key.as_str().into();
-        }
-        for (name, choice) in &spec.graph {
-            if let Some(folder) = registry.graph_modules.build(choice)?.folder(registry)? {
-                remove_entries(&mut identity[name], &json!({ "path": folder }));
-                identity[name]["files"] = hash::of_folder(&folder)?.into();
-            }
-        }
-        Ok(identity)
-    }
-
-    /// Whatever a graph module refuses, it refuses before training and not after.
-    fn prepare(&self, model: &Model) -> Result<()> {
+    /// Builds every example's graphs, so that a graph module's errors come before training.
+    fn prepare_graphs(&self, model: &Model) -> Result<()> {
         let progress = Progress::counting(
             "prepare graphs",
             0,
-            self.job.data.splits.values().flatten().count(),
+            self.context.data.splits.values().flatten().count(),
         );
         let all = self
             .inputs
             .iter()
-            .flat_map(|(&split, inputs)| self.job.examples(split).iter().zip(inputs.iter()));
+            .flat_map(|(&split, inputs)| self.context.examples(split).iter().zip(inputs.iter()));
         for (done, (example, input)) in (1..).zip(all) {
             model.prepare(&example.document, &input)?;
             progress.update(done, "");
@@ -122,28 +83,21 @@ impl<'a> Finetuning<'a> {
 
     /// Trains what is left to train, and writes the run's model.
     fn train(&self, schedule: Option<&Schedule>, seed: Seed, folder: &RunFolder) -> Result<()> {
-        let foundation = &self.foundation;
-        // They would be those of an earlier model.
+        let base = &self.base;
+        // Any predictions so far are those of an earlier model.
         files::remove(&folder.prediction_logs())?;
         let (model, log) = if train::has_state(&folder.state()) {
-            (
-                foundation.blueprint.build(
-                    Purpose::Task(seed),
-                    foundation.device,
-                    foundation.registry,
-                )?,
-                String::new(),
-            )
+            (base.blueprint.build(Purpose::Task(seed), base.device, base.registry)?, String::new())
         } else {
-            foundation.start("train", seed)?
+            base.start("train", seed)?
         };
-        self.prepare(&model)?;
-        let keep = || foundation.save(&model, folder);
+        self.prepare_graphs(&model)?;
+        let save = || base.save(&model, folder);
         let Some(schedule) = schedule else {
-            return files::write_text(&folder.log(), &log).and_then(|()| keep());
+            return files::write_text(&folder.log(), &log).and_then(|()| save());
         };
-        let training = foundation.training("train", &model, self, schedule, seed);
-        training.run(&folder.state(), &folder.log(), &log, keep)
+        let training = base.training("train", &model, self, schedule, seed);
+        training.run(&folder.state(), &folder.log(), &log, save)
     }
 
     fn predict(
@@ -152,28 +106,20 @@ impl<'a> Finetuning<'a> {
         split: Split,
         prediction_log: PredictionLog,
     ) -> Result<Vec<Record>> {
-        let examples = self.job.examples(split);
+        let examples = self.context.examples(split);
         prediction_log.complete(&format!("predict {split}"), examples.len(), |index| {
             let (example, input) = (&examples[index], self.inputs[&split].get(index));
             let (prediction, answer_cut) = model.predict_with_cut(&example.document, &input)?;
-            let record = self.job.task.record(example, &prediction);
+            let record = self.context.task.record(example, &prediction);
             Ok(Record { cut: input.cut, answer_cut, ..record }
                 .with_threshold(model.evidence_threshold()))
         })
     }
 }
 
-/// Takes out of `settings`, at any depth, the keys that have the same value in `entries`.
-fn remove_entries(settings: &mut Value, entries: &Value) {
-    if let Some(table) = settings.as_object_mut() {
-        table.retain(|key, value| entries.get(key) != Some(value));
-        table.values_mut().for_each(|value| remove_entries(value, entries));
-    }
-}
-
 impl Objective for Finetuning<'_> {
     fn samples(&self) -> Samples<'_> {
-        let (examples, inputs) = (self.job.examples(Split::Train), &self.inputs[&Split::Train]);
+        let (examples, inputs) = (self.context.examples(Split::Train), &self.inputs[&Split::Train]);
         let annotations = &self.annotations;
         Samples::new(annotations.len(), move |number, _| {
             let (index, targets) = annotations[number].clone();
@@ -186,8 +132,8 @@ impl Objective for Finetuning<'_> {
         model: &Model,
         prediction_log: PredictionLog,
     ) -> Result<Option<(Metrics, f64)>> {
-        let (task, examples) = (&self.job.task, self.job.examples(Split::Dev));
-        if !self.job.has_gold(Split::Dev) {
+        let (task, examples) = (&self.context.task, self.context.examples(Split::Dev));
+        if !self.context.has_gold(Split::Dev) {
             return Ok(None);
         }
         let metrics = task.score(examples, &self.predict(model, Split::Dev, prediction_log)?)?;
@@ -198,45 +144,42 @@ impl Objective for Finetuning<'_> {
 
 impl Method for Finetuning<'_> {
     fn details(&self) -> Value {
-        let mut details = self.foundation.details();
-        details["inputs"] = json!(self.coverage);
+        let mut details = self.base.details();
+        details["inputs"] = json!(self.stats);
         details
     }
 
     fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores> {
-        let (foundation, schedule) = (&self.foundation, self.job.settings.shared.train.as_ref());
+        let (base, schedule) = (&self.base, self.context.settings.shared.train.as_ref());
         if !folder.model().exists() {
-            self.prerequisites.values().try_for_each(|model| model.provide(foundation.registry))?;
+            self.auxiliaries.values().try_for_each(|stage| stage.provide(base.registry))?;
         }
         let size = schedule.map(|schedule| {
-            schedule.size(
-                "train",
-                self.annotations.len(),
-                self.coverage[&Split::Train].mean_tokens(),
-            )
+            schedule.size("train", self.annotations.len(), self.stats[&Split::Train].mean_tokens())
         });
-        foundation.announce(
+        base.announce(
             seed,
-            self.coverage.iter().map(|(split, coverage)| format!("{split}: {coverage}")),
+            self.stats.iter().map(|(split, stats)| format!("{split}: {stats}")),
             size,
         )?;
-        self.coverage.values().map(|it| it.unknown).sum::<UnknownText>().warn(self.job.name);
+        self.stats.values().map(|it| it.unknown).sum::<UnknownText>().warn(self.context.name);
         if !folder.model().exists() {
             self.train(schedule, Seed(seed), folder)?;
             interrupt::check()?;
         }
-        // A kill may have come between writing the model and deleting this.
+        // A kill may have come between writing the model and deleting the state.
         files::remove(&folder.state())?;
-        // The scores are those of the saved model, as anyone else would open it.
-        let model = Blueprint::of_folder(&folder.model(), foundation.registry)?.build(
+        // Scoring the saved model shows that it opens, and gives the scores that its users will
+        // get.
+        let model = Blueprint::of_folder(&folder.model(), base.registry)?.build(
             Purpose::Saved,
-            foundation.device,
-            foundation.registry,
+            base.device,
+            base.registry,
         )?;
         let predict = |split| {
             let records = self.predict(&model, split, folder.prediction_log(split));
             records.inspect(|records| Record::warn_of_cut_answers(records, split))
         };
-        interrupt::deferred(|| self.job.evaluate(seed, folder, predict))
+        interrupt::deferred(|| self.context.evaluate(seed, folder, predict))
     }
 }

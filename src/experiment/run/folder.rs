@@ -7,10 +7,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::manifest::{Manifest, differences};
+use super::identity::{Identity, differences};
+use super::manifest::Manifest;
 use crate::data::dataset::Split;
 pub(crate) use crate::model::RECIPE_FILE;
-use crate::support::{files, stored, wording};
+use crate::support::{files, secrets, stored, wording};
 use crate::task::{Breakdown, Metrics, Record, Tallies};
 use crate::train::events::{self, Events};
 use crate::train::{LOG_FILE, PredictionLog};
@@ -38,9 +39,9 @@ pub struct Scores {
     pub task: String,
     /// The run's seed.
     pub seed: u64,
-    /// Empty without a dev split.
+    /// The metrics on dev; empty without a dev split.
     pub dev: Metrics,
-    /// Empty without a test split.
+    /// The metrics on test; empty without a test split.
     pub test: Metrics,
 }
 
@@ -99,7 +100,7 @@ impl RunFolder {
         self.0.join(STATE_FOLDER)
     }
 
-    /// Holds the predictions so far, while the last evaluation is unfinished.
+    /// The folder of the predictions so far, while the final evaluation is unfinished.
     pub fn prediction_logs(&self) -> PathBuf {
         self.0.join(PREDICTION_LOG_FOLDER)
     }
@@ -136,7 +137,8 @@ impl RunFolder {
         self.0.join(format!("submission-{split}.json"))
     }
 
-    /// All that a run writes, the mark of being finished first and the manifest last.
+    /// Every path that a run writes. `metrics.json`, which marks the run as finished, is first, and
+    /// the manifest is last.
     pub(crate) fn contents(&self) -> Vec<PathBuf> {
         let named = [
             METRICS_FILE,
@@ -162,24 +164,27 @@ impl RunFolder {
         .collect()
     }
 
-    /// The run that the folder holds, in words, unless it is unused or holds the run with `identity`.
-    pub(super) fn other_run(&self, identity: &Value) -> Result<Option<String>> {
+    /// Describes the run in the folder, unless the folder is unused or its run has `identity`.
+    pub(super) fn other_run(&self, identity: &Identity) -> Result<Option<String>> {
         let Some(stored) = Manifest::read(&self.manifest())? else {
             let is_used = self.contents().iter().any(|file| file.exists());
             return Ok(is_used.then(|| "without a manifest".to_owned()));
         };
-        let changed = differences(stored.identity(), identity);
-        Ok((!changed.is_empty()).then(|| format!("that differs in {}", wording::quoted(&changed))))
+        let changed = identity.differences(&stored.identity);
+        let doubt = identity.doubt_about(&stored.identity).map(|doubt| format!("; {doubt}"));
+        let (keys, doubt) = (wording::quoted(&changed), doubt.unwrap_or_default());
+        Ok((!changed.is_empty()).then(|| format!("that differs in {keys}{doubt}")))
     }
 
     /// The keys in which the recipe of the folder's run differs from `recipe`.
     pub fn changed_keys(&self, recipe: &Recipe) -> Vec<String> {
-        let stored =
-            files::read_text(&self.recipe()).ok().and_then(|text| toml::from_str(&text).ok());
-        stored
-            .zip(recipe.to_json().ok())
-            .map(|(old, new)| differences(&old, &new))
-            .unwrap_or_default()
+        let both = self.stored_recipe().zip(recipe.to_json().ok());
+        both.map(|(old, new)| differences(&old, &new)).unwrap_or_default()
+    }
+
+    /// The run's recipe, without the secrets that version 0.1.0 stored, if it can be read.
+    pub(super) fn stored_recipe(&self) -> Option<Value> {
+        toml::from_str(&files::read_text(&self.recipe()).ok()?).ok().map(secrets::redact_json)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -212,7 +217,7 @@ impl RunFolder {
         files::write_json_lines(&self.predictions(split), records)
     }
 
-    /// Each split's tallies are by document.
+    /// Writes the tallies of each split by document.
     pub fn write_tallies(&self, tallies: &BySplit<IndexMap<String, Tallies>>) -> Result<()> {
         files::write_text(&self.0.join(TALLIES_FILE), &(serde_json::to_string(tallies)? + "\n"))
     }
@@ -224,7 +229,7 @@ impl RunFolder {
         files::write_json(&self.0.join(BREAKDOWN_FILE), groups)
     }
 
-    /// That of test, or else that of dev.
+    /// The scores by group of examples on test, or else on dev.
     pub fn breakdown(&self) -> Result<Breakdown> {
         let file = self.read::<BySplit<Breakdown>>(BREAKDOWN_FILE)?;
         Ok(file
@@ -244,11 +249,12 @@ impl RunFolder {
         Ok(self.read::<ProbesFile>(PROBES_FILE)?.map(|file| file.probes).unwrap_or_default())
     }
 
+    /// Writes the scores, which marks the run as finished.
     pub fn finish(&self, scores: &Scores) -> Result<()> {
         if !self.log().exists() {
             files::write_text(&self.log(), "")?;
         } else if events::files_in(&self.0).is_empty() {
-            // Only the training loop writes events as it goes.
+            // Only the training loop writes TensorBoard events as it goes.
             Events::mirror(&self.log())?;
         }
         files::write_json(&self.0.join(METRICS_FILE), scores)?;

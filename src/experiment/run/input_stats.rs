@@ -5,15 +5,15 @@ use std::fmt;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::base_model::Foundation;
+use super::base_model::BaseModel;
 use crate::Result;
 use crate::data::dataset::Example;
 use crate::data::input::{Inputs, UnknownText};
 use crate::support::wording::count;
 
-/// Sums over examples, so a document counts once per question.
+/// Sums over a split's examples, in which a document counts once per question.
 #[derive(Debug, Default, Serialize)]
-pub(super) struct Coverage {
+pub(super) struct InputStats {
     examples: usize,
     tokens: usize,
     longest: usize,
@@ -25,13 +25,13 @@ pub(super) struct Coverage {
     evidence_out_of_reach: usize,
     /// Gold answers that are longer than the generator's `max_tokens`.
     targets_too_long: usize,
-    /// Of the questions, documents and gold answers.
+    /// The text of the questions, documents and gold answers that the tokenizer cannot spell.
     #[serde(flatten)]
     pub unknown: UnknownText,
 }
 
-impl Coverage {
-    pub fn measure(examples: &[Example], inputs: &Inputs, foundation: &Foundation) -> Result<Self> {
+impl InputStats {
+    pub fn measure(examples: &[Example], inputs: &Inputs, base: &BaseModel) -> Result<Self> {
         let mut sums = Self { examples: examples.len(), ..Self::default() };
         for (example, input) in examples.iter().zip(inputs.iter()) {
             sums.unknown = sums.unknown + input.unknown;
@@ -49,15 +49,15 @@ impl Coverage {
             }
         }
         let references = examples.iter().flat_map(|example| &example.references);
-        let vocabulary = foundation.blueprint.inputs.vocabulary();
+        let vocabulary = base.blueprint.inputs.vocabulary();
         for answer in references.clone().flat_map(|reference| &reference.answers) {
             let ids = vocabulary.encode(&answer.text)?;
             sums.unknown = sums.unknown + vocabulary.unknown_in(&answer.text, &ids)?;
         }
         // An annotation that is only scored need not give targets.
-        let targets = references.filter_map(|it| foundation.job.task.targets(it).ok());
+        let targets = references.filter_map(|it| base.context.task.targets(it).ok());
         sums.targets_too_long =
-            foundation.blueprint.count_too_long(&targets.collect_vec(), foundation.registry)?;
+            base.blueprint.count_too_long(&targets.collect_vec(), base.registry)?;
         Ok(sums)
     }
 
@@ -66,7 +66,7 @@ impl Coverage {
     }
 }
 
-impl fmt::Display for Coverage {
+impl fmt::Display for InputStats {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(
             formatter,

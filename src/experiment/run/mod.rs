@@ -7,13 +7,14 @@ mod context;
 pub(crate) mod dependencies;
 mod finetuning;
 pub(crate) mod folder;
+mod identity;
 mod input_stats;
 mod manifest;
 mod node_types;
 mod plan;
 mod pretraining;
 mod probes;
-mod released;
+pub(crate) mod released;
 mod replacement;
 mod setup;
 pub(crate) mod stages;
@@ -23,19 +24,20 @@ use std::path::PathBuf;
 use anyhow::Context;
 use indexmap::IndexMap;
 use itertools::Itertools;
-use serde_json::Value;
 
 pub(crate) use folder::RunFolder;
 pub use folder::Scores;
+pub(crate) use identity::{RunKind, StoredIdentity};
 pub(crate) use plan::plan;
 
 use crate::support::error::require;
 use crate::support::progress::note;
 use crate::support::{files, interrupt, lock};
 use crate::{Breakdown, DeviceChoice, ProbeReport, Recipe, Registry, Result};
-use context::{Job, Method};
-use replacement::{Action, Command, Replace};
-use setup::with_setups;
+use context::{Method, TaskContext};
+use identity::Identity;
+use replacement::{Action, Invocation, Replace};
+use setup::{Setup, with_setups};
 
 /// Which runs of a recipe to do, and where.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -91,11 +93,13 @@ impl RunOptions {
     }
 
     pub(crate) fn folder(&self, recipe: &Recipe, task: &str, seed: u64) -> RunFolder {
-        RunFolder::new(self.task_folder(recipe, task).join(format!("seed-{seed}")))
+        let out = self.out.clone().unwrap_or_else(|| PathBuf::from("runs").join(&recipe.name));
+        RunFolder::new(out.join(task).join(format!("seed-{seed}")))
     }
 
-    fn task_folder(&self, recipe: &Recipe, task: &str) -> PathBuf {
-        self.out.clone().unwrap_or_else(|| PathBuf::from("runs").join(&recipe.name)).join(task)
+    /// The folder of each chosen seed.
+    fn folders(&self, recipe: &Recipe, task: &str) -> Vec<RunFolder> {
+        self.seeds(recipe).into_iter().map(|seed| self.folder(recipe, task, seed)).collect()
     }
 }
 
@@ -103,15 +107,15 @@ impl RunOptions {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// Its folder.
+    /// The run's folder.
     pub folder: PathBuf,
-    /// What its `metrics.json` holds.
+    /// The contents of the run's `metrics.json`.
     pub scores: Scores,
     /// How the scores were computed.
     pub protocol: String,
-    /// What its `probes.json` holds; empty unless the task has probes.
+    /// The contents of the run's `probes.json`; empty unless the task has probes.
     pub probes: IndexMap<String, ProbeReport>,
-    /// What its `breakdown.json` holds for test, or else for dev; empty unless the task has groups.
+    /// The run's `breakdown.json` for test, or else for dev; empty unless the task has groups.
     pub breakdown: Breakdown,
 }
 
@@ -124,25 +128,24 @@ pub fn run(
     mut finished: impl FnMut(Outcome) -> Result<()>,
 ) -> Result<()> {
     with_setups(recipe, options, registry, |setups| {
-        let mut runs: Vec<Vec<Run>> = Vec::new();
-        for (job, setup) in &setups {
-            let identity = setup.identity()?;
-            let run = |seed| Run {
-                job,
-                seed,
-                folder: options.folder(recipe, job.name, seed),
-                identity: job.identity(seed, identity.clone()),
+        let mut runs: Vec<Vec<PlannedRun>> = Vec::new();
+        for setup in &setups {
+            let (context, identity) = (setup.context(), setup.identity(0)?);
+            let plan = |seed| PlannedRun {
+                context,
+                folder: options.folder(recipe, context.name, seed),
+                identity: identity.with_seed(seed),
             };
-            runs.push(options.seeds(recipe).into_iter().map(run).collect());
+            runs.push(options.seeds(recipe).into_iter().map(plan).collect());
         }
-        let command =
-            Command::new(options.replace(), runs.iter().flatten().map(|run| &run.identity))?;
-        // Whatever can be refused is refused before anything trains.
-        let inputs = setups.iter().flat_map(|(_, setup)| setup.model_folders()).collect_vec();
+        let invocation =
+            Invocation::new(options.replace(), runs.iter().flatten().map(|run| &run.identity))?;
+        // Every refusal comes before any training.
+        let inputs = setups.iter().flat_map(Setup::model_folders).collect_vec();
         let mut methods = Vec::new();
-        for ((_, setup), runs) in setups.into_iter().zip(&runs) {
+        for (setup, runs) in setups.into_iter().zip(&runs) {
             let actions: Vec<_> =
-                runs.iter().map(|run| run.foresee(&command, &inputs)).try_collect()?;
+                runs.iter().map(|run| run.expected_action(&invocation, &inputs)).try_collect()?;
             let has_work = actions.iter().any(|&action| action != Action::ShowScores);
             methods.push(has_work.then(|| setup.into_method()).transpose()?);
         }
@@ -150,37 +153,34 @@ pub fn run(
             for run in runs {
                 interrupt::check()?;
                 let _lock = lock::exclusive(run.folder.path())?;
-                finished(run.complete(&command, method.as_deref())?)?;
+                finished(run.complete(&invocation, method.as_deref())?)?;
             }
         }
-        command.end(&runs.iter().flatten().map(|run| &run.folder).collect_vec())
+        invocation.end(&runs.iter().flatten().map(|run| &run.folder).collect_vec())
     })
 }
 
 /// The identity of the first run that [`run`] would do.
-fn first_identity(recipe: &Recipe, options: &RunOptions, registry: &Registry) -> Result<Value> {
-    with_setups(recipe, options, registry, |setups| {
-        let (job, setup) = &setups[0];
-        Ok(job.identity(options.seeds(recipe)[0], setup.identity()?))
-    })
+fn first_identity(recipe: &Recipe, options: &RunOptions, registry: &Registry) -> Result<Identity> {
+    with_setups(recipe, options, registry, |setups| setups[0].identity(options.seeds(recipe)[0]))
 }
 
 /// One task with one seed.
-struct Run<'a> {
-    job: &'a Job<'a>,
-    seed: u64,
+struct PlannedRun<'a> {
+    context: &'a TaskContext<'a>,
     folder: RunFolder,
-    identity: Value,
+    identity: Identity,
 }
 
-impl Run<'_> {
-    /// What [`Self::complete`] will do, unless another process gets there first.
-    fn foresee(&self, command: &Command, inputs: &[PathBuf]) -> Result<Action> {
+impl PlannedRun<'_> {
+    /// What [`Self::complete`] will do, unless another process gets there first. `inputs` are the
+    /// model folders that must not be replaced.
+    fn expected_action(&self, invocation: &Invocation, inputs: &[PathBuf]) -> Result<Action> {
         if replacement::is_half_swapped(&self.folder) {
             let _lock = lock::exclusive(self.folder.path())?;
             replacement::swap_in(&self.folder)?;
         }
-        let action = command.action(&self.folder, &self.identity)?;
+        let action = invocation.action(&self.folder, &self.identity)?;
         if action == Action::Replace {
             replacement::refuse_to_replace_inputs(&self.folder, inputs)?;
         }
@@ -188,25 +188,30 @@ impl Run<'_> {
     }
 
     /// Does what is left to do. The caller holds the folder's lock.
-    fn complete(&self, command: &Command, method: Option<&dyn Method>) -> Result<Outcome> {
-        let Self { job, seed, ref folder, ref identity } = *self;
+    fn complete(&self, invocation: &Invocation, method: Option<&dyn Method>) -> Result<Outcome> {
+        let Self { context, folder, identity } = self;
         replacement::swap_in(folder)?;
         let changed = || {
             format!("another process changed {}; run the command again", folder.path().display())
         };
-        let (scores, protocol) = match command.action(folder, identity)? {
+        let (scores, protocol) = match invocation.action(folder, identity)? {
             Action::ShowScores => {
                 // A file in a newer format is refused before anything is written over it.
                 folder.scores().and(folder.breakdown()).and(folder.probe_reports())?;
-                released::score_again(job, seed, folder)?;
-                (folder.scores()?.with_context(changed)?, self.show(command)?)
+                released::score_again(context, identity.seed, folder)?;
+                (folder.scores()?.with_context(changed)?, self.note_finished(invocation)?)
             }
             action => {
                 let method = method.with_context(changed)?;
-                let manifest = job.manifest(seed, identity.clone(), method.details());
-                let recipe = job.recipe.of_run(job.name, seed).to_toml()?;
-                let work = |place: &RunFolder| method.run(seed, place);
-                (command.carry_out(action, folder, &manifest, &recipe, work)?, job.task.protocol())
+                let mut manifest = context.manifest(identity, method.details());
+                if action == Action::Work {
+                    released::prepare_to_continue(context, folder, &mut manifest)?;
+                }
+                let recipe = context.recipe.of_run(context.name, identity.seed).to_toml()?;
+                let work = |place: &RunFolder| method.run(identity.seed, place);
+                let scores =
+                    invocation.execute(action, folder, identity, &manifest, &recipe, work)?;
+                (scores, context.task.protocol())
             }
         };
         Ok(Outcome {
@@ -218,17 +223,20 @@ impl Run<'_> {
         })
     }
 
-    /// Says that the run is finished, and returns how its scores were computed at the time.
-    fn show(&self, command: &Command) -> Result<String> {
-        let (folder, current) = (&self.folder, self.job.task.protocol());
+    /// Prints that the run is finished, and returns how its scores were computed at the time.
+    fn note_finished(&self, invocation: &Invocation) -> Result<String> {
+        let (folder, current) = (&self.folder, self.context.task.protocol());
         // A kill may have come in the middle of `RunFolder::finish`.
         files::remove(&folder.prediction_logs())?;
-        let remark = if command.has_marked(folder) {
+        let remark = if invocation.has_marked(folder) {
             ", before this command was stopped"
         } else {
             "; `--force` runs it again"
         };
-        note(format!("{}, seed {}: already finished{remark}", self.job.name, self.seed));
+        note(format!(
+            "{}, seed {}: already finished{remark}",
+            self.context.name, self.identity.seed
+        ));
         let replacement = folder.replacement();
         if replacement.path().exists() {
             note(format!(

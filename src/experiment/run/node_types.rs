@@ -1,25 +1,21 @@
 //! Which node types a task reads of its data, and how many nodes that leaves out.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use itertools::Itertools;
-use serde_json::{Value, json};
 
-use super::folder::MANIFEST_FILE;
-use super::manifest::Manifest;
+use super::identity::StoredIdentity;
 use crate::data::dataset::{Data, documents_of};
 use crate::data::input::InputSettings;
 use crate::{Recipe, Registry, Result};
 
 pub(super) struct NodeTypes {
-    /// What the task reads with.
+    /// The input settings that the task uses. A user's own data is read whole by default.
     pub input: InputSettings,
-    /// `input` before the default for a user's own data is filled in, if that default lets in
-    /// further nodes of the data.
+    /// The settings without that default, if the default lets in further nodes of the data.
     narrower: Option<InputSettings>,
-    /// `input` as a run's identity has it. A default that makes no difference to the data is left out.
-    pub identity: Value,
+    /// The settings for a run's identity, which has the default only where it makes a difference.
+    pub in_identity: InputSettings,
 }
 
 impl NodeTypes {
@@ -28,27 +24,19 @@ impl NodeTypes {
         let input = recipe.settings.input_for(Some(task), registry)?;
         let written = task.shared.input.apply(&recipe.settings.input)?.normalized();
         Ok(if unread(&input, data) == unread(&written, data) {
-            Self { input, narrower: None, identity: json!(written) }
+            Self { input, narrower: None, in_identity: written }
         } else {
-            Self { identity: json!(input), input, narrower: Some(written) }
+            Self { in_identity: input.clone(), input, narrower: Some(written) }
         })
     }
 
-    /// Goes back to the narrower choice if a run in `task_folder` began with it on the same data,
-    /// so that the run continues and further seeds compare with it. Returns whether it did.
-    pub fn follow_earlier_runs(&mut self, task_folder: &Path, data_hashes: &Value) -> bool {
-        let runs = std::fs::read_dir(task_folder).into_iter().flatten().flatten();
-        // A damaged manifest is reported when its folder is claimed.
-        let runs = runs.filter_map(|run| Manifest::read(&run.path().join(MANIFEST_FILE)).ok()?);
-        let inputs = runs
-            .filter(|run| run.identity()["data"] == *data_hashes)
-            .map(|run| run.identity()["input"].clone())
-            .collect_vec();
-        let began_with = |input: &mut InputSettings| {
-            inputs.contains(&json!(input)) && !inputs.contains(&self.identity)
-        };
-        let Some(input) = self.narrower.take_if(began_with) else { return false };
-        (self.identity, self.input) = (json!(input), input);
+    /// Takes the narrower settings if some of `runs` have those and none has the wider ones, so
+    /// that the runs continue and further seeds compare with them. Returns whether it did.
+    pub fn narrow_to(&mut self, runs: &[&StoredIdentity]) -> bool {
+        let is_used = |input: &InputSettings| runs.iter().any(|run| run.has_input(input));
+        let narrower = self.narrower.take_if(|input| is_used(input) && !is_used(&self.in_identity));
+        let Some(input) = narrower else { return false };
+        (self.in_identity, self.input) = (input.clone(), input);
         true
     }
 

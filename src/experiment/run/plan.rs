@@ -4,12 +4,12 @@ use std::fmt::Write;
 use std::path::Path;
 
 use itertools::Itertools;
-use serde_json::json;
 
 use super::auxiliary::recipe_of;
-use super::context::{Job, hashes_of};
+use super::context::TaskContext;
+use super::identity::RunKind;
 use super::manifest::Manifest;
-use super::{RunFolder, RunOptions};
+use super::{RunFolder, RunOptions, released};
 use crate::model::SavedModel;
 use crate::modules::backbone::Checkpoint;
 use crate::support::{progress, secrets, wording};
@@ -46,10 +46,15 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
             )?;
             is_at_hand &= !needs_download;
         }
-        let job = is_at_hand
-            .then(|| Job::load(recipe, name, checkpoint.as_deref(), registry))
+        let kind = RunKind::of(task);
+        let mut context = is_at_hand
+            .then(|| TaskContext::load(recipe, name, checkpoint.as_deref(), registry))
             .transpose()?;
-        if task.baselines.is_empty() {
+        if let Some(context) = &mut context {
+            let folders = options.folders(recipe, name);
+            progress::quietly(|| released::follow(context, &folders, false, registry))?;
+        }
+        if kind.has_model() {
             for (module, source) in
                 recipe.model_spec(Some(name), registry)?.auxiliaries(registry)?
             {
@@ -73,7 +78,7 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
         if let Some(schedule) = &task.train {
             writeln!(text, "  train     {schedule}, for {}", task.heads.keys().join(" and "))?;
         }
-        if !task.probes.is_empty() {
+        if kind == RunKind::Probing {
             if task.trains_tables() {
                 writeln!(text, "  encode    in every step, as each probe trains the `emb` tables")?;
             } else {
@@ -91,36 +96,26 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
         writeln!(text, "  evaluate  dev and test")?;
         for seed in options.seeds(recipe) {
             let folder = options.folder(recipe, name, seed);
-            let state = occupant(&folder, &recipe.of_run(name, seed), job.as_ref(), registry);
+            let state = describe_folder(&folder, &recipe.of_run(name, seed), context.as_ref());
             writeln!(text, "  seed {seed} -> {}{state}", folder.path().display())?;
         }
     }
     Ok(secrets::redact(&text))
 }
 
-/// Compares recipes and the data at hand, since the rest of what tells runs apart needs the weights.
-fn occupant(folder: &RunFolder, recipe: &Recipe, job: Option<&Job>, registry: &Registry) -> String {
+/// What the folder holds, as a remark in brackets. It compares only recipes and the data at hand,
+/// since the rest of an identity needs the weights.
+fn describe_folder(folder: &RunFolder, recipe: &Recipe, context: Option<&TaskContext>) -> String {
     if !folder.path().exists() {
         return String::new();
     }
     let run = if folder.is_finished() { "a finished run" } else { "an unfinished run" };
+    let manifest = Manifest::read(&folder.manifest()).ok().flatten();
+    let has_other_data =
+        context.zip(manifest).is_some_and(|(own, run)| !own.data_identity.matches(&run.identity));
     match folder.changed_keys(recipe)[..] {
-        [] if job.is_some_and(|job| has_other_data(folder, job, registry)) => {
-            format!(" (holds {run} on other data)")
-        }
+        [] if has_other_data => format!(" (holds {run} on other data)"),
         [] => format!(" (holds {run})"),
         ref keys => format!(" (holds {run} with other {})", wording::quoted(keys)),
     }
-}
-
-/// A run that version 0.1.0 began keeps the examples that it chose, so those count as the same data.
-fn has_other_data(folder: &RunFolder, job: &Job, registry: &Registry) -> bool {
-    let Ok(Some(manifest)) = Manifest::read(&folder.manifest()) else { return false };
-    let (stored, source) = (&manifest.identity()["data"], &job.settings.shared.data);
-    let as_released = || {
-        let dataset = registry.datasets.build(source)?;
-        hashes_of(&source.shared.load_as_released(&*dataset, &registry.formats)?)
-    };
-    *stored != json!(job.data_hashes)
-        && !progress::quietly(as_released).is_ok_and(|hashes| *stored == json!(hashes))
 }

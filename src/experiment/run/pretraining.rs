@@ -1,10 +1,10 @@
-//! Denoising on a task's documents, as something to train on.
+//! The pre-training objective: span denoising on a task's documents.
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::context::Job;
+use super::context::TaskContext;
 use crate::data::dataset::{Split, documents_of};
 use crate::data::input::ModelInput;
 use crate::data::input::denoising::Noise;
@@ -28,10 +28,14 @@ pub(super) struct Denoising<'a> {
 }
 
 impl<'a> Denoising<'a> {
-    pub fn new(job: &'a Job, settings: &'a Pretraining, blueprint: &Blueprint) -> Result<Self> {
+    pub fn new(
+        context: &'a TaskContext,
+        settings: &'a Pretraining,
+        blueprint: &Blueprint,
+    ) -> Result<Self> {
         let builder = &blueprint.inputs;
         let prepare = |split| -> Result<Documents> {
-            let documents = documents_of(job.examples(split)).into_par_iter();
+            let documents = documents_of(context.examples(split)).into_par_iter();
             let mut inputs: Documents = documents
                 .map(|document| Ok((document, builder.build(document, None)?)))
                 .collect::<Result<_>>()?;
@@ -42,7 +46,7 @@ impl<'a> Denoising<'a> {
         require!(
             !train.is_empty(),
             "task `{}` cannot pre-train: its documents have no text of the types in `input.node_types`",
-            job.name
+            context.name
         );
         let target = train
             .iter()
@@ -85,7 +89,7 @@ impl Objective for Denoising<'_> {
         if self.dev.is_empty() {
             return Ok(None);
         }
-        // The same spans every time, so that losses compare.
+        // Every validation masks the same spans, so that its losses compare.
         let seed = Seed(self.settings.seed).derive("dev");
         let losses = prediction_log.complete("dev loss", self.dev.len(), |index| {
             model.loss(&self.corrupt(&self.dev[index], seed.derive(index + 1)))

@@ -1,4 +1,4 @@
-//! A probing run: encode what the cache lacks, fit the probes, and report on each.
+//! A probing run: encode what the cache lacks, train the probes, and report on each.
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -7,14 +7,14 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::base_model::Foundation;
+use super::base_model::BaseModel;
 use super::context::Method;
 use super::folder::{RunFolder, Scores};
 use crate::data::dataset::Split;
 use crate::data::input::UnknownText;
 use crate::model::states::StateCache;
 use crate::nn::weights;
-use crate::probing::{self, Corpus, FitSettings, Fitted, ProbeReport, ProbedEncoder};
+use crate::probing::{self, Corpus, FitSettings, ProbeReport, ProbedEncoder, TrainedProbe};
 use crate::support::error::require;
 use crate::support::progress::note;
 use crate::support::wording::count;
@@ -22,92 +22,89 @@ use crate::support::{cache, files};
 use crate::task::{Record, Verdict};
 use crate::{Model, Result, Seed};
 
-/// Draws the infusion of a model that is not pre-trained. All seeds then share its states.
+/// Initialises the infusion of a model that is not pre-trained, so that all seeds share its states.
 const ENCODER_SEED: Seed = Seed(0);
 
 pub(super) struct Probes<'a> {
-    foundation: Foundation<'a>,
+    base: BaseModel<'a>,
     settings: FitSettings,
     corpus: Corpus,
 }
 
-/// By document, then by probe.
-type Verdicts = Vec<Vec<Vec<Verdict>>>;
+/// `[documents][probes][examples]`
+type Predictions = Vec<Vec<Vec<Verdict>>>;
 
 impl<'a> Probes<'a> {
-    pub fn new(foundation: Foundation<'a>) -> Result<Self> {
-        let (job, blueprint) = (foundation.job, &foundation.blueprint);
-        let settings = job.settings.shared.fit.clone().unwrap_or_default();
+    pub fn new(base: BaseModel<'a>) -> Result<Self> {
+        let (context, blueprint) = (base.context, &base.blueprint);
+        let settings = context.settings.shared.fit.clone().unwrap_or_default();
         let build = |choice| {
-            let probe = foundation.registry.probes.build(choice)?;
+            let probe = base.registry.probes.build(choice)?;
             Ok((probe, Seed(settings.seed).derive(&choice.name)))
         };
-        let probes: Vec<_> = job.settings.shared.probes.iter().map(build).collect::<Result<_>>()?;
-        let cache = StateCache::new(&foundation.key()?)?;
-        let corpus = Corpus::new(&job.data.splits, blueprint, &probes, cache)?;
+        let probes: Vec<_> =
+            context.settings.shared.probes.iter().map(build).collect::<Result<_>>()?;
+        let cache = StateCache::new(&base.key()?)?;
+        let corpus = Corpus::new(&context.data.splits, blueprint, &probes, cache)?;
         require!(
-            corpus.sheets(Split::Train).next().is_some(),
+            corpus.documents(Split::Train).next().is_some(),
             "task `{}` has no training document with text and at most {} tokens; raise `encoder.max_tokens`",
-            job.name,
+            context.name,
             blueprint.inputs.max_tokens()
         );
-        for (index, choice) in job.settings.shared.probes.iter().enumerate() {
+        for (index, choice) in context.settings.shared.probes.iter().enumerate() {
             corpus.nodes_per_example(index, &choice.name)?;
         }
-        Ok(Self { foundation, settings, corpus })
-    }
-
-    /// All that decides the probes, apart from the data and the seed.
-    pub fn identity(foundation: &Foundation) -> Result<Value> {
-        let (mut identity, settings) = (foundation.identity()?, &foundation.job.settings.shared);
-        let fit = settings.fit.clone().unwrap_or_default();
-        identity["probes"] = json!(settings.probes);
-        identity["fit"] = foundation.stage_identity(&fit, &fit.optimizer)?;
-        Ok(identity)
+        Ok(Self { base, settings, corpus })
     }
 
     /// Encodes without probing, and returns the states' folder.
     pub fn fill_cache(&self) -> Result<PathBuf> {
-        self.encode(&self.foundation.start("encode", ENCODER_SEED)?.0)?;
+        self.encode(&self.base.start("encode", ENCODER_SEED)?.0)?;
         Ok(self.corpus.cache.folder.clone())
     }
 
     /// Fills the cache, and returns a line for the log.
     fn encode(&self, model: &Model) -> Result<Value> {
-        let _lock = cache::extend(&self.corpus.cache.folder, &self.foundation.job.title())?;
+        let _lock = cache::extend(&self.corpus.cache.folder, &self.base.context.title())?;
         self.corpus.encode(model)
     }
 
     /// Saves the encoder, and fills the cache if the states are fixed. Also returns the log so far.
     fn prepare_encoder(&self, folder: &RunFolder) -> Result<(ProbedEncoder, String)> {
-        let (model, mut log) = self.foundation.start("encode", ENCODER_SEED)?;
+        let (model, mut log) = self.base.start("encode", ENCODER_SEED)?;
         if !self.settings.train_tables {
             log += &format!("{}\n", self.encode(&model)?);
         }
         if !folder.model().exists() {
-            self.foundation.save(&model, folder)?;
+            self.base.save(&model, folder)?;
         }
         let encoder = if self.settings.train_tables {
-            let runtime = &self.foundation.job.recipe.settings.runtime;
+            let runtime = &self.base.context.recipe.settings.runtime;
             ProbedEncoder::live(model, runtime.activation_checkpointing)
         } else {
-            ProbedEncoder::Cached(self.foundation.device)
+            ProbedEncoder::Cached(self.base.device)
         };
         Ok((encoder, log))
     }
 
-    /// Adds its lines to the `log`.
-    fn fit(&self, encoder: &ProbedEncoder, seed: u64, log: &mut String) -> Result<Vec<Fitted>> {
-        let (job, started) = (self.foundation.job, Instant::now());
-        let names = job.settings.shared.probes.iter().map(|choice| choice.name.as_str());
+    /// Trains the probes, and appends a line per probe and epoch to `log`.
+    fn fit(
+        &self,
+        encoder: &ProbedEncoder,
+        seed: u64,
+        log: &mut String,
+    ) -> Result<Vec<TrainedProbe>> {
+        let (context, started) = (self.base.context, Instant::now());
+        let names = context.settings.shared.probes.iter().map(|choice| choice.name.as_str());
         let (probes, mut lines) = probing::fit(
             &names.collect_vec(),
             encoder,
             &self.corpus,
             &self.settings,
-            &job.recipe.settings.optimizer,
+            &context.recipe.settings.optimizer,
             Seed(seed),
-            self.foundation.device,
+            self.base.device,
         )?;
         let seconds = started.elapsed().as_secs_f64();
         note(format!("probe: {} in {seconds:.1} s", count(probes.len(), "probe")));
@@ -116,23 +113,28 @@ impl<'a> Probes<'a> {
         Ok(probes)
     }
 
-    fn verdicts(
+    fn predictions(
         &self,
         encoder: &ProbedEncoder,
-        probes: &[Fitted],
+        probes: &[TrainedProbe],
         split: Split,
-    ) -> Result<Verdicts> {
+    ) -> Result<Predictions> {
         let corpus = &self.corpus;
         corpus
-            .sheets(split)
-            .map(|sheet| Fitted::verdicts(probes, encoder, corpus, split, sheet))
+            .documents(split)
+            .map(|examples| TrainedProbe::predictions(probes, encoder, corpus, split, examples))
             .collect()
     }
 
-    fn records(&self, probes: &[Fitted], split: Split, verdicts: &Verdicts) -> Vec<Record> {
-        let documents = self.corpus.sheets(split).map(|sheet| sheet.document.id());
-        let record = |(id, verdicts): (&str, &Vec<_>)| {
-            let named = probes.iter().zip(verdicts);
+    fn records(
+        &self,
+        probes: &[TrainedProbe],
+        split: Split,
+        predictions: &Predictions,
+    ) -> Vec<Record> {
+        let ids = self.corpus.documents(split).map(|examples| examples.document.id());
+        let record = |(id, predictions): (&str, &Vec<_>)| {
+            let named = probes.iter().zip(predictions);
             Record {
                 id: id.to_owned(),
                 document: id.to_owned(),
@@ -140,13 +142,13 @@ impl<'a> Probes<'a> {
                 ..Record::default()
             }
         };
-        documents.zip(verdicts).map(record).collect()
+        ids.zip(predictions).map(record).collect()
     }
 }
 
 impl Method for Probes<'_> {
     fn details(&self) -> Value {
-        let mut details = self.foundation.details();
+        let mut details = self.base.details();
         details["left_out"] = self.corpus.left_out();
         details["inputs"] = json!(self.corpus.unknown());
         details
@@ -154,31 +156,31 @@ impl Method for Probes<'_> {
 
     fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores> {
         let size = if self.settings.train_tables {
-            self.corpus.epoch_size(self.foundation.job.settings.shared.probes.len())
+            self.corpus.epoch_size(self.base.context.settings.shared.probes.len())
         } else {
             self.corpus.encoding_size()
         };
-        self.foundation.announce(seed, self.corpus.describe(), Some(size))?;
-        self.corpus.unknown().into_values().sum::<UnknownText>().warn(self.foundation.job.name);
+        self.base.announce(seed, self.corpus.describe(), Some(size))?;
+        self.corpus.unknown().into_values().sum::<UnknownText>().warn(self.base.context.name);
         let (encoder, mut log) = self.prepare_encoder(folder)?;
         let probes = self.fit(&encoder, seed, &mut log)?;
         files::write_text(&folder.log(), &log)?;
         let tensors = probes.iter().flat_map(|probe| probe.parameters.all()).collect_vec();
         weights::save(&folder.probe_weights(), &tensors, None)?;
 
-        let on_test = self.verdicts(&encoder, &probes, Split::Test)?;
-        let report = |(index, probe): (usize, &Fitted)| {
-            let own = on_test.iter().map(|verdicts| &verdicts[index][..]);
+        let on_test = self.predictions(&encoder, &probes, Split::Test)?;
+        let report = |(index, probe): (usize, &TrainedProbe)| {
+            let own = on_test.iter().map(|predictions| &predictions[index][..]);
             let report = ProbeReport::new(probe, &self.corpus, own, Seed(seed).derive("bootstrap"));
             Ok((probe.name.clone(), report?))
         };
         let reports: IndexMap<_, _> =
             probes.iter().enumerate().map(report).collect::<Result<_>>()?;
         folder.write_probe_reports(reports)?;
-        self.foundation.job.evaluate(seed, folder, |split| {
+        self.base.context.evaluate(seed, folder, |split| {
             Ok(match split {
                 Split::Test => self.records(&probes, split, &on_test),
-                _ => self.records(&probes, split, &self.verdicts(&encoder, &probes, split)?),
+                _ => self.records(&probes, split, &self.predictions(&encoder, &probes, split)?),
             })
         })
     }

@@ -3,25 +3,25 @@
 use std::path::PathBuf;
 
 use itertools::Itertools;
-use serde_json::Value;
 
 use super::folder::{RunFolder, Scores};
+use super::identity::Identity;
 use super::manifest::Manifest;
 use crate::Result;
 use crate::support::error::{bad_input, require};
 use crate::support::{files, hash, lock};
 
-/// Within a run's folder: the finished replacement, from when the old run's files are gone until
-/// its own have all taken their places.
+/// The subfolder of a run that holds its finished replacement, from when the old run's files are
+/// deleted until the new ones have all been moved up.
 const INCOMING_FOLDER: &str = ".incoming";
 
-/// What may be replaced. The same run, unfinished, is always continued.
+/// Which runs may be replaced. An unfinished run with the same identity is always continued.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Replace {
     Nothing,
     /// A run with other settings.
     Changed,
-    /// Also a finished or unreadable one.
+    /// Also a finished or unreadable run.
     Anything,
 }
 
@@ -36,21 +36,24 @@ pub(super) enum Action {
 }
 
 /// One call of `run`, with all of its tasks and seeds.
-pub(super) struct Command {
+pub(super) struct Invocation {
     replace: Replace,
-    /// A hash of its runs' identities. A forced command leaves it in each folder until all of its
+    /// A hash of all runs' identities. A forced command leaves this id in each folder until all
     /// runs are finished, so that the same command, repeated, does not replace its own results.
     id: String,
 }
 
-impl Command {
-    pub fn new<'a>(replace: Replace, identities: impl Iterator<Item = &'a Value>) -> Result<Self> {
-        let hashes: Vec<_> = identities.map(hash::of_value).try_collect()?;
+impl Invocation {
+    pub fn new<'a>(
+        replace: Replace,
+        identities: impl Iterator<Item = &'a Identity>,
+    ) -> Result<Self> {
+        let hashes: Vec<_> = identities.map(Identity::hash).try_collect()?;
         Ok(Self { replace, id: hash::of_value(&hashes.iter().sorted().collect_vec())? })
     }
 
     /// Fails if the folder holds a run that would have to be replaced, but may not be.
-    pub fn action(&self, folder: &RunFolder, identity: &Value) -> Result<Action> {
+    pub fn action(&self, folder: &RunFolder, identity: &Identity) -> Result<Action> {
         match (folder.other_run(identity), self.replace) {
             (Ok(None), _) if !folder.is_finished() => Ok(Action::Work),
             (Ok(None), Replace::Anything) if !self.has_marked(folder) => Ok(Action::Replace),
@@ -67,10 +70,11 @@ impl Command {
 
     /// Has `work` do what is left of the run that `manifest` describes, in the folder itself or as
     /// its replacement. The caller holds the folder's lock.
-    pub fn carry_out(
+    pub fn execute(
         &self,
         action: Action,
         folder: &RunFolder,
+        identity: &Identity,
         manifest: &Manifest,
         recipe: &str,
         work: impl FnOnce(&RunFolder) -> Result<Scores>,
@@ -87,7 +91,7 @@ impl Command {
             return work_in(folder);
         }
         let replacement = folder.replacement();
-        if !matches!(replacement.other_run(manifest.identity()), Ok(None)) {
+        if !matches!(replacement.other_run(identity), Ok(None)) {
             files::remove(replacement.path())?;
         }
         // Taking the lock deletes what a killed process left half written.
@@ -98,12 +102,14 @@ impl Command {
 
     /// Lets the next forced command replace the runs in `folders`, which are now finished.
     pub fn end(&self, folders: &[&RunFolder]) -> Result<()> {
-        let is_forced_to_go_on = self.replace != Replace::Anything
+        let has_pending_replacement = self.replace != Replace::Anything
             && folders.iter().any(|folder| folder.replacement().path().exists());
-        let mut marked = folders.iter().filter(|it| !is_forced_to_go_on && self.has_marked(it));
+        let mut marked =
+            folders.iter().filter(|it| !has_pending_replacement && self.has_marked(it));
         marked.try_for_each(|folder| files::remove(&folder.force_mark()))
     }
 
+    /// Whether an earlier, unfinished call of the same forced command made the run in `folder`.
     pub fn has_marked(&self, folder: &RunFolder) -> bool {
         files::read_text(&folder.force_mark()).is_ok_and(|id| id == self.id)
     }

@@ -1,57 +1,74 @@
-//! A task with its checkpoint and data resolved. That tells its runs from others, without the cost
-//! of tokenising, which only a run with work left needs.
+//! A task with its checkpoint and data resolved. That is enough for a run's identity, and saves
+//! tokenising the data, which only a run with work left needs.
 
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use serde_json::Value;
 
-use super::auxiliary::Prerequisite;
-use super::base_model::Foundation;
+use super::auxiliary::AuxiliaryStage;
+use super::base_model::BaseModel;
 use super::baselines::Baselines;
-use super::context::{Job, Method};
+use super::context::{Method, TaskContext};
 use super::finetuning::Finetuning;
+use super::identity::{Identity, MethodIdentity, RunKind};
 use super::probes::Probes;
 use super::{RunOptions, released};
 use crate::model::Blueprint;
 use crate::{Recipe, Registry, Result};
 
 pub(super) enum Setup<'a> {
-    /// With the models that graph modules need, by module.
-    Finetuning(Foundation<'a>, IndexMap<String, Prerequisite>),
-    Probes(Foundation<'a>),
+    /// With the stages of the auxiliary models, by graph module.
+    Finetuning(BaseModel<'a>, IndexMap<String, AuxiliaryStage>),
+    Probing(BaseModel<'a>),
     Baselines(Baselines<'a>),
 }
 
 impl<'a> Setup<'a> {
-    /// All that decides the predictions, apart from the data and the seed.
-    pub fn identity(&self) -> Result<Value> {
+    pub fn context(&self) -> &'a TaskContext<'a> {
         match self {
-            Self::Finetuning(foundation, needed) => Finetuning::identity(foundation, needed),
-            Self::Probes(foundation) => Probes::identity(foundation),
-            Self::Baselines(baselines) => Ok(baselines.identity()),
+            Self::Finetuning(base, _) | Self::Probing(base) => base.context,
+            Self::Baselines(baselines) => baselines.context,
         }
     }
 
-    /// The folders that its weights come from.
-    pub fn model_folders(&self) -> Vec<PathBuf> {
-        let (Self::Finetuning(foundation, _) | Self::Probes(foundation)) = self else {
-            return Vec::new();
+    pub fn identity(&self, seed: u64) -> Result<Identity> {
+        let context = self.context();
+        let (recipe, task) = (context.recipe, &context.settings.shared);
+        let method = match self {
+            Self::Finetuning(base, stages) => MethodIdentity::finetuning(
+                base.identity.clone(),
+                recipe,
+                task,
+                &base.blueprint.spec,
+                &stages.iter().map(|(name, stage)| (name.as_str(), stage.key.as_str())).collect(),
+                base.registry,
+            )?,
+            Self::Probing(base) => MethodIdentity::probing(base.identity.clone(), recipe, task)?,
+            Self::Baselines(_) => MethodIdentity::Baselines {
+                baselines: task.baselines.clone(),
+                input: context.node_types.in_identity.clone(),
+            },
         };
-        let blueprint = &foundation.blueprint;
-        let auxiliaries = blueprint.spec.auxiliary_folders.values().cloned();
-        auxiliaries.chain([blueprint.checkpoint.folder().to_owned()]).collect()
+        let (data, components) = (context.data_identity.clone(), context.components.clone());
+        Ok(Identity::new(context.settings, method, data, components, seed))
+    }
+
+    /// The folders that the model's weights come from.
+    pub fn model_folders(&self) -> Vec<PathBuf> {
+        let (Self::Finetuning(base, _) | Self::Probing(base)) = self else { return Vec::new() };
+        let auxiliaries = base.blueprint.spec.auxiliary_folders.values().cloned();
+        auxiliaries.chain([base.blueprint.checkpoint.folder().to_owned()]).collect()
     }
 
     /// Tokenises the data, and refuses what cannot be trained on.
     pub fn into_method(self) -> Result<Box<dyn Method + 'a>> {
-        if let Self::Finetuning(foundation, _) | Self::Probes(foundation) = &self {
-            foundation.denoising()?;
+        if let Self::Finetuning(base, _) | Self::Probing(base) = &self {
+            base.denoising()?;
         }
         Ok(match self {
-            Self::Finetuning(foundation, needed) => Box::new(Finetuning::new(foundation, needed)?),
-            Self::Probes(foundation) => Box::new(Probes::new(foundation)?),
+            Self::Finetuning(base, stages) => Box::new(Finetuning::new(base, stages)?),
+            Self::Probing(base) => Box::new(Probes::new(base)?),
             Self::Baselines(baselines) => Box::new(baselines),
         })
     }
@@ -62,48 +79,39 @@ pub(super) fn with_setups<T>(
     recipe: &Recipe,
     options: &RunOptions,
     registry: &Registry,
-    work: impl for<'a> FnOnce(Vec<(&'a Job<'a>, Setup<'a>)>) -> Result<T>,
+    work: impl FnOnce(Vec<Setup>) -> Result<T>,
 ) -> Result<T> {
     let device = options.device.resolve()?;
     let tasks = options.tasks(recipe)?;
     let open = |task: &str| -> Result<_> {
         let mut spec = recipe.model_spec(Some(task), registry)?;
-        let prerequisites = Prerequisite::all(recipe, &spec, device, registry)?;
-        spec.auxiliary_folders = prerequisites
-            .iter()
-            .map(|(name, needed)| (name.clone(), needed.model.clone()))
-            .collect();
-        Ok((Blueprint::open(spec, None, registry)?, prerequisites))
+        let stages = AuxiliaryStage::all(recipe, &spec, device, registry)?;
+        spec.auxiliary_folders =
+            stages.iter().map(|(name, stage)| (name.clone(), stage.model.clone())).collect();
+        Ok((Blueprint::open(spec, None, registry)?, stages))
     };
-    let has_model = |task: &str| recipe.settings.tasks[task].shared.baselines.is_empty();
+    let has_model = |task: &str| RunKind::of(&recipe.settings.tasks[task].shared).has_model();
     let models: Vec<_> =
         tasks.iter().map(|task| has_model(task).then(|| open(task)).transpose()).try_collect()?;
-    let mut jobs = Vec::new();
+    let mut contexts = Vec::new();
     for (task, model) in tasks.iter().zip(&models) {
         let checkpoint = model.as_ref().map(|(blueprint, _)| blueprint.checkpoint.folder());
-        let mut job = Job::load(recipe, task, checkpoint, registry)?;
-        let folder = |seed| options.folder(recipe, task, seed);
-        let folders = options.seeds(recipe).into_iter().map(folder).collect_vec();
-        released::keep_examples(&mut job, &folders, options.force, registry)?;
-        if !options.force {
-            job.follow_earlier_runs(&options.task_folder(recipe, task));
-        }
-        jobs.push(job);
+        let mut context = TaskContext::load(recipe, task, checkpoint, registry)?;
+        released::follow(&mut context, &options.folders(recipe, task), options.force, registry)?;
+        contexts.push(context);
     }
     let mut setups = Vec::new();
-    for (job, model) in jobs.iter().zip(models) {
-        let setup = match model {
-            Some((blueprint, prerequisites)) => {
-                let foundation = Foundation::new(job, blueprint, device, registry)?;
-                if job.settings.shared.probes.is_empty() {
-                    Setup::Finetuning(foundation, prerequisites)
-                } else {
-                    Setup::Probes(foundation)
+    for (context, model) in contexts.iter().zip(models) {
+        setups.push(match model {
+            Some((blueprint, stages)) => {
+                let base = BaseModel::new(context, blueprint, device, registry)?;
+                match context.kind {
+                    RunKind::Probing => Setup::Probing(base),
+                    _ => Setup::Finetuning(base, stages),
                 }
             }
-            None => Setup::Baselines(Baselines::new(job, registry)?),
-        };
-        setups.push((job, setup));
+            None => Setup::Baselines(Baselines::new(context, registry)?),
+        });
     }
     work(setups)
 }

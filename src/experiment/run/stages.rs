@@ -6,9 +6,10 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::auxiliary::{Prerequisite, recipe_of};
-use super::base_model::Foundation;
-use super::context::Job;
+use super::auxiliary::{AuxiliaryStage, recipe_of};
+use super::base_model::BaseModel;
+use super::context::TaskContext;
+use super::identity::RunKind;
 use super::probes::Probes;
 use crate::model::{Blueprint, ModelSpec};
 use crate::support::hash;
@@ -16,28 +17,28 @@ use crate::{DeviceChoice, Recipe, Registry, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Stage {
+pub(crate) enum StageKind {
     Pretrain,
     /// The encoder's states for probing.
     Encode,
-    /// All of a recipe whose model others need, as SDHG does its discourse parser.
+    /// The whole run of an auxiliary model, such as SDHG's discourse parser.
     Model,
 }
 
 /// A stage as a recipe's settings describe it.
-pub(crate) struct Shared {
-    pub stage: Stage,
-    /// The recipe and task that it is a stage of.
+pub(crate) struct SharedStage {
+    pub kind: StageKind,
+    /// The recipe and task that the stage belongs to.
     pub recipe: Recipe,
     pub task: String,
-    /// What it does, in words.
+    /// What the stage does, in words.
     pub summary: String,
-    /// Equal for runs that share the stage. Unlike the cache's key it needs no download, and so
-    /// it only orders the work: the cache and its locks decide what is reused.
+    /// A hash of settings, equal for runs that share the stage. It needs no download, and only
+    /// schedules the work: the stage's identity decides what the cache reuses.
     pub key: String,
 }
 
-impl Stage {
+impl StageKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Pretrain => "pretrain",
@@ -50,7 +51,7 @@ impl Stage {
         (self, other) == (Self::Encode, Self::Pretrain)
     }
 
-    /// Does this stage of `task` unless the cache has it, and returns its folder there.
+    /// Runs this stage of `task` unless the cache has its result, and returns the result's folder.
     pub fn compute(
         self,
         recipe: &Recipe,
@@ -60,27 +61,28 @@ impl Stage {
     ) -> Result<PathBuf> {
         let device = device.resolve()?;
         if self == Self::Model {
-            let prerequisite = Prerequisite::trained(recipe.clone(), device, registry)?;
-            prerequisite.provide(registry)?;
-            return Ok(prerequisite.model);
+            let stage = AuxiliaryStage::trained(recipe.clone(), device, registry)?;
+            stage.provide(registry)?;
+            return Ok(stage.model);
         }
         let blueprint = Blueprint::open(recipe.model_spec(Some(task), registry)?, None, registry)?;
-        let job = Job::load(recipe, task, Some(blueprint.checkpoint.folder()), registry)?;
-        let foundation = Foundation::new(&job, blueprint, device, registry)?;
+        let context =
+            TaskContext::load(recipe, task, Some(blueprint.checkpoint.folder()), registry)?;
+        let base = BaseModel::new(&context, blueprint, device, registry)?;
         match self {
-            Self::Encode => Probes::new(foundation)?.fill_cache(),
-            _ => foundation.pretrained()?.context("the task has no pre-training"),
+            Self::Encode => Probes::new(base)?.fill_cache(),
+            _ => base.pretrained()?.context("the task has no pre-training"),
         }
     }
 }
 
-/// `recipe` with the recipes that `task` needs models of, so that it depends on no other file.
+/// `recipe` with the recipes of the auxiliary models of `task`, so that it needs no other file.
 pub(crate) fn with_auxiliaries(
     mut recipe: Recipe,
     task: &str,
     registry: &Registry,
 ) -> Result<Recipe> {
-    if recipe.task(task)?.shared.baselines.is_empty() {
+    if RunKind::of(&recipe.task(task)?.shared).has_model() {
         let sources = recipe.model_spec(Some(task), registry)?.auxiliaries(registry)?;
         for (module, source) in sources.into_iter().filter(|(_, source)| source.model.is_none()) {
             let auxiliary = recipe_of(&source, registry).with_context(|| {
@@ -92,17 +94,21 @@ pub(crate) fn with_auxiliaries(
     Ok(recipe)
 }
 
-/// What every seed of `task` needs, each stage after those that it needs itself. The recipe must
+/// The stages that every seed of `task` needs, in the order of their dependencies. The recipe must
 /// come from [`with_auxiliaries`].
-pub(crate) fn stages(recipe: &Recipe, task: &str, registry: &Registry) -> Result<Vec<Shared>> {
+pub(crate) fn of_task(
+    recipe: &Recipe,
+    task: &str,
+    registry: &Registry,
+) -> Result<Vec<SharedStage>> {
     let settings = &recipe.task(task)?.shared;
-    let mut stages = Vec::new();
-    if !settings.baselines.is_empty() {
+    let (run_kind, mut stages) = (RunKind::of(settings), Vec::new());
+    if !run_kind.has_model() {
         return Ok(stages);
     }
     for auxiliary in recipe.auxiliaries.values() {
-        stages.push(Shared {
-            stage: Stage::Model,
+        stages.push(SharedStage {
+            kind: StageKind::Model,
             recipe: auxiliary.clone(),
             task: auxiliary
                 .settings
@@ -115,21 +121,21 @@ pub(crate) fn stages(recipe: &Recipe, task: &str, registry: &Registry) -> Result
             key: hash::of_value(&auxiliary.settings)?,
         });
     }
-    let own = |stage, summary, identity: &[Value]| -> Result<_> {
+    let own = |kind, summary, settings: &[Value]| -> Result<_> {
         let (recipe, task) = (recipe.clone(), task.to_owned());
-        Ok(Shared { stage, recipe, task, summary, key: hash::of_value(&identity)? })
+        Ok(SharedStage { kind, recipe, task, summary, key: hash::of_value(&settings)? })
     };
     let ModelSpec { encoder, input, infusion, precision, answer_markers, .. } =
         recipe.model_spec(Some(task), registry)?;
-    let mut identity =
+    let mut deciding =
         vec![json!([encoder, input, infusion, precision, answer_markers, settings.data])];
     if let Some(pretrain) = &settings.pretrain {
         let optimizer = pretrain.schedule.optimizer.apply(&recipe.settings.optimizer)?;
-        identity.push(json!([pretrain, optimizer]));
-        stages.push(own(Stage::Pretrain, pretrain.schedule.to_string(), &identity)?);
+        deciding.push(json!([pretrain, optimizer]));
+        stages.push(own(StageKind::Pretrain, pretrain.schedule.to_string(), &deciding)?);
     }
-    if !settings.probes.is_empty() && !settings.trains_tables() {
-        stages.push(own(Stage::Encode, "each document once".to_owned(), &identity)?);
+    if run_kind == RunKind::Probing && !settings.trains_tables() {
+        stages.push(own(StageKind::Encode, "each document once".to_owned(), &deciding)?);
     }
     Ok(stages)
 }
@@ -140,7 +146,7 @@ pub(crate) fn download(recipe: &Recipe, task: &str, registry: &Registry) -> Resu
     for location in settings.data.shared.path.as_slice().iter().filter(|path| path.is_url()) {
         location.fetch()?;
     }
-    if settings.baselines.is_empty() {
+    if RunKind::of(settings).has_model() {
         let spec = recipe.model_spec(Some(task), registry)?;
         for location in
             spec.auxiliaries(registry)?.values().filter_map(|source| source.model.as_ref())

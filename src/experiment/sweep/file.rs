@@ -25,15 +25,15 @@ pub(crate) struct Sweep {
     /// `<file name>[@<profiles of the command line>]`
     pub name: String,
     pub slurm: Slurm,
-    pub(super) runs: Vec<Run>,
+    pub(super) runs: Vec<SweepRun>,
 }
 
-pub(super) struct Run {
-    /// With only this task and seed. Its name is `<file name>[@<profiles>][,<key>=<value>…]`.
+pub(super) struct SweepRun {
+    /// The recipe with only this task and seed, named `<file name>[@<profiles>][,<key>=<value>…]`.
     pub recipe: Recipe,
     pub task: String,
     pub seed: u64,
-    /// The name without the point of the grid, if it is one.
+    /// For a point of a grid, the recipe's name without the point's values.
     pub grid: Option<String>,
 }
 
@@ -68,8 +68,8 @@ struct Reader<'a> {
     registry: &'a Registry,
     sources: Sources,
     problems: Vec<Problem>,
-    /// By what decides their folder: the recipe's name, the task and the seed.
-    runs: IndexMap<(String, String, u64), Run>,
+    /// The runs, by what decides their folder: the recipe's name, the task and the seed.
+    runs: IndexMap<(String, String, u64), SweepRun>,
 }
 
 impl Reader<'_> {
@@ -217,7 +217,7 @@ impl Reader<'_> {
         recipe.name += &point.label;
 
         let is_valid = problems.is_empty();
-        // Many runs share a line, and the first that it is wrong for stands for all.
+        // Many runs share a line, so each mistake is reported only for the first of them.
         let key = |problem: &Problem| (problem.message.clone(), sources.describe(&problem.place));
         let mut known: HashSet<_> = self.problems.iter().map(key).collect();
         for mut problem in problems {
@@ -229,7 +229,8 @@ impl Reader<'_> {
         Ok(is_valid.then_some(recipe))
     }
 
-    /// Two points of the grid with the same settings for a task would pass for a comparison.
+    /// Refuses two grid points with the same settings for a task, which would look like a
+    /// comparison.
     fn check_differs(
         &mut self,
         recipe: &Recipe,
@@ -284,7 +285,8 @@ impl Reader<'_> {
             let own = recipe.of_run(task, seed);
             let settings = serde_json::to_value(&own.settings)?;
             let grid = recipe.name.strip_suffix(&point.label).filter(|_| !point.label.is_empty());
-            let run = Run { recipe: own, task: task.clone(), seed, grid: grid.map(String::from) };
+            let run =
+                SweepRun { recipe: own, task: task.clone(), seed, grid: grid.map(String::from) };
             let kept = self.runs.entry((recipe.name.clone(), task.clone(), seed)).or_insert(run);
             if serde_json::to_value(&kept.recipe.settings)? != settings {
                 self.problems.push(Problem::new(
@@ -298,7 +300,7 @@ impl Reader<'_> {
     }
 }
 
-/// Those of the recipe's tasks that the group runs.
+/// The recipe's tasks that the group runs.
 fn wanted_tasks<'a>(recipe: &'a Recipe, group: &Item) -> Vec<&'a String> {
     let listed = entries(group, "tasks");
     let is_wanted =

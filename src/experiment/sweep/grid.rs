@@ -37,7 +37,7 @@ pub(super) fn split_quoted_keys(overrides: &Item) -> Item {
     tree
 }
 
-/// Every combination, the last key varying fastest. An empty grid has one.
+/// Every combination of values, the last key varying fastest. An empty grid has one point.
 pub(super) fn points(grid: &Item, sources: &Sources, problems: &mut Vec<Problem>) -> Vec<Point> {
     let mut points = vec![Point::default()];
     for (keys, values) in axes(grid, &[], problems) {

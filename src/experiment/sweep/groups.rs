@@ -1,4 +1,4 @@
-//! The groups of a sweep file, as trees that still know their lines.
+//! The groups of a sweep file, as trees that keep their source positions.
 
 use itertools::Itertools;
 
@@ -8,7 +8,7 @@ use crate::recipe::tree::{Content, Item, Table};
 /// The tables whose keys are a recipe's, and are checked as part of each.
 const OVERRIDES: [&str; 2] = ["set", "grid"];
 
-/// The texts listed under `key`. The schema's check has reported any other value.
+/// The strings listed under `key`. Schema validation has already reported any other value.
 pub(super) fn entries<'a>(group: &'a Item, key: &str) -> Vec<(&'a str, &'a Item)> {
     let items = group.get(key).into_iter().flat_map(Item::as_list);
     items.filter_map(|item| Some((item.as_str()?, item))).collect()
@@ -30,7 +30,7 @@ pub(super) fn groups(tree: &Item) -> Vec<Item> {
     if groups.is_empty() { vec![top] } else { groups }
 }
 
-/// The file with each `set` and `grid` emptied, for the schema's check.
+/// The file with each `set` and `grid` emptied, for schema validation.
 pub(super) fn without_overrides(tree: &Item) -> Item {
     let empty = |table: &Item| Item { content: Content::Table(Table::new()), ..table.clone() };
     let strip = |group: &Item| edit_tables(group, &OVERRIDES, &empty);

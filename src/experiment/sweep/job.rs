@@ -4,19 +4,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::file::Run;
-use super::spec::{ATTEMPT_MARK, FORMAT, FrozenRecipe, JOB_COMMAND, Order, Receipt, Work};
+use super::file::SweepRun;
+use super::spec::{
+    ATTEMPT_MARK, Completion, FORMAT, JOB_COMMAND, JobKind, JobSpec, ResolvedRecipe,
+};
 use crate::data::dataset::Location;
 use crate::experiment::run::RunFolder;
-use crate::experiment::run::dependencies::Contents;
-use crate::experiment::run::stages::Shared;
+use crate::experiment::run::dependencies::Dependencies;
+use crate::experiment::run::stages::SharedStage;
 use crate::support::{cache, files, hash};
 use crate::{Recipe, Result, RunOptions};
 
-/// The folder, within a sweep's, for all that is not a run.
-pub(super) const RECORDS: &str = ".sweep";
+/// The folder, within a sweep's, for job specifications, completion records and stage logs.
+pub(super) const SWEEP_FOLDER: &str = ".sweep";
 const LOG_FILE: &str = "output.log";
-/// File systems take 255.
+/// The longest folder name before a hash stands for the rest. File systems allow 255 bytes.
 const MAX_NAME_BYTES: usize = 200;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -26,121 +28,126 @@ pub(crate) enum State {
     Missing,
     /// Waiting or running on Slurm, with this id.
     Queued(String),
-    /// With the cause.
+    /// Failed, with this cause.
     Failed(String),
     /// Not started, because the job with this index failed.
     Blocked(usize),
 }
 
 pub(super) struct Job {
-    pub order: Order,
-    /// The indices of the jobs that it waits for, which are all before it in the plan.
+    pub spec: JobSpec,
+    /// The indices of the jobs that this job waits for, which all come before it in the plan.
     pub after: Vec<usize>,
     /// What a stage does, in words.
     pub summary: Option<String>,
-    /// `None` for a stage.
+    /// A run's folder, or `None` for a stage.
     pub folder: Option<RunFolder>,
-    /// [`Run::grid`].
+    /// The name of the grid that a run is a point of.
     pub grid: Option<String>,
-    /// What the files of a run that looked finished hold now, or why they cannot be read.
-    pub contents: Option<std::result::Result<Contents, String>>,
+    /// For a run that looked finished: its dependencies as they are now, or why reading them
+    /// failed.
+    pub dependencies: Option<std::result::Result<Dependencies, String>>,
     pub log: PathBuf,
-    /// Holds the id that Slurm last gave it. Runs with one folder share it, whatever their settings.
+    /// The file with this job's latest Slurm job id. Runs with the same folder share the file.
     pub slurm_id_file: PathBuf,
     records: PathBuf,
 }
 
 impl Job {
-    /// Equal for stages that are one job.
-    pub fn stage_id(shared: &Shared) -> Result<String> {
+    /// An id that is equal for the stages that one job does.
+    pub fn stage_id(shared: &SharedStage) -> Result<String> {
         let key = hash::of_value(&(&shared.key, cache::root()?))?;
-        Ok(format!("{}-{}", shared.stage.name(), hash::short(&key)))
+        Ok(format!("{}-{}", shared.kind.name(), hash::short(&key)))
     }
 
-    pub fn of_stage(shared: &Shared, out: &Path, after: Vec<usize>) -> Result<Self> {
-        let (id, records) = (Self::stage_id(shared)?, out.join(RECORDS));
-        let (stage, name) = (shared.stage, folder_name(&shared.recipe.name));
+    pub fn of_stage(shared: &SharedStage, out: &Path, after: Vec<usize>) -> Result<Self> {
+        let (id, records) = (Self::stage_id(shared)?, out.join(SWEEP_FOLDER));
+        let (stage, name) = (shared.kind, folder_name(&shared.recipe.name));
         let title = format!("{} for {name}/{}", stage.name(), shared.task);
         Ok(Self {
-            order: order(&shared.recipe, &shared.task, title, Work::Stage(stage), &records, &id)?,
+            spec: spec(&shared.recipe, &shared.task, title, JobKind::Stage(stage), &records, &id)?,
             after,
             summary: Some(shared.summary.clone()),
             folder: None,
             grid: None,
-            contents: None,
+            dependencies: None,
             log: records.join(format!("{id}.log")),
             slurm_id_file: records.join("slurm").join(id),
             records,
         })
     }
 
-    pub fn of_run(run: &Run, out: &Path, replace_changed: bool) -> Result<Self> {
-        let (own, records) = (out.join(folder_name(&run.recipe.name)), out.join(RECORDS));
-        let work = Work::Run { out: std::path::absolute(&own)?, replace_changed };
+    pub fn of_run(run: &SweepRun, out: &Path, replace_changed: bool) -> Result<Self> {
+        let (own, records) = (out.join(folder_name(&run.recipe.name)), out.join(SWEEP_FOLDER));
+        let kind = JobKind::Run { out: std::path::absolute(&own)?, replace_changed };
         let options = RunOptions { out: Some(own), ..RunOptions::default() };
         let folder = options.folder(&run.recipe, &run.task, run.seed);
         let title = folder.path().strip_prefix(out)?.display().to_string();
         let id = |key: String| format!("run-{}", hash::short(&key));
-        let receipt = id(hash::of_value(&(&title, FrozenRecipe::of(&run.recipe)))?);
+        let job_id = id(hash::of_value(&(&title, ResolvedRecipe::of(&run.recipe)))?);
         Ok(Self {
             slurm_id_file: records.join("slurm").join(id(hash::of_bytes(&title))),
-            order: order(&run.recipe, &run.task, title, work, &records, &receipt)?,
+            spec: spec(&run.recipe, &run.task, title, kind, &records, &job_id)?,
             after: Vec::new(),
             summary: None,
             log: folder.path().join(LOG_FILE),
             folder: Some(folder),
             grid: run.grid.clone(),
-            contents: None,
+            dependencies: None,
             records,
         })
     }
 
     pub fn title(&self) -> &str {
-        &self.order.title
+        &self.spec.title
     }
 
-    /// A folder that was finished with another recipe or other files is not: its job accepts,
-    /// refuses or replaces it.
+    /// A run that finished with another recipe or other files counts as unfinished. Its job then
+    /// accepts, refuses or replaces it.
     pub fn is_finished(&self) -> Result<bool> {
-        let receipt = Receipt::read(&self.order.receipt)?;
+        let completion = Completion::read(&self.spec.completion)?;
         match &self.folder {
-            None => Ok(receipt.is_some_and(|receipt| receipt.folder.exists())),
+            None => Ok(completion.is_some_and(|own| own.folder.exists())),
             Some(folder) if folder.is_finished() => {
                 let (recipe, manifest) =
-                    (&self.order.recipe, hash::of_file(&folder.manifest()).ok());
+                    (&self.spec.recipe, hash::of_file(&folder.manifest()).ok());
                 let is_confirmed =
-                    manifest.is_some() && receipt.and_then(|own| own.manifest) == manifest;
-                // A run's `recipe.toml` only names its auxiliary models' recipes, which may have changed.
+                    manifest.is_some() && completion.and_then(|own| own.manifest) == manifest;
+                // A run's `recipe.toml` only names its auxiliary models' recipes, which may have
+                // changed.
                 let is_same = recipe.auxiliaries.is_empty()
-                    && files::read_text(&folder.recipe()).ok() == Some(recipe.thaw().to_toml()?);
-                let is_readable = !matches!(self.contents, Some(Err(_)));
-                Ok((is_confirmed || is_same) && is_readable && self.changed_contents()?.is_empty())
+                    && files::read_text(&folder.recipe()).ok()
+                        == Some(recipe.to_recipe().to_toml()?);
+                let is_readable = !matches!(self.dependencies, Some(Err(_)));
+                Ok((is_confirmed || is_same)
+                    && is_readable
+                    && self.changed_dependencies()?.is_empty())
             }
             Some(_) => Ok(false),
         }
     }
 
     /// The keys of the identity that have changed with the files since the run was done.
-    pub fn changed_contents(&self) -> Result<Vec<String>> {
-        match (&self.contents, &self.folder) {
-            (Some(Ok(contents)), Some(folder)) => contents.changed_keys(folder),
+    pub fn changed_dependencies(&self) -> Result<Vec<String>> {
+        match (&self.dependencies, &self.folder) {
+            (Some(Ok(dependencies)), Some(folder)) => dependencies.changed_keys(folder),
             _ => Ok(Vec::new()),
         }
     }
 
-    /// Stores the order, and returns the arguments with which docstruct carries it out.
-    pub fn issue(&self, device: &str) -> Result<Vec<String>> {
-        // Named after its contents, so that it never replaces the order of a queued job.
-        let name = format!("{}.json", hash::short(&hash::of_value(&self.order)?));
+    /// Stores the specification, and returns the arguments with which docstruct executes it.
+    pub fn write_spec(&self, device: &str) -> Result<Vec<String>> {
+        // Named after its contents, so that it never replaces the file of a queued job.
+        let name = format!("{}.json", hash::short(&hash::of_value(&self.spec)?));
         let path = self.records.join("orders").join(name);
-        let mut order = serde_json::to_value(&self.order)?;
-        Location::download_those_with_secrets(&mut order["recipe"])?;
-        files::write_json(&path, &order)?;
+        let mut spec = serde_json::to_value(&self.spec)?;
+        Location::download_those_with_secrets(&mut spec["recipe"])?;
+        files::write_json(&path, &spec)?;
         files::create_folder(self.log.parent().context("not a file name")?)?;
         Ok(vec![JOB_COMMAND.into(), absolute_text(&path)?, format!("--device={device}")])
     }
 
-    /// The error with which its last attempt ended, if it logged one.
+    /// The error with which the job's last attempt ended, if its log has one.
     pub fn last_error(&self) -> Option<String> {
         let log = std::fs::read(&self.log).ok()?;
         let log = String::from_utf8_lossy(&log);
@@ -149,21 +156,21 @@ impl Job {
     }
 }
 
-fn order(
+fn spec(
     recipe: &Recipe,
     task: &str,
     title: String,
-    work: Work,
+    kind: JobKind,
     records: &Path,
     id: &str,
-) -> Result<Order> {
-    Ok(Order {
+) -> Result<JobSpec> {
+    Ok(JobSpec {
         format: FORMAT,
         title,
-        recipe: FrozenRecipe::of(recipe),
+        recipe: ResolvedRecipe::of(recipe),
         task: task.to_owned(),
-        work,
-        receipt: std::path::absolute(records.join("receipts").join(format!("{id}.json")))?,
+        kind,
+        completion: std::path::absolute(records.join("receipts").join(format!("{id}.json")))?,
     })
 }
 

@@ -1,4 +1,4 @@
-//! Doing a sweep's jobs on this machine: one at a time on each GPU, or in turn on the CPU.
+//! Running a sweep's jobs on this machine: one at a time on each GPU, or in turn on the CPU.
 
 use std::fs::File;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -21,17 +21,17 @@ use crate::support::wording::count;
 const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
 const POLL: Duration = Duration::from_millis(20);
 
-/// Does what is missing, and returns what became of each job. Ctrl-C leaves the rest missing.
+/// Runs the missing jobs, and returns each job's state. Ctrl-C leaves the rest missing.
 pub(crate) fn execute(plan: &Plan) -> Result<Vec<State>> {
     // Read once: after a rebuild, the path of the running binary no longer names a file.
     let program = env::current_exe()?;
     let slots = slots(device::gpus_if_any(), env::var(VISIBLE_GPUS).ok().as_deref());
-    let mut schedule = Schedule {
+    let mut scheduler = Scheduler {
         after: plan.jobs.iter().map(|job| job.after.clone()).collect(),
         states: plan.states()?,
         running: slots.iter().map(|_| None).collect(),
     };
-    let total = schedule.states.iter().filter(|state| **state == State::Missing).count();
+    let total = scheduler.states.iter().filter(|state| **state == State::Missing).count();
     let mut numbers = 1..;
     let mut start = |index: usize, slot: usize| {
         let (job, gpu) = (&plan.jobs[index], slots[slot].as_deref());
@@ -46,8 +46,8 @@ pub(crate) fn execute(plan: &Plan) -> Result<Vec<State>> {
         note(format!("{} failed: {cause}", job.title()));
         cause
     };
-    interrupt::deferred(|| schedule.run(&mut start, &failed))?;
-    Ok(schedule.states)
+    interrupt::deferred(|| scheduler.run(&mut start, &failed))?;
+    Ok(scheduler.states)
 }
 
 /// What `CUDA_VISIBLE_DEVICES` is for each job that may run at once; `None` is the CPU.
@@ -62,17 +62,18 @@ fn slots(gpus: usize, visible: Option<&str>) -> Vec<Option<String>> {
 
 fn command(job: &Job, program: &Path, gpu: Option<&str>) -> Result<Command> {
     let mut command = Command::new(program);
-    command.args(job.issue(if gpu.is_some() { "cuda" } else { "cpu" })?);
+    command.args(job.write_spec(if gpu.is_some() { "cuda" } else { "cpu" })?);
     command.envs(gpu.map(|gpu| (VISIBLE_GPUS, gpu)));
     let log = File::options().append(true).create(true).open(&job.log);
     let log = log.with_context(|| format!("cannot open {}", job.log.display()))?;
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-    // Out of the terminal's reach: its Ctrl-C and ours would be two, and the second kills.
+    // In its own process group, a job gets only our SIGTERM. The terminal's Ctrl-C would be a
+    // second signal, which kills the job before it has saved.
     command.process_group(0);
     #[cfg(target_os = "linux")]
     // SAFETY: `prctl` is a plain system call, which may be made between fork and exec.
     unsafe {
-        // So that no job outlives a killed sweep.
+        // The job gets SIGTERM if the sweep is killed.
         command.pre_exec(|| match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM) {
             0 => Ok(()),
             _ => Err(std::io::Error::last_os_error()),
@@ -88,7 +89,7 @@ fn describe(status: ExitStatus) -> String {
     }
 }
 
-struct Schedule {
+struct Scheduler {
     /// For each job, the earlier ones that it waits for.
     after: Vec<Vec<usize>>,
     states: Vec<State>,
@@ -96,8 +97,8 @@ struct Schedule {
     running: Vec<Option<(usize, Child)>>,
 }
 
-impl Schedule {
-    /// `start` takes a job and a slot. `failed` takes a job and how it ended, and gives the cause.
+impl Scheduler {
+    /// `start` spawns a job in a slot. `failed` turns a job and its exit status into the cause.
     fn run(
         &mut self,
         start: &mut dyn FnMut(usize, usize) -> Result<Child>,
@@ -152,7 +153,7 @@ impl Schedule {
         }
     }
 
-    /// Has the running jobs save, and waits for them.
+    /// Tells the running jobs to save and exit, and waits for them.
     fn stop(&mut self) -> Result<()> {
         let running = self.running.iter_mut().filter_map(Option::take).collect_vec();
         note(format!("stopping {}; a second Ctrl-C does not wait", count(running.len(), "job")));
@@ -186,7 +187,7 @@ mod tests {
     fn run(slots: usize, jobs: &[(&[usize], &str)], finished: &[usize]) -> Vec<State> {
         let folder = tempfile::tempdir().unwrap();
         let state = |job| if finished.contains(&job) { State::Finished } else { State::Missing };
-        let mut schedule = Schedule {
+        let mut scheduler = Scheduler {
             after: jobs.iter().map(|(after, _)| after.to_vec()).collect(),
             states: (0..jobs.len()).map(state).collect(),
             running: (0..slots).map(|_| None).collect(),
@@ -200,8 +201,8 @@ mod tests {
             );
             Ok(Command::new("sh").args(["-c", &script]).current_dir(folder.path()).spawn()?)
         };
-        schedule.run(&mut start, &|_, cause| cause).unwrap();
-        schedule.states
+        scheduler.run(&mut start, &|_, cause| cause).unwrap();
+        scheduler.states
     }
 
     #[test]

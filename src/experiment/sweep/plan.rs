@@ -9,9 +9,9 @@ use itertools::Itertools;
 
 use super::Sweep;
 use super::job::{Job, State};
-use crate::experiment::run::RunFolder;
-use crate::experiment::run::dependencies::Contents;
-use crate::experiment::run::stages::{self, Stage};
+use crate::experiment::run::dependencies::Dependencies;
+use crate::experiment::run::stages::{self, StageKind};
+use crate::experiment::run::{RunFolder, RunKind};
 use crate::support::hash;
 use crate::support::wording::{self, count};
 use crate::{Registry, Result, RunOptions};
@@ -28,30 +28,31 @@ impl Plan {
         replace_changed: bool,
         registry: &Registry,
     ) -> Result<Self> {
-        let (mut jobs, mut stages, mut all_contents) = (Vec::new(), HashMap::new(), HashMap::new());
+        let (mut jobs, mut stage_jobs, mut known) = (Vec::new(), HashMap::new(), HashMap::new());
         for run in &sweep.runs {
             let mut job = Job::of_run(run, out, replace_changed)?;
             if let (true, Some(folder)) = (job.is_finished()?, &job.folder) {
                 let read = || {
-                    Contents::read(&run.recipe, folder, registry).map_err(|it| format!("{it:#}"))
+                    Dependencies::read(&run.recipe, folder, registry)
+                        .map_err(|it| format!("{it:#}"))
                 };
-                let key = Contents::key(&run.recipe, &run.task, folder, registry)?;
-                job.contents = Some(all_contents.entry(key).or_insert_with(read).clone());
+                let key = Dependencies::key(&run.recipe, &run.task, folder, registry)?;
+                job.dependencies = Some(known.entry(key).or_insert_with(read).clone());
             }
-            let is_stale = !job.changed_contents()?.is_empty();
-            let mut needed: Vec<(Stage, usize)> = Vec::new();
-            for mut shared in stages::stages(&run.recipe, &run.task, registry)? {
-                // The stage's earlier receipt is for the earlier files.
-                if let (Some(Ok(contents)), true) = (&job.contents, is_stale) {
-                    shared.key += &contents.hash()?;
+            let is_stale = !job.changed_dependencies()?.is_empty();
+            let mut needed: Vec<(StageKind, usize)> = Vec::new();
+            for mut shared in stages::of_task(&run.recipe, &run.task, registry)? {
+                // The stage's completion record is for the old files, so the stage needs a new id.
+                if let (Some(Ok(dependencies)), true) = (&job.dependencies, is_stale) {
+                    shared.key += &dependencies.hash()?;
                 }
-                let index = *stages.entry(Job::stage_id(&shared)?).or_insert(jobs.len());
+                let index = *stage_jobs.entry(Job::stage_id(&shared)?).or_insert(jobs.len());
                 if index == jobs.len() {
-                    let earlier = needed.iter().filter(|(other, _)| shared.stage.needs(*other));
+                    let earlier = needed.iter().filter(|(other, _)| shared.kind.needs(*other));
                     let after = earlier.map(|&(_, index)| index).collect();
                     jobs.push(Job::of_stage(&shared, out, after)?);
                 }
-                needed.push((shared.stage, index));
+                needed.push((shared.kind, index));
             }
             // A finished run is only checked against its recipe and files, which needs no stage.
             if replace_changed || !job.folder.as_ref().is_some_and(RunFolder::is_finished) {
@@ -66,7 +67,7 @@ impl Plan {
     pub fn check_sources(&self, states: &[State], registry: &Registry) -> Result<()> {
         for job in self.with_new_sources(states)? {
             crate::experiment::run::plan(
-                &job.order.recipe.thaw(),
+                &job.spec.recipe.to_recipe(),
                 &RunOptions::default(),
                 registry,
             )
@@ -75,26 +76,26 @@ impl Plan {
         Ok(())
     }
 
-    /// Fetches what the missing runs need, since compute nodes often cannot.
+    /// Downloads what the missing runs need, since compute nodes often have no network.
     pub fn download(&self, states: &[State], registry: &Registry) -> Result<()> {
         for job in self.with_new_sources(states)? {
-            stages::download(&job.order.recipe.thaw(), &job.order.task, registry)?;
+            stages::download(&job.spec.recipe.to_recipe(), &job.spec.task, registry)?;
         }
         Ok(())
     }
 
-    /// The missing jobs that are the first with their model, or with their data.
+    /// The missing jobs that are the first to use their checkpoint or their data.
     fn with_new_sources(&self, states: &[State]) -> Result<Vec<&Job>> {
         let (mut seen, mut jobs) = (HashSet::new(), Vec::new());
         for (job, _) in self.jobs.iter().zip(states).filter(|(_, state)| **state == State::Missing)
         {
-            let settings = &job.order.recipe.settings;
-            let task = &settings.tasks[&job.order.task];
+            let settings = &job.spec.recipe.settings;
+            let task = &settings.tasks[&job.spec.task];
             let uses = (task.shared.train.is_some(), task.shared.pretrain.is_some());
             let is_new_encoder = seen.insert(hash::of_value(&(
                 &settings.encoder,
                 &settings.graph,
-                task.shared.baselines.is_empty(),
+                RunKind::of(&task.shared).has_model(),
             ))?);
             let is_new_data = seen.insert(hash::of_value(&(&task.name, &task.shared.data, uses))?);
             jobs.extend((is_new_encoder || is_new_data).then_some(job));
@@ -141,15 +142,15 @@ impl Plan {
                     details.extend(earlier_scoring(job, registry)?);
                 }
                 State::Missing => {
-                    let mut changed = job.changed_contents()?;
+                    let mut changed = job.changed_dependencies()?;
                     if let Some(folder) = &job.folder {
-                        changed.extend(folder.changed_keys(&job.order.recipe.thaw()));
+                        changed.extend(folder.changed_keys(&job.spec.recipe.to_recipe()));
                     }
                     if !changed.is_empty() {
                         let keys = wording::quoted(changed);
                         details.push(format!("its folder holds a run with other {keys}"));
                     }
-                    if let Some(Err(cause)) = &job.contents {
+                    if let Some(Err(cause)) = &job.dependencies {
                         details.push(format!("its run cannot be checked: {cause}"));
                     }
                     error = job.last_error().map(|last| format!("last time: {last}"));
@@ -182,16 +183,16 @@ impl Plan {
     pub fn finished_grids(&self, states: &[State]) -> Vec<PathBuf> {
         let runs = || self.jobs.iter().zip(states).filter(|(job, _)| job.grid.is_some());
         let open = runs().filter(|(_, state)| matches!(state, State::Missing | State::Queued(_)));
-        let open: HashSet<_> = open.map(|(job, _)| (&job.grid, &job.order.task)).collect();
+        let open: HashSet<_> = open.map(|(job, _)| (&job.grid, &job.spec.task)).collect();
         runs()
             .filter(|(job, state)| {
-                **state == State::Finished && !open.contains(&(&job.grid, &job.order.task))
+                **state == State::Finished && !open.contains(&(&job.grid, &job.spec.task))
             })
             .filter_map(|(job, _)| Some(job.folder.as_ref()?.path().to_owned()))
             .collect()
     }
 
-    /// Those of `states` that are of runs, not of stages.
+    /// The `states` of the runs, without those of the stages.
     pub fn runs<'a>(&'a self, states: &'a [State]) -> impl Iterator<Item = &'a State> {
         self.jobs.iter().zip(states).filter(|(job, _)| job.folder.is_some()).map(|(_, state)| state)
     }
@@ -213,7 +214,7 @@ fn scores(job: &Job) -> Result<Option<String>> {
 /// A remark, if the run's scores were computed in another way than this release would.
 fn earlier_scoring(job: &Job, registry: &Registry) -> Result<Option<String>> {
     let Some(folder) = &job.folder else { return Ok(None) };
-    let task = registry.tasks.build(&job.order.recipe.settings.tasks[&job.order.task])?;
+    let task = registry.tasks.build(&job.spec.recipe.settings.tasks[&job.spec.task])?;
     let earlier = folder.protocol()?.filter(|protocol| *protocol != task.protocol());
     Ok(earlier.map(|protocol| format!("(scored by an earlier release: {protocol})")))
 }

@@ -1,4 +1,4 @@
-//! Inside a Slurm job: answering the warning of the time limit by saving and queueing again.
+//! Inside a Slurm job: when Slurm warns of the time limit, the job saves and requeues itself.
 //!
 //! Pre-emption needs nothing here. Slurm requeues the job itself, and its SIGTERM makes it save.
 
@@ -15,7 +15,8 @@ use super::slurm_tools::call;
 use crate::Result;
 use crate::support::{interrupt, progress};
 
-/// This process's job. The plain id of one task of an array is also that of the whole array.
+/// This process's Slurm job id. A task of an array gets `<array>_<index>`, because the plain id of
+/// the array's last task also names the whole array.
 pub(super) fn own_job() -> Option<String> {
     match (env::var("SLURM_ARRAY_JOB_ID"), env::var("SLURM_ARRAY_TASK_ID")) {
         (Ok(array), Ok(index)) => Some(format!("{array}_{index}")),
@@ -27,6 +28,7 @@ pub(super) fn own_job() -> Option<String> {
 pub(super) struct Requeue {
     /// The time from the warning to the limit.
     pub notice: Duration,
+    /// The most restarts after which the job is still requeued.
     pub limit: u32,
 }
 
@@ -40,7 +42,8 @@ impl Requeue {
             flag.store(true, SeqCst);
             interrupt::request();
             progress::note("the time limit is near; stopping");
-            // Loading data, encoding or waiting for a lock does not stop by itself, and has nothing to save.
+            // Loading data, encoding and waiting for a lock ignore the request, but have nothing to
+            // save. So the job is requeued from here if it is still running.
             thread::sleep(self.notice.mul_f64(0.75));
             if let Err(error) = self.requeue() {
                 progress::note(format!("error: {error:#}"));
@@ -50,7 +53,7 @@ impl Requeue {
             Err(error) if is_warned.load(SeqCst) => {
                 progress::note(format!("{error:#}"));
                 self.requeue()?;
-                // A job that ended well would release those that wait for it.
+                // Exit code 0 would start the jobs that depend on this one.
                 Err(error.context("requeued"))
             }
             result => result,

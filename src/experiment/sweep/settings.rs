@@ -30,7 +30,7 @@ struct Group {
     /// Each recipe runs those of these tasks that it has. By default it runs all of its own.
     #[schemars(length(min = 1), extend("uniqueItems" = true))]
     tasks: Option<Vec<String>>,
-    /// In place of each recipe's `seeds`.
+    /// The seeds to run, in place of each recipe's `seeds`.
     #[schemars(length(min = 1), extend("uniqueItems" = true))]
     seeds: Option<Vec<u64>>,
     /// A profile of the recipes, or several, to apply before those of `--profile`.
@@ -50,7 +50,7 @@ enum Names {
     Several(Vec<String>),
 }
 
-/// What `sweep --slurm` asks for, for each job. The cluster's defaults hold for what is unset.
+/// The resources that `sweep --slurm` requests for each job. Unset keys get the cluster's defaults.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Slurm {
@@ -58,7 +58,7 @@ pub(crate) struct Slurm {
     pub partition: Option<String>,
     /// The account to charge.
     pub account: Option<String>,
-    /// A run uses one GPU. With 0 it uses the CPU.
+    /// The GPUs of each run: 1, or 0 to run on the CPU.
     #[schemars(range(max = 1))]
     pub gpus: u8,
     /// The type of GPU as the cluster names it, such as "a100".
@@ -73,7 +73,8 @@ pub(crate) struct Slurm {
     /// How long before the time limit a run stops, to save its state.
     #[schemars(range(min = 1, max = 65535))]
     pub save_seconds: u32,
-    /// How often a job may have started again for the time limit still to requeue it.
+    /// The most times that a job is requeued at its time limit. Restarts after pre-emption count
+    /// too.
     #[schemars(range(max = 1_000_000))]
     pub max_requeues: u32,
     /// Further arguments for `sbatch`, such as "--qos=long".

@@ -18,15 +18,15 @@ pub(super) fn call(
     arguments: impl IntoIterator<Item: AsRef<OsStr>>,
 ) -> Result<String> {
     let mut command = Command::new(program);
-    // A user's filters would hide queued jobs, and an outer array's index would pass for ours.
-    // `sbatch` must not wait for a job to end, either.
+    // These variables would filter the output of `squeue`, pass an outer array's index on to our
+    // jobs, or make `sbatch` wait for a job to end.
     let removed = ["SQUEUE_", "SLURM_ARRAY_", "SBATCH_ARRAY_INX", "SBATCH_WAIT"];
     for (name, _) in env::vars_os() {
         if removed.iter().any(|start| name.to_string_lossy().starts_with(start)) {
             command.env_remove(name);
         }
     }
-    // In a group of its own, Ctrl-C cannot come between a submission and the printing of its id.
+    // Its own process group keeps Ctrl-C from stopping `sbatch` before it prints the job's id.
     let output =
         command.args(arguments).process_group(0).output().map_err(|error| match error.kind() {
             ErrorKind::NotFound => {

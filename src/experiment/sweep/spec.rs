@@ -1,4 +1,5 @@
-//! What a job is to do, stored in full so that no later edit changes it, and the process that does it.
+//! A job's specification, stored in full so that no later edit changes it, and the process that
+//! executes it.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,38 +9,40 @@ use serde::{Deserialize, Serialize};
 
 use super::requeue::{self, Requeue};
 use crate::experiment::run::RunFolder;
-use crate::experiment::run::stages::Stage;
+use crate::experiment::run::stages::StageKind;
 use crate::recipe::Settings;
 use crate::support::{files, hash, progress, stored, wording};
 use crate::{DeviceChoice, Recipe, Registry, Result, RunOptions};
 
-/// The hidden command that carries out an order.
+/// The hidden command that executes a [`JobSpec`].
 pub(crate) const JOB_COMMAND: &str = "sweep-job";
 /// Starts the first line of each attempt in a job's log.
 pub(super) const ATTEMPT_MARK: &str = "=== ";
 pub(super) const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Order {
+pub(super) struct JobSpec {
     pub format: u32,
     pub title: String,
-    pub recipe: FrozenRecipe,
+    pub recipe: ResolvedRecipe,
     pub task: String,
-    pub work: Work,
-    /// Where to leave the [`Receipt`].
-    pub receipt: PathBuf,
+    #[serde(rename = "work")]
+    pub kind: JobKind,
+    /// The file for the job's [`Completion`].
+    #[serde(rename = "receipt")]
+    pub completion: PathBuf,
 }
 
-/// Resolved, with absolute paths, and with the recipes that it names.
+/// A recipe with absolute paths, and with the recipes of its auxiliary models.
 #[derive(Serialize, Deserialize)]
-pub(super) struct FrozenRecipe {
+pub(super) struct ResolvedRecipe {
     name: String,
     pub settings: Settings,
     #[serde(rename = "companions")]
-    pub auxiliaries: IndexMap<String, FrozenRecipe>,
+    pub auxiliaries: IndexMap<String, ResolvedRecipe>,
 }
 
-impl FrozenRecipe {
+impl ResolvedRecipe {
     pub fn of(recipe: &Recipe) -> Self {
         let auxiliaries =
             recipe.auxiliaries.iter().map(|(module, own)| (module.clone(), Self::of(own)));
@@ -50,8 +53,9 @@ impl FrozenRecipe {
         }
     }
 
-    pub fn thaw(&self) -> Recipe {
-        let auxiliaries = self.auxiliaries.iter().map(|(module, own)| (module.clone(), own.thaw()));
+    pub fn to_recipe(&self) -> Recipe {
+        let auxiliaries =
+            self.auxiliaries.iter().map(|(module, own)| (module.clone(), own.to_recipe()));
         Recipe {
             name: self.name.clone(),
             settings: self.settings.clone(),
@@ -63,21 +67,21 @@ impl FrozenRecipe {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Work {
-    Stage(Stage),
+pub(super) enum JobKind {
+    Stage(StageKind),
     Run { out: PathBuf, replace_changed: bool },
 }
 
-/// Says that an order was carried out, which otherwise only loading its data and weights tells.
+/// Records that a job has finished. Without it, only loading the job's data and weights would tell.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Receipt {
+pub(super) struct Completion {
     format: u32,
     pub folder: PathBuf,
-    /// A hash of a run's manifest, which tells it from a later run in the same folder.
+    /// A hash of a run's manifest, which tells the run from a later one in the same folder.
     pub manifest: Option<String>,
 }
 
-impl Receipt {
+impl Completion {
     pub fn read(path: &Path) -> Result<Option<Self>> {
         stored::read_if_there(path, FORMAT, "delete it, and its job is checked again")
     }
@@ -85,7 +89,7 @@ impl Receipt {
 
 #[derive(clap::Args)]
 pub(crate) struct JobOptions {
-    order: PathBuf,
+    spec: PathBuf,
     #[arg(long)]
     device: DeviceChoice,
     /// On Slurm: the time from SIGUSR1 to the job's time limit
@@ -97,14 +101,14 @@ pub(crate) struct JobOptions {
 
 impl JobOptions {
     pub fn execute(self, registry: &Registry) -> Result<()> {
-        let order: Order = stored::read(&self.order, FORMAT, "start the sweep again")?;
+        let spec: JobSpec = stored::read(&self.spec, FORMAT, "start the sweep again")?;
         let job = requeue::own_job().map(|id| format!(", Slurm job {id}")).unwrap_or_default();
         progress::note(format!(
             "{ATTEMPT_MARK}{}, process {}{job}",
-            order.title,
+            spec.title,
             std::process::id()
         ));
-        let work = || order.carry_out(self.device, registry);
+        let work = || spec.execute(self.device, registry);
         match self.save_seconds.zip(self.max_requeues) {
             Some((seconds, limit)) => {
                 Requeue { notice: Duration::from_secs(seconds), limit }.around(work)
@@ -114,19 +118,19 @@ impl JobOptions {
     }
 }
 
-impl Order {
-    fn carry_out(&self, device: DeviceChoice, registry: &Registry) -> Result<()> {
-        let recipe = self.recipe.thaw();
-        let leave = |folder, manifest| {
-            files::write_json(&self.receipt, &Receipt { format: FORMAT, folder, manifest })
+impl JobSpec {
+    fn execute(&self, device: DeviceChoice, registry: &Registry) -> Result<()> {
+        let recipe = self.recipe.to_recipe();
+        let record = |folder, manifest| {
+            files::write_json(&self.completion, &Completion { format: FORMAT, folder, manifest })
         };
-        match &self.work {
-            Work::Stage(stage) => {
+        match &self.kind {
+            JobKind::Stage(stage) => {
                 let folder = stage.compute(&recipe, &self.task, device, registry)?;
                 progress::note(format!("finished, in {}", folder.display()));
-                leave(folder, None)
+                record(folder, None)
             }
-            Work::Run { out, replace_changed } => {
+            JobKind::Run { out, replace_changed } => {
                 let options = RunOptions {
                     device,
                     out: Some(out.clone()),
@@ -134,13 +138,13 @@ impl Order {
                     ..RunOptions::default()
                 };
                 crate::run(&recipe, &options, registry, |outcome| {
-                    // Not test, since the run may be a point of a grid that is not chosen.
+                    // Only dev is logged, since the run may be a grid point that is not selected.
                     let dev = Some(&outcome.scores.dev).filter(|dev| !dev.is_empty());
                     let dev = dev.map(|dev| format!("; dev {}", wording::metrics(dev)));
                     progress::note(format!("finished{}", dev.unwrap_or_default()));
                     let manifest =
                         hash::of_file(&RunFolder::new(outcome.folder.clone()).manifest())?;
-                    leave(outcome.folder, Some(manifest))
+                    record(outcome.folder, Some(manifest))
                 })
             }
         }

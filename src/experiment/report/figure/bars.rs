@@ -1,9 +1,9 @@
-//! Grouped bars, a panel below the other, on one scale.
+//! Grouped bars, in panels one below the other, on one scale.
 
 use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
-use super::canvas::{self, Area, COLOURS, GRID, INK, Sheet, WIDTH, font};
+use super::canvas::{self, Area, COLOURS, Figure, GRID, INK, WIDTH, font};
 use crate::Result;
 
 /// The share of a category's width that its bars take.
@@ -12,26 +12,27 @@ const WIDEST_BAR: f64 = 0.27;
 
 pub(super) struct Bars {
     pub categories: Vec<String>,
-    /// At most one for each colour.
+    /// The name of each series, at most as many as there are colours.
     pub legend: Vec<String>,
+    /// The label of the vertical axis.
     pub axis: &'static str,
-    /// The end of an axis from zero, or `None` for one that fits the values.
+    /// The upper end of an axis that starts at zero, or `None` to fit the axis to the values.
     pub top: Option<f64>,
     pub panels: Vec<(String, Vec<Bar>)>,
 }
 
 pub(super) struct Bar {
     pub category: usize,
-    /// Its place in the legend.
-    pub kind: usize,
+    /// The index of the bar's series in the legend.
+    pub series_index: usize,
     pub value: f64,
-    pub deviation: Option<f64>,
+    pub std_dev: Option<f64>,
 }
 
 impl Bars {
-    pub fn draw(&self, is_flagged: bool) -> Result<String> {
+    pub fn draw(&self, has_mismatches: bool) -> Result<String> {
         let titles = self.panels.iter().map(|(title, _)| title.as_str()).collect();
-        Sheet { legend: &self.legend, titles, columns: 1, panel_height: 230, is_flagged }
+        Figure { legend: &self.legend, titles, columns: 1, panel_height: 230, has_mismatches }
             .draw(|index, area| self.panel(&self.panels[index].1, area))
     }
 
@@ -57,12 +58,12 @@ impl Bars {
             .draw()?;
         let width = (FILLED / self.legend.len() as f64).min(WIDEST_BAR);
         for bar in bars {
-            let offset = bar.kind as f64 - self.legend.len() as f64 / 2.0;
+            let offset = bar.series_index as f64 - self.legend.len() as f64 / 2.0;
             let left = bar.category as f64 + 0.5 + offset * width;
             let (middle, [low, high]) = (left + width / 2.0, bar.ends());
             let corners = [(left, 0.0), (left + 0.92 * width, bar.value)];
-            chart.draw_series([Rectangle::new(corners, COLOURS[bar.kind].filled())])?;
-            if bar.deviation.is_some() {
+            chart.draw_series([Rectangle::new(corners, COLOURS[bar.series_index].filled())])?;
+            if bar.std_dev.is_some() {
                 chart
                     .draw_series([ErrorBar::new_vertical(middle, low, bar.value, high, INK, 4)])?;
             }
@@ -80,6 +81,6 @@ impl Bars {
 
 impl Bar {
     fn ends(&self) -> [f64; 2] {
-        [-1.0, 1.0].map(|side| self.value + side * self.deviation.unwrap_or(0.0))
+        [-1.0, 1.0].map(|side| self.value + side * self.std_dev.unwrap_or(0.0))
     }
 }

@@ -1,4 +1,4 @@
-//! What all charts share: the sheet with its legend and panels, text and colours.
+//! What all charts share: the figure with its legend and panels, text and colours.
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
@@ -34,23 +34,23 @@ const LINE_HEIGHT: i32 = 20;
 const SWATCH: i32 = 12;
 
 /// Panels in rows, below a legend.
-pub(super) struct Sheet<'a> {
-    /// One for each of the first [`COLOURS`].
+pub(super) struct Figure<'a> {
+    /// The names of the series, in the order of [`COLOURS`].
     pub legend: &'a [String],
     pub titles: Vec<&'a str>,
     pub columns: usize,
     pub panel_height: i32,
-    /// Says in the figure itself that its runs may not compare.
-    pub is_flagged: bool,
+    /// Whether to warn, in the figure itself, that its runs may not be comparable.
+    pub has_mismatches: bool,
 }
 
-impl Sheet<'_> {
+impl Figure<'_> {
     /// Lets `fill` draw each panel, by its index, below its title.
     pub fn draw(&self, fill: impl Fn(usize, &Area) -> Result<()>) -> Result<String> {
         let (places, rows) = (self.legend_places(), self.titles.len().div_ceil(self.columns));
         let top = places.last().map_or(0, |(_, y)| y + LINE_HEIGHT);
         let bottom = top + rows as i32 * (TITLE_HEIGHT + self.panel_height);
-        let height = bottom + if self.is_flagged { LINE_HEIGHT } else { 0 };
+        let height = bottom + if self.has_mismatches { LINE_HEIGHT } else { 0 };
         let mut svg = String::new();
         let area =
             SVGBackend::with_string(&mut svg, (WIDTH as u32, height as u32)).into_drawing_area();
@@ -68,7 +68,7 @@ impl Sheet<'_> {
             write(&panel, &fitted(title, width * 9 / 10), (width / 2, TITLE_HEIGHT / 2), style)?;
             fill(index, &panel.margin(TITLE_HEIGHT, 0, 0, 0))?;
         }
-        if self.is_flagged {
+        if self.has_mismatches {
             let flag = "These runs may differ in data or input length; report.html says how.";
             let style = font(HPos::Left).color(&RGBColor(0xa3, 0x3f, 0x00));
             write(&area, flag, (8, bottom + LINE_HEIGHT / 2), style)?;
@@ -104,7 +104,7 @@ pub(super) fn text_width(text: &str) -> i32 {
     (CHARACTER_WIDTH * text.chars().count() as f64) as i32
 }
 
-/// `text`, without its middle if it is wider than `width`. Names differ at both ends.
+/// `text`, without its middle if it is wider than `width`. Run names differ at their ends.
 pub(super) fn fitted(text: &str, width: i32) -> String {
     let characters: Vec<char> = text.chars().collect();
     if text_width(text) <= width {

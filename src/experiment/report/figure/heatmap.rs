@@ -3,7 +3,7 @@
 use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
-use super::canvas::{self, Area, INK, Sheet, font};
+use super::canvas::{self, Area, Figure, INK, font};
 use crate::Result;
 
 const ROW_HEIGHT: i32 = 26;
@@ -22,15 +22,15 @@ pub(super) struct Heatmap {
     pub cells: Vec<Vec<(f64, String)>>,
 }
 
-/// Two to a row.
-pub(super) fn draw(maps: &[Heatmap], is_flagged: bool) -> Result<String> {
+/// Draws the heatmaps in two columns.
+pub(super) fn draw(maps: &[Heatmap], has_mismatches: bool) -> Result<String> {
     let height = |map: &Heatmap| {
         let lines = map.columns.iter().map(Vec::len).max().unwrap_or(0);
         map.rows.len() as i32 * ROW_HEIGHT + lines as i32 * LABEL_HEIGHT + 16
     };
     let titles = maps.iter().map(|map| map.title.as_str()).collect();
     let panel_height = maps.iter().map(height).max().unwrap_or(0);
-    Sheet { legend: &[], titles, columns: 2, panel_height, is_flagged }
+    Figure { legend: &[], titles, columns: 2, panel_height, has_mismatches }
         .draw(|index, area| panel(&maps[index], area))
 }
 

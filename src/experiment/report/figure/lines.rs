@@ -3,21 +3,21 @@
 use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
-use super::canvas::{self, Area, COLOURS, GRID, Sheet, font};
+use super::canvas::{self, Area, COLOURS, Figure, GRID, font};
 use crate::Result;
 use crate::experiment::report::run::Curve;
 
 /// Curves of up to this many points have each marked.
 const MOST_MARKED_POINTS: usize = 12;
 
-/// Each panel has curves of one title, and their places in the `legend`.
+/// Each panel has curves with the same title, each with its index in `legend`.
 pub(super) fn draw(
     legend: &[String],
     panels: &[Vec<(usize, &Curve)>],
-    is_flagged: bool,
+    has_mismatches: bool,
 ) -> Result<String> {
     let titles = panels.iter().map(|curves| curves[0].1.title.as_str()).collect();
-    Sheet { legend, titles, columns: 3, panel_height: 220, is_flagged }
+    Figure { legend, titles, columns: 3, panel_height: 220, has_mismatches }
         .draw(|index, area| panel(&panels[index], area))
 }
 
@@ -43,8 +43,8 @@ fn panel(curves: &[(usize, &Curve)], area: &Area) -> Result<()> {
         .bold_line_style(GRID)
         .draw()?;
     let is_sparse = curves.iter().all(|(_, curve)| curve.points.len() <= MOST_MARKED_POINTS);
-    for &(kind, Curve { points, .. }) in curves {
-        let style = COLOURS[kind].mix(0.85).stroke_width(2);
+    for &(series_index, Curve { points, .. }) in curves {
+        let style = COLOURS[series_index].mix(0.85).stroke_width(2);
         let radius = if is_sparse || points.len() == 1 { 3 } else { 0 };
         chart.draw_series(LineSeries::new(points.clone(), style.filled()).point_size(radius))?;
     }

@@ -12,9 +12,10 @@ use serde::Serialize;
 pub(super) use curves::curves;
 pub(super) use structure::structure;
 
+/// A figure as SVG, with the text that the page shows around it.
 #[derive(Serialize)]
-pub(super) struct Figure {
-    /// Names its file and its anchor.
+pub(super) struct RenderedFigure {
+    /// The name of the figure's file and of its anchor on the page.
     pub id: String,
     pub title: String,
     pub caption: String,

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::Figure;
+use super::RenderedFigure;
 use super::bars::{Bar, Bars};
 use super::canvas::COLOURS;
 use super::heatmap::{self, Heatmap};
@@ -13,12 +13,12 @@ use crate::experiment::report::group::{self, Group};
 use crate::experiment::report::statistics::{self, ALPHA, Correlation};
 use crate::experiment::report::{mismatch, paper};
 
-/// Those that each series has runs for.
+/// For each series, the figures that it has runs for.
 pub(in crate::experiment::report) fn structure(
     groups: &[Group],
     correlated: &[Correlations],
-) -> Result<Vec<Figure>> {
-    let probed = group::finalists(groups).filter(|group| group.task() == paper::PROBING);
+) -> Result<Vec<RenderedFigure>> {
+    let probed = group::without_rejected(groups).filter(|group| group.task() == paper::PROBING);
     let all_series = group::by(probed, Group::series);
     let mut figures = Vec::new();
     for (series, groups) in &all_series {
@@ -37,11 +37,11 @@ pub(in crate::experiment::report) fn structure(
     Ok(figures)
 }
 
-fn figure_4(series: &str, controls: &[&Group]) -> Result<Vec<Figure>> {
+fn figure_4(series: &str, controls: &[&Group]) -> Result<Vec<RenderedFigure>> {
     let split = group::shown_split(controls, Split::Test);
     let accuracy = |group: &Group, probe: &str| {
         let scores = group.scores(split, probe);
-        (!scores.is_empty()).then(|| (statistics::mean(&scores), statistics::deviation(&scores)))
+        (!scores.is_empty()).then(|| (statistics::mean(&scores), statistics::std_dev(&scores)))
     };
     let figure = |bars| {
         let bars = Bars { axis: "accuracy (%)", top: Some(100.0), ..bars };
@@ -53,13 +53,13 @@ fn figure_4(series: &str, controls: &[&Group]) -> Result<Vec<Figure>> {
             format!("Probes and their controls ({series})"),
             caption,
             &bars,
-            caveats(controls, split),
+            mismatches(controls, split),
         )
     };
     probe_bars(controls, split, accuracy).into_iter().map(figure).collect()
 }
 
-fn figure_6(series: &str, groups: &[&Group]) -> Result<Vec<Figure>> {
+fn figure_6(series: &str, groups: &[&Group]) -> Result<Vec<RenderedFigure>> {
     let split = group::shown_split(groups, Split::Test);
     let is_vanilla = |group: &&Group| group.recipe().configuration() == Some(paper::VANILLA);
     let vanilla_of = |group: &Group| {
@@ -82,14 +82,14 @@ fn figure_6(series: &str, groups: &[&Group]) -> Result<Vec<Figure>> {
             format!("What infusion adds to the probes ({series})"),
             caption,
             &bars,
-            caveats(groups, split),
+            mismatches(groups, split),
         )
     };
     probe_bars(&infused.collect_vec(), split, gain).into_iter().map(figure).collect()
 }
 
 /// A panel for each model, in as many charts as the colours require. `measure` gives a fraction
-/// and its deviation.
+/// and its standard deviation.
 fn probe_bars(
     groups: &[&Group],
     split: Split,
@@ -99,22 +99,22 @@ fn probe_bars(
     let labels = groups.iter().map(|group| group.short_label()).unique().collect_vec();
     let chart = |legend: &[String]| {
         let bar = |(group, (category, probe)): (&&Group, (usize, &&str))| {
-            let kind = legend.iter().position(|label| *label == group.short_label())?;
-            let (value, deviation) = measure(group, probe)?;
+            let series_index = legend.iter().position(|label| *label == group.short_label())?;
+            let (value, std_dev) = measure(group, probe)?;
             Some(Bar {
                 category,
-                kind,
+                series_index,
                 value: 100.0 * value,
-                deviation: deviation.map(|it| 100.0 * it),
+                std_dev: std_dev.map(|it| 100.0 * it),
             })
         };
         let models = group::by(groups.iter().copied(), Group::model).into_iter();
         let panels = models.map(|(model, groups)| {
             let bars = groups.iter().cartesian_product(probes.iter().enumerate()).filter_map(bar);
-            (paper::spelled(model).to_owned(), bars.collect_vec())
+            (paper::display_name(model).to_owned(), bars.collect_vec())
         });
         Bars {
-            categories: probes.iter().map(|probe| paper::spelled(probe).to_owned()).collect(),
+            categories: probes.iter().map(|probe| paper::display_name(probe).to_owned()).collect(),
             legend: legend.to_vec(),
             axis: "",
             top: None,
@@ -130,26 +130,26 @@ fn bar_figure(
     caption: String,
     bars: &Bars,
     notes: Vec<String>,
-) -> Result<Figure> {
+) -> Result<RenderedFigure> {
     let (id, title) = (format!("figure-{number}"), format!("Figure {number}: {subject}"));
-    Ok(Figure { id, title, caption, svg: bars.draw(!notes.is_empty())?, notes })
+    Ok(RenderedFigure { id, title, caption, svg: bars.draw(!notes.is_empty())?, notes })
 }
 
-/// Models are in panels of their own, and may differ.
-fn caveats(groups: &[&Group], split: Split) -> Vec<String> {
+/// The mismatches within each model. Models have panels of their own, and so need not agree.
+fn mismatches(groups: &[&Group], split: Split) -> Vec<String> {
     let models = group::by(groups.iter().copied(), Group::model);
     models.values().flat_map(|groups| mismatch::among(groups, split)).collect()
 }
 
-fn figure_7(series: &str, models: &[&Correlations]) -> Result<Figure> {
+fn figure_7(series: &str, models: &[&Correlations]) -> Result<RenderedFigure> {
     let maps = models.iter().flat_map(|own| {
         [
             correlation_map(own, "a point for each run", |cell| cell.of_runs),
             correlation_map(own, "a point for each configuration", |cell| cell.of_means),
         ]
     });
-    let notes = models.iter().flat_map(|own| own.caveats.clone()).unique().collect_vec();
-    Ok(Figure {
+    let notes = models.iter().flat_map(|own| own.mismatches.clone()).unique().collect_vec();
+    Ok(RenderedFigure {
         id: "figure-7".to_owned(),
         title: format!("Figure 7: Probes against downstream tasks ({series})"),
         caption: "Pearson's r over a model's configurations; a star is p < 0.05, uncorrected, and a dash means that the scores do not vary. The left is the paper's way, which counts each probe's accuracy once for every seed and so overstates the evidence. The right takes the mean over seeds first.".to_owned(),
@@ -179,13 +179,17 @@ fn correlation_map(
         let task = if cell.task == paper::EVIDENCE_INFERENCE {
             "Evidence Inf."
         } else {
-            paper::spelled(cell.task)
+            paper::display_name(cell.task)
         };
-        vec![task.to_owned(), paper::spelled(cell.metric).to_owned(), format!("({})", cell.split)]
+        vec![
+            task.to_owned(),
+            paper::display_name(cell.metric).to_owned(),
+            format!("({})", cell.split),
+        ]
     };
     Heatmap {
-        title: format!("{}: {points}", paper::spelled(own.model)),
-        rows: probes.iter().map(|probe| paper::spelled(probe).to_owned()).collect(),
+        title: format!("{}: {points}", paper::display_name(own.model)),
+        rows: probes.iter().map(|probe| paper::display_name(probe).to_owned()).collect(),
         columns: columns.iter().map(label).collect(),
         cells: probes
             .iter()
@@ -194,14 +198,14 @@ fn correlation_map(
     }
 }
 
-fn figure_8(series: &str, model: &str, groups: &[&Group]) -> Result<Option<Figure>> {
+fn figure_8(series: &str, model: &str, groups: &[&Group]) -> Result<Option<RenderedFigure>> {
     let maps = groups.iter().filter_map(|group| layer_map(group)).collect_vec();
     if maps.is_empty() {
         return Ok(None);
     }
-    Ok(Some(Figure {
+    Ok(Some(RenderedFigure {
         id: format!("figure-8-{model}"),
-        title: format!("Figure 8: The layers that probes use in {} ({series})", paper::spelled(model)),
+        title: format!("Figure 8: The layers that probes use in {} ({series})", paper::display_name(model)),
         caption: "Each layer's share of a probe's mix, in percent and averaged over seeds. A column is a layer.".to_owned(),
         svg: heatmap::draw(&maps, false)?,
         notes: Vec::new(),
@@ -220,7 +224,7 @@ fn layer_map(group: &Group) -> Option<Heatmap> {
     };
     Some(Heatmap {
         title: group.label(),
-        rows: probes.iter().map(|probe| paper::spelled(probe).to_owned()).collect(),
+        rows: probes.iter().map(|probe| paper::display_name(probe).to_owned()).collect(),
         columns: (1..=layers).map(|layer| vec![layer.to_string()]).collect(),
         cells: probes
             .iter()

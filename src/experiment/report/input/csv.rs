@@ -11,7 +11,7 @@ use crate::Result;
 use crate::data::dataset::Split;
 use crate::experiment::report::name::RecipeName;
 use crate::experiment::report::paper;
-use crate::experiment::report::run::{Details, Run};
+use crate::experiment::report::run::{Details, FinishedRun};
 use crate::experiment::report::text::without_formula_guard;
 use crate::support::error::{Blame, require};
 use crate::support::table::{self, Cell, Row, plain};
@@ -31,7 +31,7 @@ struct Score {
 }
 
 /// `name` is what the report calls the file.
-pub(super) fn read(path: &Path, name: &str) -> Result<Vec<Run>> {
+pub(super) fn read(path: &Path, name: &str) -> Result<Vec<FinishedRun>> {
     let mut runs = IndexMap::new();
     let mut places = BTreeMap::new();
     for (place, score) in scores(path)? {
@@ -44,16 +44,14 @@ pub(super) fn read(path: &Path, name: &str) -> Result<Vec<Run>> {
             "{place}: `{metric}` of `{}` on `{task}` has another value at {first_place}; give each run its own `seed`",
             recipe.full
         );
-        let run = runs.entry(key).or_insert_with(|| Run {
+        let run = runs.entry(key).or_insert_with(|| FinishedRun {
             recipe,
             task,
             seed,
             path: path.to_owned(),
-            sheet: Some(name.to_owned()),
+            csv_file: Some(name.to_owned()),
             scores: BTreeMap::new(),
             settings: None,
-            task_settings: None,
-            is_baseline: false,
             details: Details::default(),
         });
         run.scores.entry(split).or_default().insert(metric, value);

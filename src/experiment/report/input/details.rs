@@ -23,7 +23,7 @@ const TOLERANCE: f64 = 1e-6;
 /// By document and metric, each part's numerator and denominator.
 type StoredSplit = BTreeMap<String, BTreeMap<String, Vec<[f64; 2]>>>;
 
-/// A damaged file costs only what is drawn from it, and gets a warning.
+/// A damaged file gets a warning, and the report goes on without the part that needs the file.
 pub(super) fn read(
     folder: &Path,
     scores: &BTreeMap<Split, Metrics>,

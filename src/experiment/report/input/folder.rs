@@ -7,18 +7,18 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{details, read_stored};
-use crate::component::Choice;
 use crate::data::dataset::Split;
 use crate::experiment::report::name::RecipeName;
-use crate::experiment::report::run::{Run, Settings};
+use crate::experiment::report::run::{FinishedRun, Settings};
+use crate::experiment::run::StoredIdentity;
 use crate::experiment::run::folder::{MANIFEST_FILE, METRICS_FILE, RECIPE_FILE, RunFolder};
-use crate::support::error::Blame;
 use crate::{Metrics, Result};
 
-#[derive(Default, Deserialize)]
+/// The part of a manifest that a report needs.
+#[derive(Deserialize)]
 struct Manifest {
-    recipe: Option<String>,
-    identity: Option<Value>,
+    recipe: String,
+    identity: StoredIdentity,
     #[serde(default)]
     protocol: Value,
 }
@@ -48,10 +48,15 @@ pub(super) fn is_run(folder: &Path) -> bool {
     }
 }
 
-/// `None`, with a warning, for a run that has no scores.
-pub(super) fn read(folder: &Path, warnings: &mut Vec<String>) -> Result<Option<Run>> {
+/// `None`, with a warning, for a run without scores or without a manifest.
+pub(super) fn read(folder: &Path, warnings: &mut Vec<String>) -> Result<Option<FinishedRun>> {
     let Some(Scores { task, seed, dev, test }) = read_stored(&folder.join(METRICS_FILE))? else {
         warnings.push(format!("Unfinished, and so left out: {}.", folder.display()));
+        return Ok(None);
+    };
+    let Some(Manifest { recipe, identity, protocol }) = read_stored(&folder.join(MANIFEST_FILE))?
+    else {
+        warnings.push(format!("Without a manifest, and so left out: {}.", folder.display()));
         return Ok(None);
     };
     let mut scores = BTreeMap::from([(Split::Dev, dev), (Split::Test, test)]);
@@ -67,32 +72,15 @@ pub(super) fn read(folder: &Path, warnings: &mut Vec<String>) -> Result<Option<R
             folder.display()
         ));
     }
-    let Manifest { recipe, identity, protocol } =
-        read_stored(&folder.join(MANIFEST_FILE))?.unwrap_or_default();
-    let model = identity.as_ref().and_then(|identity| identity["encoder"]["type"].as_str());
-    let recipe = recipe.map_or_else(|| name_from_place(folder), Ok)?;
-    Ok(Some(Run {
-        recipe: RecipeName::new(recipe, model.map(str::to_owned)),
+    let model = identity.encoder_type().map(str::to_owned);
+    Ok(Some(FinishedRun {
+        recipe: RecipeName::new(recipe, model),
         task,
         seed: Some(seed),
         path: folder.to_owned(),
-        sheet: None,
-        settings: identity.as_ref().map(|identity| Settings::of(identity, &protocol)),
-        task_settings: identity.as_ref().and_then(|identity| task_settings(&identity["task"])),
-        is_baseline: identity.as_ref().is_some_and(|identity| identity["baselines"].is_object()),
+        csv_file: None,
+        settings: Some(Settings::of(&identity, &protocol)),
         details: details::read(folder, &scores, warnings),
         scores,
     }))
-}
-
-fn task_settings(task: &Value) -> Option<Choice<()>> {
-    let (name, own) = (task["type"].as_str()?.to_owned(), task["settings"].as_object()?.clone());
-    Some(Choice { name, shared: (), own })
-}
-
-/// Where no manifest names the recipe, the folder above `<task>/seed-<N>` does.
-fn name_from_place(folder: &Path) -> Result<String> {
-    let folder = folder.canonicalize().blame(folder.display())?;
-    let name = folder.ancestors().nth(2).and_then(Path::file_name);
-    Ok(name.unwrap_or(folder.as_os_str()).to_string_lossy().into_owned())
 }

@@ -20,7 +20,7 @@ struct Line {
     step: Option<f64>,
     epoch: Option<f64>,
     loss: Option<f64>,
-    /// JSON has a null for what is not finite.
+    /// The dev metrics. A value that is not finite is null in JSON.
     #[serde(default)]
     dev: IndexMap<String, Option<f64>>,
 }
@@ -37,7 +37,7 @@ pub(super) fn curves(path: &Path) -> Result<Vec<Curve>> {
             (None, None) => return Ok(()),
         };
         let stage = match (&line.probe, line.stage.as_str()) {
-            (Some(probe), _) => paper::spelled(probe),
+            (Some(probe), _) => paper::display_name(probe),
             (None, "pretrain") => "Pre-training",
             (None, "train") => "Fine-tuning",
             (None, other) => other,
@@ -48,7 +48,7 @@ pub(super) fn curves(path: &Path) -> Result<Vec<Curve>> {
         }
         for (metric, value) in line.dev.iter().filter_map(|(name, value)| Some((name, (*value)?))) {
             let scale = if metric == "loss" { 1.0 } else { 100.0 };
-            add(format!("{stage}: dev {}", paper::spelled(metric)), scale * value);
+            add(format!("{stage}: dev {}", paper::display_name(metric)), scale * value);
         }
         Ok(())
     })?;

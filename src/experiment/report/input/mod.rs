@@ -14,13 +14,13 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use walkdir::WalkDir;
 
-use super::run::Run;
+use super::run::FinishedRun;
 use crate::Result;
 use crate::experiment::run::folder::FORMAT;
 use crate::support::error::{Blame, require};
 use crate::support::{files, stored};
 
-pub(super) fn read(inputs: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Run>> {
+pub(super) fn read(inputs: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<FinishedRun>> {
     let mut paths = Vec::new();
     for input in inputs {
         paths.extend(sources_in(input, warnings)?);
@@ -28,12 +28,12 @@ pub(super) fn read(inputs: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec
     // Folders may overlap, or be linked.
     let mut seen = HashSet::new();
     paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
-    let (folders, sheets): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| path.is_dir());
+    let (folders, csv_files): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| path.is_dir());
 
     let mut runs = Vec::new();
-    for path in &sheets {
+    for path in &csv_files {
         let has_namesake =
-            sheets.iter().filter(|it| it.file_name() == path.file_name()).count() > 1;
+            csv_files.iter().filter(|it| it.file_name() == path.file_name()).count() > 1;
         let name = path.file_name().filter(|_| !has_namesake).unwrap_or(path.as_os_str());
         runs.extend(csv::read(path, &name.to_string_lossy())?);
     }
@@ -43,7 +43,10 @@ pub(super) fn read(inputs: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec
 }
 
 /// The runs with scores among `folders`, each of which is a run's.
-pub(super) fn read_folders(folders: &[PathBuf], warnings: &mut Vec<String>) -> Result<Vec<Run>> {
+pub(super) fn read_folders(
+    folders: &[PathBuf],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<FinishedRun>> {
     let read_folder = |path: &PathBuf| {
         let mut warnings = Vec::new();
         folder::read(path, &mut warnings).map(|run| (run, warnings))
@@ -67,7 +70,7 @@ fn sources_in(input: &Path, warnings: &mut Vec<String>) -> Result<Vec<PathBuf>> 
         );
         return Ok(vec![input.to_owned()]);
     }
-    let (mut folders, mut sheets) = (Vec::new(), Vec::new());
+    let (mut folders, mut csv_files) = (Vec::new(), Vec::new());
     let mut walk = WalkDir::new(input).follow_links(true).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next() {
         let Ok(entry) = entry.map_err(|error| warnings.push(format!("Not searched: {error}.")))
@@ -77,7 +80,7 @@ fn sources_in(input: &Path, warnings: &mut Vec<String>) -> Result<Vec<PathBuf>> 
         let is_hidden = entry.depth() > 0 && entry.file_name().to_string_lossy().starts_with('.');
         if !entry.file_type().is_dir() {
             if entry.depth() == 1 && !is_hidden && files::has_ending(entry.path(), &[".csv"]) {
-                sheets.push(entry.into_path());
+                csv_files.push(entry.into_path());
             }
         } else if is_hidden {
             walk.skip_current_dir();
@@ -87,15 +90,15 @@ fn sources_in(input: &Path, warnings: &mut Vec<String>) -> Result<Vec<PathBuf>> 
         }
     }
     require!(
-        !folders.is_empty() || !sheets.is_empty(),
+        !folders.is_empty() || !csv_files.is_empty(),
         "{}: no run folder (<task>/seed-<N>) below it, and no CSV file in it",
         input.display()
     );
     if folders.is_empty() {
-        return Ok(sheets);
+        return Ok(csv_files);
     }
-    if !sheets.is_empty() {
-        let listed = sheets.iter().map(|path| path.display()).join(", ");
+    if !csv_files.is_empty() {
+        let listed = csv_files.iter().map(|path| path.display()).join(", ");
         warnings.push(format!("CSV files beside runs are read only if named: {listed}."));
     }
     Ok(folders)

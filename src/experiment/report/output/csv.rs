@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::File;
 use crate::Result;
 use crate::experiment::report::Report;
-use crate::experiment::report::comparison::Family;
+use crate::experiment::report::comparison::TestFamily;
 use crate::experiment::report::correlation::{Cell, Correlations};
 use crate::experiment::report::group::Group;
 use crate::experiment::report::statistics::Correlation;
@@ -14,26 +14,26 @@ use crate::experiment::report::text::with_formula_guard as text;
 
 type Record = Vec<String>;
 
-pub(in crate::experiment::report) fn sheets(
+pub(in crate::experiment::report) fn csv_files(
     report: &Report,
     groups: &[Group],
-    families: &[Family],
+    families: &[TestFamily],
     correlated: &[Correlations],
 ) -> Result<Vec<File>> {
-    let mut sheets = vec![
+    let mut tables = vec![
         ("results", results(groups)),
         ("comparisons", comparisons(families)),
         ("correlations", correlations(correlated, |cell| cell.of_runs)),
         ("correlations-of-means", correlations(correlated, |cell| cell.of_means)),
     ];
     let has_scores = |table: &&Table| table.rows().flatten().any(|cell| cell.seeds.is_some());
-    sheets.extend(report.tables().filter(has_scores).map(|it| (it.id.as_str(), scores(it))));
+    tables.extend(report.tables().filter(has_scores).map(|it| (it.id.as_str(), scores(it))));
     let file = |(name, records): (&str, Vec<Record>)| {
         let mut writer = csv::Writer::from_writer(Vec::new());
         records.iter().try_for_each(|record| writer.write_record(record))?;
         Ok((format!("{name}.csv"), String::from_utf8(writer.into_inner()?)?))
     };
-    sheets.into_iter().map(file).collect()
+    tables.into_iter().map(file).collect()
 }
 
 fn optional(value: Option<impl ToString>) -> String {
@@ -60,10 +60,10 @@ fn results(groups: &[Group]) -> Vec<Record> {
     records
 }
 
-fn comparisons(families: &[Family]) -> Vec<Record> {
+fn comparisons(families: &[TestFamily]) -> Vec<Record> {
     let mut records =
         header("dataset,split,metric,recipe,baseline,difference,low,high,p,holm_p,test,remarks");
-    for Family { baseline, split, comparisons } in families {
+    for TestFamily { baseline, split, comparisons } in families {
         for comparison in comparisons {
             let (test, recipe) = (comparison.test.as_ref(), comparison.group.label());
             let names = [
@@ -74,14 +74,14 @@ fn comparisons(families: &[Family]) -> Vec<Record> {
                 &baseline.label(),
             ]
             .map(text);
-            let verdict = test.map(|test| {
+            let statistics = test.map(|test| {
                 let [low, high] = test.estimate.interval();
                 [low, high, test.estimate.p(), test.corrected_p].map(|number| number.to_string())
             });
             let words =
                 [optional(test.map(|test| test.method.name())), comparison.remarks.join("; ")];
             let difference = [comparison.difference.to_string()];
-            let cells = itertools::chain!(names, difference, verdict.unwrap_or_default(), words);
+            let cells = itertools::chain!(names, difference, statistics.unwrap_or_default(), words);
             records.push(cells.collect());
         }
     }
@@ -117,7 +117,7 @@ fn scores(table: &Table) -> Vec<Record> {
             let own = [
                 text(&column.full_name()),
                 cell.text.clone(),
-                optional(cell.deviation.as_ref()),
+                optional(cell.std_dev.as_ref()),
                 optional(cell.seeds),
                 optional(rank),
                 optional(cell.is_significant.then_some("yes")),

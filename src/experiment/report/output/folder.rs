@@ -41,7 +41,7 @@ pub(in crate::experiment::report) fn save(
         require!(!inputs.contains(&real), "{path} is an input, and would be replaced; {REMEDY}");
         require!(old.contains(name), "{path} is not from an earlier report; move it, or {REMEDY}");
     }
-    // Listed first, so that a report that is cut short can be run again.
+    // The list is written first, so that an interrupted report's files may be replaced.
     files::write_json(&list, &List { format: FORMAT, files: all })?;
     new.iter().try_for_each(|(name, content)| files::write_text(&out.join(name), content))?;
     let mut stale = old.iter().filter(|name| !new_names.contains(name));

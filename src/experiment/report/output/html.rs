@@ -13,6 +13,6 @@ pub(in crate::experiment::report) fn html(report: &Report) -> Result<String> {
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     let headings: BTreeMap<_, _> = report.tables().map(|it| (&it.id, it.headings())).collect();
     let context = context!(report => Serde(report), headings => Serde(headings));
-    // The name's ending turns on escaping.
+    // The template's `.html` ending turns on escaping.
     Ok(environment.render_named_str("page.html", include_str!("page.html"), context)?)
 }

@@ -82,13 +82,13 @@ fn cell(cell: &Cell, is_numeric: bool) -> String {
         Some(Rank::Second) => format!("\\underline{{{text}}}"),
         None => text,
     };
-    if let Some(deviation) = &cell.deviation {
-        text += &format!("{{\\scriptsize\\,$\\pm$\\,{deviation}}}");
+    if let Some(std_dev) = &cell.std_dev {
+        text += &format!("{{\\scriptsize\\,$\\pm$\\,{std_dev}}}");
     }
     let star = if cell.is_significant { "$\\ast$" } else { "" };
     match format!("{star}{}", cell.marks.join(",")) {
         flags if flags.is_empty() => text,
-        // Without width, so that the digits stay in line.
+        // The flags get no width, so that the digits stay aligned.
         flags => format!("{text}\\rlap{{\\textsuperscript{{{flags}}}}}"),
     }
 }
@@ -104,12 +104,12 @@ fn escape(text: &str) -> String {
         '|' => "\\textbar{}".to_owned(),
         '"' => "\\textquotedbl{}".to_owned(),
         '`' => "\\textasciigrave{}".to_owned(),
-        // At the start of a row, the line break before would take these as its own.
+        // At the start of a row, the `\\` before would read these as its arguments.
         '[' | '*' => format!("{{{character}}}"),
         '\u{fffd}' => "?".to_owned(),
         _ => character.to_string(),
     };
     let escaped: String = printable(text).chars().map(escape).collect();
-    // Twice, since three hyphens overlap.
+    // This breaks the dash ligatures. It takes two passes, since the pairs in `---` overlap.
     escaped.replace("--", "-{}-").replace("--", "-{}-")
 }

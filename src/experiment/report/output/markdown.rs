@@ -50,8 +50,8 @@ fn cell(cell: &Cell) -> String {
         (Some(Rank::Second), text) => format!("<ins>{text}</ins>"),
         (None, text) => text,
     };
-    if let Some(deviation) = &cell.deviation {
-        text += &format!(" ± {deviation}");
+    if let Some(std_dev) = &cell.std_dev {
+        text += &format!(" ± {std_dev}");
     }
     if cell.is_significant {
         text += " \\*";
@@ -62,7 +62,7 @@ fn cell(cell: &Cell) -> String {
     text
 }
 
-/// For text that does not start a line.
+/// Escapes Markdown in text that does not start a line.
 fn escape(text: &str) -> String {
     let characters = printable(text).chars().collect_vec();
     let mut escaped = String::new();

@@ -6,7 +6,7 @@ mod html;
 mod latex;
 mod markdown;
 
-pub(super) use self::csv::sheets;
+pub(super) use self::csv::csv_files;
 pub(super) use folder::save;
 pub(super) use html::html;
 pub(super) use latex::latex;

@@ -28,7 +28,7 @@ pub(super) fn mean(values: &[f64]) -> f64 {
 }
 
 /// The sample's standard deviation, if it has two values or more.
-pub(super) fn deviation(values: &[f64]) -> Option<f64> {
+pub(super) fn std_dev(values: &[f64]) -> Option<f64> {
     (values.len() > 1).then(|| values.std_dev())
 }
 
@@ -37,19 +37,19 @@ pub(super) fn deviation(values: &[f64]) -> Option<f64> {
 pub(super) fn welch(left: &[f64], right: &[f64]) -> Option<Estimate> {
     let parts = (left.len().min(right.len()) > 1).then(|| [left, right].map(Variance::of_mean))?;
     let limits = parts.map(Variance::upper_limit);
-    let freedom = satterthwaite(limits[0].value + limits[1].value, &limits);
-    Estimate::new(mean(left) - mean(right), (parts[0].value + parts[1].value).sqrt(), freedom)
+    let df = satterthwaite(limits[0].value + limits[1].value, &limits);
+    Estimate::new(mean(left) - mean(right), (parts[0].value + parts[1].value).sqrt(), df)
 }
 
-/// It needs three points, and variation in both coordinates.
+/// Pearson's r with its p-value. It needs three points, and variation in both coordinates.
 pub(super) fn pearson(points: &[(f64, f64)]) -> Option<Correlation> {
     let (xs, ys): (Vec<f64>, Vec<f64>) = points.iter().copied().unzip();
-    let spread = |values| deviation(values).filter(|&spread| spread > ROUNDING);
+    let spread = |values| std_dev(values).filter(|&spread| spread > ROUNDING);
     let spreads = spread(&xs)? * spread(&ys)?;
     let r = (xs.covariance(ys) / spreads).clamp(-1.0, 1.0);
-    let freedom = points.len() as f64 - 2.0;
-    let t = r.abs() * (freedom / (1.0 - r * r)).sqrt();
-    Some(Correlation { r, p: 2.0 * StudentsT::new(0.0, 1.0, freedom).ok()?.sf(t) })
+    let df = points.len() as f64 - 2.0;
+    let t = r.abs() * (df / (1.0 - r * r)).sqrt();
+    Some(Correlation { r, p: 2.0 * StudentsT::new(0.0, 1.0, df).ok()?.sf(t) })
 }
 
 /// Holm's correction of a family of p-values, in their order.

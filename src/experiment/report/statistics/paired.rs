@@ -40,14 +40,19 @@ pub(in crate::experiment::report) fn paired_test(
         let seeds: f64 = parts[1..].iter().map(|part| part.value).sum();
         parts[0].value + (seeds - counted_twice).max(0.0)
     };
-    let error = total(&parts).sqrt();
+    let standard_error = total(&parts).sqrt();
     let limits = parts.iter().map(|part| part.upper_limit()).collect_vec();
 
     // A sample that lacks the rare documents of a long tail has both a mean that is off and a
     // variance that is too small. Such a sample is skewed against the sign of its mean.
-    let skewness = gaps.iter().map(|gap| ((gap - difference) / count / error).powi(3)).sum::<f64>();
+    let skewness =
+        gaps.iter().map(|gap| ((gap - difference) / count / standard_error).powi(3)).sum::<f64>();
     let penalty = SKEW_PENALTY * (-difference.signum() * skewness).max(0.0);
-    Estimate::new(difference, error * (1.0 + penalty), satterthwaite(total(&limits), &limits))
+    Estimate::new(
+        difference,
+        standard_error * (1.0 + penalty),
+        satterthwaite(total(&limits), &limits),
+    )
 }
 
 fn document_means(seeds: &[Vec<f64>]) -> Vec<f64> {

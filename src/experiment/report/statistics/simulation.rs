@@ -54,8 +54,8 @@ impl Scores {
     }
 }
 
-fn normal(count: usize, deviation: f64, rng: &mut impl Rng) -> Vec<f64> {
-    (0..count).map(|_| deviation * rng.sample::<f64, _>(StandardNormal)).collect()
+fn normal(count: usize, std_dev: f64, rng: &mut impl Rng) -> Vec<f64> {
+    (0..count).map(|_| std_dev * rng.sample::<f64, _>(StandardNormal)).collect()
 }
 
 /// Two sides of `[seeds][documents]` with the same expected score.

@@ -9,7 +9,8 @@ pub(in crate::experiment::report) struct TalliedMetric {
 }
 
 impl TalliedMetric {
-    /// From each document's parts, a missing one being zero. `None` if no document has any.
+    /// Takes `[documents][parts]`, in which a missing part is zero. `None` if there is no part at
+    /// all.
     pub fn new(documents: &[&[[f64; 2]]]) -> Option<Self> {
         let parts = documents.iter().map(|parts| parts.len()).max().filter(|&parts| parts > 0)?;
         let part = |index| {
@@ -28,8 +29,8 @@ impl TalliedMetric {
     }
 
     /// The jackknife's pseudo-value of each of `documents`, which are indices, or `None` for one
-    /// that this run lacks. The metric varies as the mean of these does. They are moved so that
-    /// their mean is the metric.
+    /// that this run lacks. The mean of these values has the metric's variance. They are shifted so
+    /// that their mean equals the metric.
     pub fn pseudo_values(&self, documents: &[Option<usize>]) -> Vec<f64> {
         let (sums, total) = (self.sums(), self.total());
         let without = |document: usize| {

@@ -31,18 +31,15 @@ fn welchs_test_agrees_with_scipy() {
     struct Case {
         left: Vec<f64>,
         right: Vec<f64>,
-        deviation: f64,
+        #[serde(rename = "deviation")]
+        std_dev: f64,
         interval: [f64; 2],
         p: f64,
     }
     for case in cases::<Case>("welch") {
         let estimate = welch(&case.left, &case.right).unwrap();
         assert_close(&estimate.interval(), &case.interval, 1e-9);
-        assert_close(
-            &[estimate.p(), deviation(&case.left).unwrap()],
-            &[case.p, case.deviation],
-            1e-9,
-        );
+        assert_close(&[estimate.p(), std_dev(&case.left).unwrap()], &[case.p, case.std_dev], 1e-9);
     }
 }
 

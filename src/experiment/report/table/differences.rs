@@ -3,18 +3,18 @@
 use itertools::Itertools;
 
 use super::{Cell, Column, Row, Table};
-use crate::experiment::report::comparison::{Comparison, Family};
+use crate::experiment::report::comparison::{Comparison, TestFamily};
 use crate::experiment::report::paper;
 use crate::experiment::report::significance::{Method, Test};
 use crate::support::wording::count;
 
-pub(in crate::experiment::report) fn differences(families: &[Family]) -> Vec<Table> {
+pub(in crate::experiment::report) fn differences(families: &[TestFamily]) -> Vec<Table> {
     families.iter().filter_map(table).collect()
 }
 
 /// `None` if nothing could be tested.
-fn table(family: &Family) -> Option<Table> {
-    let Family { baseline, split, comparisons } = family;
+fn table(family: &TestFamily) -> Option<Table> {
+    let TestFamily { baseline, split, comparisons } = family;
     family.tests().next()?;
     let is_general = |remark: &&String| comparisons.iter().all(|it| it.remarks.contains(remark));
     let general = comparisons[0].remarks.iter().filter(is_general).collect_vec();
@@ -33,7 +33,11 @@ fn table(family: &Family) -> Option<Table> {
     let numbers = ["Difference", "95% interval", "p", "Holm p"].map(|it| Column::numbers("", it));
     let mut table = Table::new(
         format!("differences-{}-{}", baseline.task(), baseline.label()),
-        format!("{}, {split} split: against {}", paper::spelled(baseline.task()), baseline.label()),
+        format!(
+            "{}, {split} split: against {}",
+            paper::display_name(baseline.task()),
+            baseline.label()
+        ),
         caption,
         itertools::chain!(["Metric", "Recipe"].map(Column::text), numbers, [Column::text("Test")])
             .collect(),
@@ -46,7 +50,7 @@ fn table(family: &Family) -> Option<Table> {
     Some(table)
 }
 
-/// The caption has the `general` remarks.
+/// The row leaves out the `general` remarks, which the table's caption has.
 fn row(comparison: &Comparison, general: &[&String], table: &mut Table) -> Row {
     let Comparison { group, metric, difference, test, remarks } = comparison;
     let remarks = remarks.iter().filter(|remark| !general.contains(remark));
@@ -55,13 +59,13 @@ fn row(comparison: &Comparison, general: &[&String], table: &mut Table) -> Row {
         marks: remarks.map(|remark| table.mark(sentence(remark))).collect(),
         ..Cell::text(signed(*difference))
     };
-    let verdict = test.as_ref().map(|test| {
+    let statistics = test.as_ref().map(|test| {
         let [low, high] = test.estimate.interval().map(signed);
         let [p, corrected] = [test.estimate.p(), test.corrected_p].map(p_value);
         [format!("{low} to {high}"), p, corrected, test.method.name().to_owned()]
     });
-    let labels = [Cell::text(paper::spelled(metric)), Cell::text(group.label()), difference];
-    labels.into_iter().chain(verdict.unwrap_or_default().map(Cell::text)).collect()
+    let labels = [Cell::text(paper::display_name(metric)), Cell::text(group.label()), difference];
+    labels.into_iter().chain(statistics.unwrap_or_default().map(Cell::text)).collect()
 }
 
 fn sentence(remark: &str) -> String {

@@ -16,12 +16,12 @@ pub(super) use structure::structure;
 
 #[derive(Default, Serialize)]
 pub(super) struct Table {
-    /// Names its file and its anchor.
+    /// The name of the table's file and of its anchor on the page.
     pub id: String,
     pub title: String,
     pub caption: String,
     pub columns: Vec<Column>,
-    /// Runs of rows, with a rule between them.
+    /// Blocks of rows, with a rule between them.
     pub blocks: Vec<Vec<Row>>,
     pub notes: Vec<Note>,
 }
@@ -30,7 +30,7 @@ pub(super) type Row = Vec<Cell>;
 
 #[derive(Serialize)]
 pub(super) struct Column {
-    /// Stands above it and its neighbours of the same heading, unless empty.
+    /// A heading that spans the adjacent columns that have it, or empty.
     pub heading: String,
     pub name: String,
     pub is_numeric: bool,
@@ -39,10 +39,10 @@ pub(super) struct Column {
 #[derive(Default, Serialize)]
 pub(super) struct Cell {
     pub text: String,
-    pub deviation: Option<String>,
+    pub std_dev: Option<String>,
     pub rank: Option<Rank>,
     pub is_significant: bool,
-    /// Those of the notes that apply to it.
+    /// The marks of the notes that apply to the cell.
     pub marks: Vec<String>,
     /// How many seeds a score is the mean of.
     pub seeds: Option<usize>,
@@ -100,7 +100,7 @@ impl Column {
         Self { heading: heading.to_owned(), name: name.to_owned(), is_numeric: true }
     }
 
-    /// For formats with one header row.
+    /// The heading and name together, for formats with one header row.
     pub fn full_name(&self) -> String {
         match self.heading.as_str() {
             "" => self.name.clone(),

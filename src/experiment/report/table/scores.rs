@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::{Cell, Column, Rank, Table, points};
 use crate::data::dataset::Split;
-use crate::experiment::report::comparison::{self, Family};
+use crate::experiment::report::comparison::{self, TestFamily};
 use crate::experiment::report::group::{self, Group};
-use crate::experiment::report::mismatch::{self, Caveat};
+use crate::experiment::report::mismatch::{self, Mismatch};
 use crate::experiment::report::{grid, paper, statistics};
 use crate::support::wording::count;
 
@@ -14,36 +14,45 @@ use crate::support::wording::count;
 pub(super) struct Entry<'a> {
     group: &'a Group,
     split: Split,
-    /// One for each seed, and at least one.
+    /// The score of each seed; never empty.
     values: Vec<f64>,
-    /// Its baseline, if the difference is significant.
-    stands_out_from: Option<String>,
+    /// The name of the group's baseline, if the difference from it is significant.
+    significant_against: Option<String>,
 }
 
 /// A row's text cells, and its scores.
 pub(super) type Scores<'a> = (Vec<String>, Vec<Option<Entry<'a>>>);
 
 impl<'a> Entry<'a> {
-    pub fn overall(group: &'a Group, split: Split, metric: &str, tests: &[Family]) -> Option<Self> {
-        let stands_out_from = comparison::stands_out_from(tests, group, split, metric);
-        Some(Self { stands_out_from, ..Self::new(group, split, group.scores(split, metric))? })
+    pub fn overall(
+        group: &'a Group,
+        split: Split,
+        metric: &str,
+        tests: &[TestFamily],
+    ) -> Option<Self> {
+        let significant_against = comparison::significant_against(tests, group, split, metric);
+        Some(Self { significant_against, ..Self::new(group, split, group.scores(split, metric))? })
     }
 
     pub fn new(group: &'a Group, split: Split, values: Vec<f64>) -> Option<Self> {
-        (!values.is_empty()).then_some(Self { group, split, values, stands_out_from: None })
+        (!values.is_empty()).then_some(Self { group, split, values, significant_against: None })
     }
 }
 
 /// A table for each task and split, whatever the recipes.
-pub(in crate::experiment::report) fn all_scores(groups: &[Group], tests: &[Family]) -> Vec<Table> {
+pub(in crate::experiment::report) fn all_scores(
+    groups: &[Group],
+    tests: &[TestFamily],
+) -> Vec<Table> {
     let mut tables = Vec::new();
     for (task, groups) in group::by(groups, Group::task) {
         for split in [Split::Test, Split::Dev] {
             let metrics = group::metrics(&groups, split);
-            let columns = metrics.iter().map(|metric| Column::numbers("", paper::spelled(metric)));
+            let columns =
+                metrics.iter().map(|metric| Column::numbers("", paper::display_name(metric)));
             let table = Table::new(
                 format!("scores-{task}-{split}"),
-                format!("{}, {split} split", paper::spelled(task)),
+                format!("{}, {split} split", paper::display_name(task)),
                 "",
                 [Column::text("Recipe")].into_iter().chain(columns).collect(),
             );
@@ -58,7 +67,8 @@ pub(in crate::experiment::report) fn all_scores(groups: &[Group], tests: &[Famil
 }
 
 impl Table {
-    /// Ranks each column within each block. Leaves out rows without scores, and is `None` if all are.
+    /// Ranks each column within each block. Leaves out rows without scores, and is `None` if all
+    /// are.
     pub(super) fn with_scores(mut self, mut blocks: Vec<Vec<Scores>>) -> Option<Self> {
         for block in &mut blocks {
             block.retain(|(_, entries)| entries.iter().any(Option::is_some));
@@ -103,18 +113,18 @@ impl Table {
         for (cell, entry) in cells.iter_mut().zip(entries) {
             let Some(entry) = entry else { continue };
             let (mean, seeds) = (statistics::mean(&entry.values), entry.values.len());
-            let caveats = Caveat::between(entry.group, usual, split);
+            let mismatches = Mismatch::between(entry.group, usual, split);
             let other_seeds = (seeds != usual_seeds).then(|| format!("{}.", count(seeds, "seed")));
-            let notes = mismatch::against(usual, &caveats).into_iter().chain(other_seeds);
+            let notes = mismatch::against(usual, &mismatches).into_iter().chain(other_seeds);
             *cell = Cell {
                 text: points(mean),
-                deviation: statistics::deviation(&entry.values).map(points),
+                std_dev: statistics::std_dev(&entry.values).map(points),
                 rank: None,
-                is_significant: entry.stands_out_from.is_some(),
+                is_significant: entry.significant_against.is_some(),
                 marks: notes.map(|note| self.mark(note)).collect(),
                 seeds: Some(seeds),
             };
-            if !caveats.iter().any(Caveat::forbids_ranking) {
+            if !mismatches.iter().any(Mismatch::forbids_ranking) {
                 ranked.push((mean, cell));
             }
         }
@@ -136,13 +146,13 @@ impl Table {
             legend += " The best is bold.";
         }
         let baselines =
-            entries.iter().flat_map(|it| &it.stands_out_from).sorted().dedup().join(" or ");
+            entries.iter().flat_map(|it| &it.significant_against).sorted().dedup().join(" or ");
         if !baselines.is_empty() {
             legend += &format!(
                 " A star marks a difference from {baselines} with Holm-corrected p < 0.05."
             );
         }
-        if entries.iter().any(|entry| entry.group.first().sheet.is_some()) {
+        if entries.iter().any(|entry| entry.group.first().csv_file.is_some()) {
             legend += " Rows of one CSV file are not checked for the same data and input length.";
         }
         legend
@@ -158,7 +168,7 @@ fn compares_settings_on_test<'a>(entries: impl Iterator<Item = &'a Entry<'a>>) -
         .any(|[one, other]| grid::are_alternatives(one.group, other.group))
 }
 
-/// Scores that print the same share a rank. The lowest gets none, so neither does a lone one.
+/// Marks the two best scores. Scores that print the same share a rank, and the lowest gets none.
 fn rank(mut cells: Vec<(f64, &mut Cell)>) {
     cells.sort_by(|left, right| right.0.total_cmp(&left.0));
     let mut places = cells.chunk_by_mut(|left, right| left.1.text == right.1.text);

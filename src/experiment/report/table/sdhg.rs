@@ -5,10 +5,10 @@ use itertools::Itertools;
 use super::scores::Entry;
 use super::{Column, Table};
 use crate::data::dataset::Split;
-use crate::experiment::report::comparison::Family;
+use crate::experiment::report::comparison::TestFamily;
 use crate::experiment::report::group::{self, Group};
 use crate::experiment::report::paper::{self, FID, SDHG};
-use crate::experiment::report::run::{Run, Subset};
+use crate::experiment::report::run::{FinishedRun, Subset};
 use crate::support::wording::count;
 
 const METRICS: [&str; 4] = ["answer_em", "answer_f1", "conditional_em", "conditional_f1"];
@@ -19,12 +19,13 @@ const QUESTION_TYPES: [(&str, &str); 3] =
 struct Tables<'a> {
     series: String,
     groups: Vec<&'a Group>,
-    tests: &'a [Family<'a>],
+    tests: &'a [TestFamily<'a>],
 }
 
-/// Those that each series has runs for.
-pub(in crate::experiment::report) fn sdhg(groups: &[Group], tests: &[Family]) -> Vec<Table> {
-    let groups = group::finalists(groups).filter(|group| group.task() == paper::CONDITIONALQA);
+/// For each series, the tables that it has runs for.
+pub(in crate::experiment::report) fn sdhg(groups: &[Group], tests: &[TestFamily]) -> Vec<Table> {
+    let groups =
+        group::without_rejected(groups).filter(|group| group.task() == paper::CONDITIONALQA);
     let of_series = |(series, groups): (group::Series, _)| {
         let tables = Tables { series: series.title(), groups, tests };
         let ablations = ["sdhg-no-contextual", "sdhg-no-discourse", "sdhg-no-structure"];
@@ -94,7 +95,7 @@ impl<'a> Tables<'a> {
             let mean = first.mean.map(|mean| format!("mean {mean:.0}, ")).unwrap_or_default();
             let heading = format!("{amount} {unit}s ({mean}{})", count(first.examples, "question"));
             for metric in &METRICS[2..] {
-                columns.push(Column::numbers(&heading, paper::spelled(metric)));
+                columns.push(Column::numbers(&heading, paper::display_name(metric)));
                 for (group, (_, entries)) in groups.iter().zip(&mut rows) {
                     entries.push(part(group, split, &key, metric));
                 }
@@ -123,10 +124,10 @@ impl<'a> Tables<'a> {
 }
 
 fn metric_columns() -> [Column; 4] {
-    METRICS.map(|metric| Column::numbers("", paper::spelled(metric)))
+    METRICS.map(|metric| Column::numbers("", paper::display_name(metric)))
 }
 
-fn subset<'a>(run: &'a Run, split: Split, key: &str) -> Option<&'a Subset> {
+fn subset<'a>(run: &'a FinishedRun, split: Split, key: &str) -> Option<&'a Subset> {
     run.details.breakdown.get(&split)?.get(key)
 }
 

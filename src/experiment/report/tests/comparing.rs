@@ -3,15 +3,15 @@
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use super::{Desk, assert_says};
+use super::{Workspace, assert_says};
 
 /// One seed whose documents, named from `first`, each get `hits` of 10.
-fn tallied(desk: &Desk, recipe: &str, seed: u64, first: usize, hits: &[u32]) -> String {
+fn tallied(workspace: &Workspace, recipe: &str, seed: u64, first: usize, hits: &[u32]) -> String {
     let score = f64::from(hits.iter().sum::<u32>()) / (10 * hits.len()) as f64;
-    let folder = desk.run(recipe, "qasper", seed, json!({ "test": { "answer_f1": score } }));
+    let folder = workspace.run(recipe, "qasper", seed, json!({ "test": { "answer_f1": score } }));
     let tally = |(id, hits): (usize, _)| (id.to_string(), json!({ "answer_f1": [[hits, 10]] }));
     let test: Map<String, Value> = (first..).zip(hits).map(tally).collect();
-    desk.write(&format!("{folder}/tallies.json"), json!({ "format": 1, "test": test }));
+    workspace.write(&format!("{folder}/tallies.json"), json!({ "format": 1, "test": test }));
     folder
 }
 
@@ -22,20 +22,20 @@ fn hits(gain: u32) -> Vec<u32> {
 
 #[test]
 fn the_test_depends_on_what_the_runs_hold() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     for seed in [1, 2] {
-        tallied(&desk, "led-vanilla", seed, 0, &hits(0));
-        tallied(&desk, "led-tok-sep", seed, 0, &hits(1));
+        tallied(&workspace, "led-vanilla", seed, 0, &hits(0));
+        tallied(&workspace, "led-tok-sep", seed, 0, &hits(1));
         // Unpaired, the documents' difficulty hides a gain.
-        tallied(&desk, "led-tok-depth", seed, 100, &hits(1)[..10]);
-        let other = tallied(&desk, "led-emb-type", seed, 0, &hits(3));
-        desk.edit_manifest(&other, |it| it["identity"]["data"]["test"] = "c".into());
+        tallied(&workspace, "led-tok-depth", seed, 100, &hits(1)[..10]);
+        let other = tallied(&workspace, "led-emb-type", seed, 0, &hits(3));
+        workspace.edit_manifest(&other, |it| it["identity"]["data"]["test"] = "c".into());
     }
-    desk.seeds("led-tok-type", &[0.4, 0.5]);
-    tallied(&desk, "led-emb-depth", 1, 0, &hits(3));
-    let markdown = desk.report(&["runs"]);
+    workspace.seeds("led-tok-type", &[0.4, 0.5]);
+    tallied(&workspace, "led-emb-depth", 1, 0, &hits(3));
+    let markdown = workspace.report(&["runs"]);
     assert_eq!(
-        desk.cells("comparisons", &["recipe", "test", "remarks"]),
+        workspace.cells("comparisons", &["recipe", "test", "remarks"]),
         [
             "led-tok-sep paired",
             "led-tok-depth paired other test documents",
@@ -48,74 +48,85 @@ fn the_test_depends_on_what_the_runs_hold() {
     // within 2.069.
     assert_says(&markdown, "| led-tok-sep | +10.00 \\* | +5.69 to +14.31 | < 0.001 | < 0.001 |");
     let [p, corrected] =
-        ["p", "holm_p"].map(|it| desk.cells("comparisons", &[it])[0].parse::<f64>());
+        ["p", "holm_p"].map(|it| workspace.cells("comparisons", &[it])[0].parse::<f64>());
     assert_eq!(corrected.unwrap(), 3.0 * p.unwrap());
-    assert_eq!(desk.cells("table-2", &["significant"]), ["", "yes", "", "", "", ""]);
+    assert_eq!(workspace.cells("table-2", &["significant"]), ["", "yes", "", "", "", ""]);
 }
 
 #[test]
 fn one_seed_is_enough_only_for_a_baseline_without_a_model() {
-    let desk = Desk::new();
-    let baseline = tallied(&desk, "bm25", 1, 0, &hits(0));
-    (1..=2).for_each(|seed| drop(tallied(&desk, "mine", seed, 0, &hits(1))));
-    let markdown = desk.try_report(&["runs"], &["bm25"]).unwrap();
+    let workspace = Workspace::new();
+    let baseline = tallied(&workspace, "bm25", 1, 0, &hits(0));
+    (1..=2).for_each(|seed| drop(tallied(&workspace, "mine", seed, 0, &hits(1))));
+    let markdown = workspace.try_report(&["runs"], &["bm25"]).unwrap();
     assert_says(&markdown, "No test on qasper against bm25: one seed cannot show");
     assert!(!markdown.contains("\\*"), "{markdown}");
-    desk.edit_manifest(&baseline, |it| it["identity"]["baselines"] = json!({ "evidence": {} }));
-    assert_says(&desk.try_report(&["runs"], &["bm25"]).unwrap(), "+10.00 \\* | +5.69 to +14.31");
+    workspace
+        .edit_manifest(&baseline, |it| it["identity"]["baselines"] = json!({ "evidence": {} }));
+    assert_says(
+        &workspace.try_report(&["runs"], &["bm25"]).unwrap(),
+        "+10.00 \\* | +5.69 to +14.31",
+    );
 }
 
 #[test]
 fn a_few_documents_get_no_test() {
     for (documents, others) in [(1, 0), (9, 0), (2, 30)] {
-        let desk = Desk::new();
+        let workspace = Workspace::new();
         for (recipe, seed) in ["led-vanilla", "led-tok-sep"].into_iter().cartesian_product(1..=3) {
             let gain = if recipe == "led-vanilla" { 0 } else { seed as u32 };
-            let name = tallied(&desk, recipe, seed, 0, &hits(gain)[..documents]) + "/tallies.json";
+            let name =
+                tallied(&workspace, recipe, seed, 0, &hits(gain)[..documents]) + "/tallies.json";
             // Documents without an example of this metric.
-            let mut tallies: Value = serde_json::from_str(&desk.read(&name)).unwrap();
+            let mut tallies: Value = serde_json::from_str(&workspace.read(&name)).unwrap();
             (0..others).for_each(|id| tallies["test"][format!("x{id}")] = json!({}));
-            desk.write(&name, tallies);
+            workspace.write(&name, tallies);
         }
-        assert_says(&desk.report(&["runs"]), &format!("led-vanilla: only {documents} document"));
-        assert_eq!(desk.cells("comparisons", &["low", "high", "p", "holm_p"]), [""]);
+        assert_says(
+            &workspace.report(&["runs"]),
+            &format!("led-vanilla: only {documents} document"),
+        );
+        assert_eq!(workspace.cells("comparisons", &["low", "high", "p", "holm_p"]), [""]);
     }
 }
 
 #[test]
 fn a_baseline_on_the_same_data_goes_before_a_nearer_one_on_older_data() {
-    let desk = Desk::new();
-    desk.seeds("led-tok-sep", &[0.4]);
-    let stale = &desk.seeds("led-vanilla", &[0.1])[0];
-    desk.edit_manifest(stale, |it| it["identity"]["data"]["test"] = "old".into());
-    desk.edit_manifest(&desk.seeds("new", &[0.3])[0], |it| it["recipe"] = "led-vanilla".into());
-    desk.report(&["runs"]);
-    assert_eq!(desk.cells("comparisons", &["baseline"]), ["led-vanilla [new]"]);
+    let workspace = Workspace::new();
+    workspace.seeds("led-tok-sep", &[0.4]);
+    let stale = &workspace.seeds("led-vanilla", &[0.1])[0];
+    workspace.edit_manifest(stale, |it| it["identity"]["data"]["test"] = "old".into());
+    workspace.edit_manifest(&workspace.seeds("new", &[0.3])[0], |it| {
+        it["recipe"] = "led-vanilla".into()
+    });
+    workspace.report(&["runs"]);
+    assert_eq!(workspace.cells("comparisons", &["baseline"]), ["led-vanilla [new]"]);
 }
 
 #[test]
 fn tallies_that_contradict_the_score_are_not_used() {
-    let desk = Desk::new();
-    tallied(&desk, "led-vanilla", 1, 0, &[1, 2]);
-    tallied(&desk, "led-tok-sep", 1, 0, &[2, 3]);
-    desk.seeds("led-tok-sep", &[0.9]);
-    let markdown = desk.report(&["runs"]);
+    let workspace = Workspace::new();
+    tallied(&workspace, "led-vanilla", 1, 0, &[1, 2]);
+    tallied(&workspace, "led-tok-sep", 1, 0, &[2, 3]);
+    workspace.seeds("led-tok-sep", &[0.9]);
+    let markdown = workspace.report(&["runs"]);
     assert_says(&markdown, "tallies.json, test: its answer_f1 comes to 0.250000, but");
     assert_says(&markdown, "No test on qasper against led-vanilla");
 }
 
 #[test]
 fn other_data_or_length_is_flagged_and_other_data_is_not_ranked() {
-    let desk = Desk::new();
-    desk.seeds("led-vanilla", &[0.3]);
-    desk.seeds("led-tok-sep", &[0.4]);
-    let short = &desk.seeds("led-tok-depth", &[0.5])[0];
-    desk.edit_manifest(short, |it| it["identity"]["encoder"]["max_tokens"] = 256.into());
-    let other = &desk.seeds("led-tok-type", &[0.9])[0];
-    desk.edit_manifest(other, |it| it["identity"]["data"] = json!({ "train": "x", "test": "y" }));
-    desk.report(&["runs"]);
+    let workspace = Workspace::new();
+    workspace.seeds("led-vanilla", &[0.3]);
+    workspace.seeds("led-tok-sep", &[0.4]);
+    let short = &workspace.seeds("led-tok-depth", &[0.5])[0];
+    workspace.edit_manifest(short, |it| it["identity"]["encoder"]["max_tokens"] = 256.into());
+    let other = &workspace.seeds("led-tok-type", &[0.9])[0];
+    workspace
+        .edit_manifest(other, |it| it["identity"]["data"] = json!({ "train": "x", "test": "y" }));
+    workspace.report(&["runs"]);
     assert_eq!(
-        desk.cells("table-2", &["infusion", "rank", "notes"]),
+        workspace.cells("table-2", &["infusion", "rank", "notes"]),
         [
             "vanilla",
             "tok-sep second",
@@ -123,30 +134,30 @@ fn other_data_or_length_is_flagged_and_other_data_is_not_ranked() {
             "tok-type  Against led-vanilla: other test data; other training or dev data.",
         ]
     );
-    assert_says(&desk.records("comparisons")[1]["remarks"], "up to 256 tokens, not 512");
+    assert_says(&workspace.records("comparisons")[1]["remarks"], "up to 256 tokens, not 512");
 }
 
 #[test]
 fn only_runs_that_differ_in_nothing_but_the_seed_are_pooled() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     let name = |it: &mut Value| it["recipe"] = "led-vanilla".into();
-    desk.edit_manifest(&desk.seeds("a", &[0.2])[0], name);
-    let second = desk.run("b", "qasper", 2, json!({ "test": { "answer_f1": 0.4 } }));
-    desk.edit_manifest(&second, name);
+    workspace.edit_manifest(&workspace.seeds("a", &[0.2])[0], name);
+    let second = workspace.run("b", "qasper", 2, json!({ "test": { "answer_f1": 0.4 } }));
+    workspace.edit_manifest(&second, name);
     // A setting that older runs lack, at its default.
-    desk.edit_manifest(&second, |it| it["identity"]["graph"] = Value::Null);
-    desk.edit_manifest(&desk.seeds("copy", &[0.2])[0], name);
-    let long = desk.run("long", "qasper", 3, json!({ "test": { "answer_f1": 0.8 } }));
-    desk.edit_manifest(&long, name);
-    desk.edit_manifest(&long, |it| it["identity"]["encoder"]["max_tokens"] = 1024.into());
-    desk.write(
+    workspace.edit_manifest(&second, |it| it["identity"]["graph"] = Value::Null);
+    workspace.edit_manifest(&workspace.seeds("copy", &[0.2])[0], name);
+    let long = workspace.run("long", "qasper", 3, json!({ "test": { "answer_f1": 0.8 } }));
+    workspace.edit_manifest(&long, name);
+    workspace.edit_manifest(&long, |it| it["identity"]["encoder"]["max_tokens"] = 1024.into());
+    workspace.write(
         "old.csv",
         "model,infusion,dataset,seed,metric,value\nled,vanilla,qasper,4,answer_f1,0.1",
     );
 
-    let markdown = desk.report(&["runs", "runs/a", "old.csv"]);
+    let markdown = workspace.report(&["runs", "runs/a", "old.csv"]);
     assert_eq!(
-        desk.cells("scores-qasper-test", &["recipe", "mean", "seeds"]),
+        workspace.cells("scores-qasper-test", &["recipe", "mean", "seeds"]),
         ["led-vanilla [old.csv] 10.00 1", "led-vanilla [a] 30.00 2", "led-vanilla [long] 80.00 1"]
     );
     assert_says(&markdown, "runs/long/qasper/seed-3 differ in encoder.max_tokens.");
@@ -156,29 +167,30 @@ fn only_runs_that_differ_in_nothing_but_the_seed_are_pooled() {
 
 #[test]
 fn seeds_of_one_folder_that_differ_get_rows_of_their_own() {
-    let desk = Desk::new();
-    let folders = desk.seeds("led-vanilla", &[0.2, 0.4]);
-    desk.edit_manifest(&folders[1], |it| it["identity"]["data"]["test"] = "c".into());
-    desk.report(&["runs"]);
-    assert_eq!(desk.cells("table-2", &["infusion"]), ["vanilla [seed-1]", "vanilla [seed-2]"]);
+    let workspace = Workspace::new();
+    let folders = workspace.seeds("led-vanilla", &[0.2, 0.4]);
+    workspace.edit_manifest(&folders[1], |it| it["identity"]["data"]["test"] = "c".into());
+    workspace.report(&["runs"]);
+    assert_eq!(workspace.cells("table-2", &["infusion"]), ["vanilla [seed-1]", "vanilla [seed-2]"]);
 }
 
 #[test]
 fn runs_that_another_release_scored_in_another_way_are_not_pooled_or_ranked() {
-    let desk = Desk::new();
-    for (folder, protocol) in desk.seeds("led-vanilla", &[0.2, 0.4]).iter().zip(["old", "new"]) {
-        desk.edit_manifest(folder, |it| it["protocol"] = protocol.into());
+    let workspace = Workspace::new();
+    for (folder, protocol) in workspace.seeds("led-vanilla", &[0.2, 0.4]).iter().zip(["old", "new"])
+    {
+        workspace.edit_manifest(folder, |it| it["protocol"] = protocol.into());
     }
-    assert_says(&desk.report(&["runs"]), "differ in task.protocol");
+    assert_says(&workspace.report(&["runs"]), "differ in task.protocol");
     assert_eq!(
-        desk.cells("table-2", &["mean", "rank", "notes"]),
+        workspace.cells("table-2", &["mean", "rank", "notes"]),
         ["20.00", "40.00  Against led-vanilla [seed-1]: scored in another way."]
     );
 }
 
 #[test]
 fn each_recipe_meets_its_nearest_baseline() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     let recipes = [
         "led-vanilla",
         "led-vanilla@quick",
@@ -190,10 +202,11 @@ fn each_recipe_meets_its_nearest_baseline() {
         "longt5-tok-sep",
         "mine",
     ];
-    recipes.iter().for_each(|recipe| drop(desk.seeds(recipe, &[0.3, 0.4])));
-    assert_says(&desk.report(&["runs"]), "on qasper for mine; name one with --baseline");
-    let pairs =
-        || desk.cells("comparisons", &["recipe", "baseline"]).into_iter().sorted().collect_vec();
+    recipes.iter().for_each(|recipe| drop(workspace.seeds(recipe, &[0.3, 0.4])));
+    assert_says(&workspace.report(&["runs"]), "on qasper for mine; name one with --baseline");
+    let pairs = || {
+        workspace.cells("comparisons", &["recipe", "baseline"]).into_iter().sorted().collect_vec()
+    };
     assert_eq!(
         pairs(),
         [
@@ -204,19 +217,19 @@ fn each_recipe_meets_its_nearest_baseline() {
         ]
     );
     for named in ["mine", "led-vanilla@quick"] {
-        desk.try_report(&["runs"], &[named]).unwrap();
+        workspace.try_report(&["runs"], &[named]).unwrap();
         let others = recipes.iter().filter(|&&recipe| recipe != named);
         assert_eq!(
             pairs(),
             others.map(|recipe| format!("{recipe} {named}")).sorted().collect_vec()
         );
     }
-    assert_says(&desk.refusal(&["runs"], &["mien"]), "called `mien`; did you mean `mine`?");
+    assert_says(&workspace.refusal(&["runs"], &["mien"]), "called `mien`; did you mean `mine`?");
 }
 
 #[test]
 fn overrides_match_as_sets_and_a_doubtful_or_missing_pairing_is_named() {
-    let desk = Desk::new();
+    let workspace = Workspace::new();
     for recipe in [
         "led-vanilla,steps=100",
         "led-vanilla,steps=1000",
@@ -226,11 +239,11 @@ fn overrides_match_as_sets_and_a_doubtful_or_missing_pairing_is_named() {
         "sdhg",
         "sdhg-flat",
     ] {
-        desk.seeds(recipe, &[0.3, 0.4]);
+        workspace.seeds(recipe, &[0.3, 0.4]);
     }
-    let markdown = desk.report(&["runs"]);
+    let markdown = workspace.report(&["runs"]);
     assert_eq!(
-        desk.cells("comparisons", &["recipe", "baseline"]).into_iter().sorted().collect_vec(),
+        workspace.cells("comparisons", &["recipe", "baseline"]).into_iter().sorted().collect_vec(),
         [
             "led-tok-sep,emb=[a,b],steps=1000 led-vanilla,steps=1000",
             "led-tok-type@published,steps=100 led-vanilla,steps=100",

@@ -19,9 +19,9 @@ use crate::{BadInput, Registry, Result};
 type Record = BTreeMap<String, String>;
 
 /// A folder for inputs, and for the report in `out/`.
-struct Desk(TempDir);
+struct Workspace(TempDir);
 
-impl Desk {
+impl Workspace {
     fn new() -> Self {
         Self(TempDir::new().unwrap())
     }
@@ -49,7 +49,7 @@ impl Desk {
         });
         self.write(
             &format!("{folder}/manifest.json"),
-            json!({ "format": 1, "identity": identity }),
+            json!({ "format": 1, "recipe": recipe, "identity": identity }),
         );
         folder
     }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Desk, Record};
+use super::{Record, Workspace};
 use crate::testing::real_data;
 
 const TABLE_2: [&str; 10] = [
@@ -29,11 +29,12 @@ const FIGURE_7: [&str; 7] = [
     "0.18 0.42* 0.11 -0.01 -0.22 0.15 -0.19 0.27",
 ];
 
-fn reported() -> Desk {
-    let (desk, folder) = (Desk::new(), real_data().canonicalize().unwrap().join("published-runs"));
+fn reported() -> Workspace {
+    let (workspace, folder) =
+        (Workspace::new(), real_data().canonicalize().unwrap().join("published-runs"));
     let files = ["downstream.csv", "probing.csv"].map(|name| folder.join(name));
-    desk.report(&files.each_ref().map(|file| file.to_str().unwrap()));
-    desk
+    workspace.report(&files.each_ref().map(|file| file.to_str().unwrap()));
+    workspace
 }
 
 /// `(printed, ours)` wherever the two differ.
@@ -60,14 +61,14 @@ fn table_2_is_the_papers_but_for_two_cells() {
 #[test]
 #[ignore = "needs real data"]
 fn figure_7_is_the_papers_and_has_fewer_stars_on_means() {
-    let desk = reported();
+    let workspace = reported();
     let cell = |record: &Record| {
         let [r, p] = ["r", "p"].map(|column| record[column].parse::<f64>().unwrap());
         format!("{r:.2}{}", if p < 0.05 { "*" } else { "" }).replace("-0.00", "0.00")
     };
-    let cells = desk.records("correlations").iter().map(cell).collect_vec();
+    let cells = workspace.records("correlations").iter().map(cell).collect_vec();
     let rows = (0..7).map(|probe| cells.iter().skip(probe).step_by(7).join(" ")).collect_vec();
     assert_eq!(differences(&FIGURE_7, &rows), [("?".into(), "0.54*".into())]);
-    let of_means = desk.records("correlations-of-means");
+    let of_means = workspace.records("correlations-of-means");
     assert_eq!(of_means.iter().map(cell).filter(|cell| cell.ends_with('*')).count(), 6);
 }

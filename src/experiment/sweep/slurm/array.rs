@@ -8,7 +8,7 @@ use anyhow::Context;
 use super::job_name;
 use crate::Result;
 use crate::experiment::sweep::Plan;
-use crate::experiment::sweep::job::{Job, RECORDS, absolute_text};
+use crate::experiment::sweep::job::{Job, SWEEP_FOLDER, absolute_text};
 use crate::experiment::sweep::settings::Slurm;
 use crate::experiment::sweep::slurm_tools::call;
 use crate::support::{files, hash};
@@ -20,16 +20,16 @@ pub(super) struct Array<'a> {
     pub plan: &'a Plan,
     pub slurm: &'a Slurm,
     pub jobs: &'a [&'a Job],
-    /// On a cluster without arrays there is one job, which is submitted as such.
+    /// False on a cluster without job arrays, where `jobs` has one job.
     pub is_array: bool,
 }
 
 impl Array<'_> {
-    /// Returns the id of each job, and records it.
+    /// Submits the jobs to start `after` those with these ids. Records and returns each job's id.
     pub fn submit(&self, after: &[String]) -> Result<Vec<String>> {
         let script = self.script()?;
         let name = hash::short(&hash::of_bytes(&script)).to_owned();
-        let path = self.plan.out.join(RECORDS).join("slurm").join(name).with_extension("sh");
+        let path = self.plan.out.join(SWEEP_FOLDER).join("slurm").join(name).with_extension("sh");
         files::write_text(&path, &script)?;
 
         let mut arguments = vec![
@@ -71,7 +71,7 @@ impl Array<'_> {
         script += "case \"${SLURM_ARRAY_TASK_ID:-0}\" in\n";
         for (index, job) in self.jobs.iter().enumerate() {
             let mut words = vec![program.clone()];
-            words.extend(job.issue(if gpus > 0 { "cuda" } else { "cpu" })?);
+            words.extend(job.write_spec(if gpus > 0 { "cuda" } else { "cpu" })?);
             words.push(format!("--save-seconds={save_seconds}"));
             words.push(format!("--max-requeues={max_requeues}"));
             let command = shlex::try_join(words.iter().map(String::as_str))?;
@@ -82,7 +82,7 @@ impl Array<'_> {
     }
 }
 
-/// A path as a file name pattern, in which `%` is special unless there is a backslash.
+/// Escapes a path for `sbatch --output`, which expands `%` unless the path has a backslash.
 fn output_pattern(path: &str) -> String {
     if path.contains('\\') { path.replace('\\', r"\\") } else { path.replace('%', "%%") }
 }

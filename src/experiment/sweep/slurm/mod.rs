@@ -12,7 +12,7 @@ use itertools::Itertools;
 use regex::Regex;
 
 use super::Plan;
-use super::job::{RECORDS, State};
+use super::job::{SWEEP_FOLDER, State};
 use super::settings::Slurm;
 use super::slurm_tools::call;
 use crate::nn::device;
@@ -45,7 +45,7 @@ pub(crate) fn states(plan: &Plan) -> Result<Vec<State>> {
     if !plan.jobs.iter().any(|job| job.slurm_id_file.exists()) {
         return plan.states();
     }
-    // The queue first: a job that ends in between is then seen in one or the other.
+    // The queue is read before the folders, so a job that ends in between is queued or finished.
     let name = format!("--name={}", job_name(plan)?);
     let queue = call("squeue", ["--noheader", "--all", "--array", "--format=%i", &name])?;
     let queue: HashSet<_> = queue.split_whitespace().collect();
@@ -85,7 +85,7 @@ pub(crate) fn submit(
     if states(plan)?.contains(&State::Missing) {
         check_build(slurm)?;
     }
-    let _lock = lock::exclusive(&plan.out.join(RECORDS).join("slurm"))?;
+    let _lock = lock::exclusive(&plan.out.join(SWEEP_FOLDER).join("slurm"))?;
     plan.download(&states(plan)?, registry)?;
     // Downloads take long enough for jobs to end.
     let (mut states, mut submitted) = (states(plan)?, 0);
@@ -102,7 +102,7 @@ pub(crate) fn submit(
     Ok((states, submitted))
 }
 
-/// Missing jobs that wait for the same queued ones, and the ids of those.
+/// Up to `limit` missing jobs with the same queued dependencies, and those dependencies' ids.
 fn next_array(plan: &Plan, states: &[State], limit: usize) -> Option<(Vec<usize>, Vec<String>)> {
     let waits_for = |index: usize| -> Option<Vec<String>> {
         let mut ids = Vec::new();

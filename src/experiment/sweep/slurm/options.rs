@@ -7,7 +7,7 @@ const SUBMITS: &str =
     "a sweep needs `sbatch` to queue its script and print the job's id; remove it";
 const INHERITS: &str = "jobs need the sweep's environment and folder to find its caches; remove it";
 
-/// The options that would undo what a sweep depends on: the long and the short name, and help.
+/// The options that would break a sweep, each with its long name, its short name and help.
 const REFUSED: [(&str, Option<char>, &str); 17] = [
     ("array", Some('a'), TRACKS),
     ("job-name", Some('J'), TRACKS),
@@ -36,7 +36,7 @@ const FLAGS: &str = "hHOQsvVW";
 
 /// One argument, as `getopt_long` reads it.
 struct Argument<'a> {
-    /// The long name, which may be cut short, or the short names.
+    /// The long name, which may be abbreviated, or the letters of the short options.
     name: &'a str,
     is_long: bool,
     value: Option<&'a str>,
