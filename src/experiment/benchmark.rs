@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tch::{Cuda, Device, Tensor};
 
-use crate::data::input::{InputBuilder, ModelInput};
+use crate::data::input::ModelInput;
 use crate::document::Document;
 use crate::model::{Blueprint, Model, Purpose, Sample, is_task_parameter};
 use crate::modules::backbone::generation::Search;
@@ -76,7 +76,7 @@ impl Case {
         let documents: Vec<_> = self.examples.iter().map(read).try_collect()?;
         let prepared = documents.iter().zip(&self.examples);
         let (samples, inputs): (Vec<_>, Vec<_>) = prepared
-            .map(|(document, example)| example.sample(document, &blueprint.inputs))
+            .map(|(document, example)| example.sample(document, &blueprint))
             .process_results(|pairs| pairs.unzip())?;
         let preparation = started.elapsed().as_secs_f64();
 
@@ -160,13 +160,12 @@ impl Example {
     fn sample<'a>(
         &self,
         document: &'a Document,
-        builder: &InputBuilder,
+        blueprint: &Blueprint,
     ) -> Result<(Sample<'a>, Value)> {
-        let (input, vocabulary) =
-            (builder.build(document, Some(&self.question))?, builder.vocabulary());
-        let special = vocabulary.special();
-        let text = vocabulary.encode(&self.answer)?;
-        let labels = special.start.into_iter().chain(text).chain([special.end]).collect_vec();
+        let input = blueprint.inputs.build(document, Some(&self.question))?;
+        let frame = blueprint.info.frame.answer.as_ref().context("the model cannot generate")?;
+        let text = blueprint.inputs.vocabulary().encode(&self.answer)?;
+        let labels = frame.start.into_iter().chain(text).chain([frame.end]).collect_vec();
         let evidence =
             input.candidates().step_by(EVIDENCE_EVERY).map(|span| span.node).collect_vec();
         let numbers = json!({
@@ -174,7 +173,7 @@ impl Example {
             "segments": input.segments.iter().map(|segment| segment.tokens).collect_vec(),
             "globals": input.segments[0].globals,
             "labels": labels,
-            "anchors": input.candidates().map(|span| span.tokens.start).collect_vec(),
+            "anchors": input.candidates().map(|span| span.anchor).collect_vec(),
             "evidence": input.candidates().map(|span| evidence.contains(&span.node)).collect_vec(),
         });
         let targets = [("answer", Target::Tokens(labels)), ("evidence", Target::Nodes(evidence))];

@@ -61,7 +61,7 @@ pub enum Target {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Output {
-    /// Generated text.
+    /// Text without a score, as baselines give it. The built-in generator gives [`Self::Answers`].
     Text(String),
     /// Generated answers, with their scores and their conditions as generated. A head may also give
     /// one such answer for [`OutputKind::Text`], in order to attach a score to the text.

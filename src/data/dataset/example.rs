@@ -91,7 +91,8 @@ pub struct Answer {
     /// The texts of the nodes that state the conditions. Empty for an unconditional answer.
     #[serde(default)]
     pub conditions: Vec<String>,
-    /// The model's confidence, from 0 to 1. Gold answers and baselines' answers have none.
+    /// The geometric mean of the probabilities of the generated tokens, which answers that were
+    /// generated together share. Gold answers and baselines' answers have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub score: Option<f64>,
 }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use tokenizers::{Decoder, Model, Tokenizer};
 
-use super::frame::{AnswerFrame, Frame};
+use super::frame::Frame;
 use super::tokenizer::TokenizerJson;
 use super::unknown::UnknownText;
 use crate::Result;
@@ -165,11 +165,6 @@ impl Vocabulary {
 
     pub(super) fn frame(&self) -> &Frame {
         &self.frame
-    }
-
-    /// The tokens around an answer, for the benchmarks, whose models all generate.
-    pub(crate) fn special(&self) -> &AnswerFrame {
-        self.frame.answer.as_ref().expect("the model can generate")
     }
 
     /// The id of a special token such as `[CLS]`. It is an error if the tokenizer lacks the token.

@@ -40,6 +40,10 @@ impl Encoder for Toy {
         512
     }
 
+    fn states(&self) -> Vec<String> {
+        if self.causal { Vec::new() } else { vec!["score".to_owned()] }
+    }
+
     fn open(&self, _: &Checkpoint) -> Result<Box<dyn Architecture>> {
         Ok(Box::new(self.clone()))
     }
@@ -179,16 +183,14 @@ fn toy(causal: bool, task: &str, sets: &[&str], reads: Option<(&str, Value)>) ->
         format!("encoder={{type='toy', causal={causal}, checkpoint='{}'}}", folder.display());
     let own =
         [encoder, format!("tasks.{task}.pretrain=false"), "infusion.emb=['depth']".to_owned()];
-    let sets = own.into_iter().chain(sets.iter().map(|set| set.to_string())).collect();
+    let reads = reads.map(|(head, states)| format!("tasks.{task}.heads.{head}.reads={states}"));
+    let sets = own.into_iter().chain(sets.iter().map(|set| set.to_string())).chain(reads).collect();
     let recipe = Recipe::load(
         Path::new("led-vanilla"),
         &Overrides { sets, ..Overrides::default() },
         &registry,
     )?;
-    let mut spec = recipe.model_spec(Some(task), &registry)?;
-    if let Some((head, states)) = reads {
-        spec.heads[head].head.own.insert("reads".to_owned(), states);
-    }
+    let spec = recipe.model_spec(Some(task), &registry)?;
     Blueprint::open(spec, None, &registry)?.build(Purpose::Task(Seed(0)), device(), &registry)
 }
 

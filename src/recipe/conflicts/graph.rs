@@ -4,7 +4,6 @@ use itertools::Itertools;
 
 use super::{Finder, can_name_folder, path};
 use crate::Result;
-use crate::modules::encoded::ENCODER_STATES;
 use crate::modules::graph;
 use crate::support::wording::{quoted, suggest};
 
@@ -17,7 +16,7 @@ impl Finder<'_> {
         }
         for (name, choice) in modules {
             let (at, module) = (path(&[], &["graph", name]), registry.graph_modules.build(choice)?);
-            if ENCODER_STATES.contains(&name.as_str()) || !can_name_folder(name) {
+            if self.encoder_states.contains(name) || !can_name_folder(name) {
                 self.add(
                     at.clone(),
                     format!("`{name}` cannot name a graph module"),
@@ -43,7 +42,7 @@ impl Finder<'_> {
             self.add(
                 path(&[], &["graph", first, "reads"]),
                 message,
-                "change `reads` so that none reads itself in the end",
+                "change `reads` so that the modules form no cycle",
             )
             .relies_on
             .push(path(&[], &["graph"]));
@@ -66,9 +65,8 @@ impl Finder<'_> {
 
     /// Reports each of the `states` that is not available to `reader`, whose table is at `at`.
     pub(super) fn reads(&mut self, at: &[String], reader: &str, states: &[String]) {
-        let given =
-            self.settings.graph.keys().map(String::as_str).chain(ENCODER_STATES).collect_vec();
-        for state in states.iter().filter(|state| !given.contains(&state.as_str())) {
+        let given = self.settings.graph.keys().chain(&self.encoder_states).cloned().collect_vec();
+        for state in states.iter().filter(|state| !given.contains(state)) {
             let message = format!("{reader} reads `{state}`, which nothing gives");
             let help = if self.registry.graph_modules.names().contains(&state.as_str()) {
                 format!("add `[graph.{state}]`, or take it out of `reads`")

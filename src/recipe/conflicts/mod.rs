@@ -5,6 +5,7 @@ mod graph;
 use super::{Settings, TaskSettings};
 use crate::component::{Catalog, Choice, Role, Shared};
 use crate::data::input::{InputScope, InputSettings};
+use crate::modules::encoded::ENCODER_STATES;
 use crate::support::wording::{quoted, suggest};
 use crate::task::Outputs;
 use crate::task::prediction::OutputKind;
@@ -29,7 +30,11 @@ pub(super) struct Conflict {
 }
 
 pub(super) fn find(settings: &Settings, registry: &Registry) -> Result<Vec<Conflict>> {
-    let mut finder = Finder { settings, registry, conflicts: Vec::new() };
+    let mut encoder_states = ENCODER_STATES.map(str::to_owned).to_vec();
+    if let Some(encoder) = &settings.encoder {
+        encoder_states.extend(registry.encoders.build(encoder)?.states());
+    }
+    let mut finder = Finder { settings, registry, encoder_states, conflicts: Vec::new() };
     if settings.tasks.is_empty() && settings.encoder.is_none() {
         let help = "start from a shipped recipe, as in `extends = \"led-vanilla\"`";
         finder
@@ -51,6 +56,7 @@ pub(super) fn find(settings: &Settings, registry: &Registry) -> Result<Vec<Confl
 struct Finder<'a> {
     settings: &'a Settings,
     registry: &'a Registry,
+    encoder_states: Vec<String>,
     conflicts: Vec<Conflict>,
 }
 
