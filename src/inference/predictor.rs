@@ -23,7 +23,10 @@ const MAX_UNREAD_LISTED: usize = 10;
 
 /// A trained model with its task, which turns documents and questions into [`Record`]s.
 ///
-/// Any number of threads may call it at once. Clones share one copy of the model, which lives on a
+/// Any number of threads may call it at once. Their requests are then encoded in batches, which
+/// changes scores only by rounding.
+///
+/// Clones share one copy of the model, which lives on a
 /// thread of its own until the last clone is dropped.
 ///
 /// ```no_run

@@ -113,10 +113,30 @@ impl Model {
         document: &Document,
         input: &ModelInput,
     ) -> Result<(Prediction, bool)> {
+        self.predict_from(document, input, self.infer(input, self.wanted_by_heads()))
+    }
+
+    /// Runs the backbone on all `inputs` together, for [`Self::predict_from`]. `None` for a causal
+    /// model that generates, since its keys and values are kept for one input at a time.
+    pub(crate) fn encode_together(
+        &self,
+        inputs: &[ModelInput],
+    ) -> Result<Option<Vec<EncoderOutput>>> {
+        if self.wanted_by_heads() != Wanted::FinalStates {
+            return Ok(None);
+        }
+        let output = self.infer(&ModelInput::packed(inputs), Wanted::FinalStates);
+        output.split(inputs, &self.evaluation()).map(Some)
+    }
+
+    /// [`Self::predict_with_cut`] from the backbone's `output` for `input`.
+    pub(crate) fn predict_from(
+        &self,
+        document: &Document,
+        input: &ModelInput,
+        output: EncoderOutput,
+    ) -> Result<(Prediction, bool)> {
         let _no_gradients = tch::no_grad_guard();
-        let continues = self.with_decoder && self.blueprint.info.frame.is_causal();
-        let output =
-            self.infer(input, if continues { Wanted::KeysAndValues } else { Wanted::FinalStates });
         self.with_context(document, input, output, &self.evaluation(), |context| {
             let (mut prediction, mut is_cut) = (Prediction::new(), false);
             for (name, (_, head)) in &self.heads {
@@ -184,6 +204,11 @@ impl Model {
 
     pub(crate) fn new_tensors(&self) -> &[String] {
         &self.new_tensors
+    }
+
+    fn wanted_by_heads(&self) -> Wanted {
+        let continues = self.with_decoder && self.blueprint.info.frame.is_causal();
+        if continues { Wanted::KeysAndValues } else { Wanted::FinalStates }
     }
 
     fn evaluation(&self) -> Pass {
