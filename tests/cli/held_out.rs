@@ -32,7 +32,10 @@ fn a_model_and_those_continued_from_it_are_not_scored_on_its_training_examples()
     let all = "--data data/all.jsonl --predictions p";
     let scores = sandbox.succeeds(&format!("evaluate {MODEL} {all}")).json();
     assert_eq!(scores["training_examples_left_out"]["test"], 12);
-    assert!(ids(&sandbox, &["p"]).into_iter().eq((0..30).filter(is_unseen)));
+    let dev = ids(&sandbox, &[&format!("{RUN}/predictions-dev.jsonl")]);
+    let is_new = |id: &usize| is_unseen(id) && !dev.contains(id);
+    assert!(ids(&sandbox, &["p"]).into_iter().eq((0..30).filter(is_new)));
+    assert_dev_is_not_scored_as_test(&sandbox);
 
     let seen = (0..20).find(|id| !is_unseen(id)).unwrap();
     sandbox.write("seen.jsonl", notes(seen..seen + 1));
@@ -44,6 +47,15 @@ fn a_model_and_those_continued_from_it_are_not_scored_on_its_training_examples()
     let log = sandbox.succeeds(&format!("{continued} {reseeded} --out again")).stderr;
     assert_says(&log, "that the checkpoint was trained on");
     assert!(held_out_by(&sandbox, "again/own/seed-42").iter().all(is_unseen));
+    sandbox.write("splits/train.jsonl", notes(30..40));
+    sandbox.write("splits/test.jsonl", notes(0..22));
+    sandbox.write(
+        "splits.toml",
+        sandbox.read("own.toml").replace("data/all.jsonl', resplit = {}", "splits'"),
+    );
+    sandbox.succeeds(&format!("run splits.toml --set encoder.checkpoint={MODEL} --out other"));
+    let scored = ids(&sandbox, &["other/own/seed-42/predictions-test.jsonl"]);
+    assert!(scored.into_iter().eq((0..22).filter(is_new)));
     sandbox.write("new.jsonl", notes(30..40));
     sandbox.succeeds(&format!("{continued} --set tasks.own.data.path=new.jsonl --out new"));
     assert_says(&sandbox.fails(2, &only_seen("new/own/seed-42/model")), "trained on every test");

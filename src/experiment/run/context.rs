@@ -150,7 +150,8 @@ impl<'a> TaskContext<'a> {
     pub fn training_examples(&self) -> Result<TrainingExamples> {
         let stages = &self.settings.shared;
         let trains = stages.train.is_some() || stages.pretrain.is_some();
-        self.inherited.clone().with(if trains { self.examples(Split::Train) } else { &[] })
+        let used = |split| if trains { self.examples(split) } else { &[] };
+        self.inherited.clone().with(used(Split::Train))?.with_validation(used(Split::Dev))
     }
 
     pub fn manifest(&self, identity: &Identity, mut details: Value) -> Manifest {
@@ -228,8 +229,8 @@ impl<'a> TaskContext<'a> {
     }
 }
 
-/// Takes the examples that the checkpoint was trained on out of dev and test. Probes keep them, as
-/// the checkpoint has not seen a probe's labels.
+/// Takes the checkpoint's training examples out of dev and test, and its dev examples out of test.
+/// Probes keep them, as the checkpoint has not seen a probe's labels.
 fn leave_out(trained_on: &TrainingExamples, kind: RunKind, data: &mut Data) -> Result<()> {
     if kind != RunKind::Finetuning {
         return Ok(());
@@ -250,6 +251,18 @@ fn leave_out(trained_on: &TrainingExamples, kind: RunKind, data: &mut Data) -> R
             data.count(&format!("{split}_examples_that_trained_the_checkpoint"), seen);
             let seen = count(seen, &format!("{split} example"));
             data.notes.push(format!("left out {seen} that the checkpoint was trained on"));
+        }
+        let untrained = unseen.len();
+        let unseen =
+            if split == Split::Test { trained_on.not_validated_on(&unseen)? } else { unseen };
+        if let seen @ 1.. = untrained - unseen.len() {
+            require!(
+                !unseen.is_empty(),
+                "the checkpoint was trained or validated on every test example; add others"
+            );
+            data.count("test_examples_that_validated_the_checkpoint", seen);
+            let seen = count(seen, "test example");
+            data.notes.push(format!("left out {seen} that the checkpoint was validated on"));
         }
         if !unseen.is_empty() {
             data.splits.insert(split, unseen);
