@@ -25,13 +25,13 @@ pub trait Role {
     const NAME: &'static str;
 }
 
-/// Says that a `T` can play this role. It holds for every type that implements the role's trait.
+/// Marks `T` as a component of this role. It is implemented for every type that implements the role's trait.
 pub trait PlayedBy<T>: Role {
     /// Erases the component's type.
     fn boxed(component: T) -> Box<Self>;
 }
 
-/// Makes a trait a role.
+/// Implements [`Role`] and [`PlayedBy`] for a trait.
 macro_rules! role {
     ($role:ident, $name:literal) => {
         impl $crate::component::Role for dyn $role {
@@ -48,17 +48,18 @@ macro_rules! role {
 pub(crate) use role;
 
 /// What recipes need to know of a component, whatever its role.
+#[derive(Clone)]
 pub(crate) struct Description {
     pub schema: Value,
-    /// The crate that it is from.
+    /// The crate that defines the component.
     pub provider: &'static str,
-    /// The version that a plugin declared for it.
+    /// The version that a plugin declared for the component.
     version: Option<String>,
     /// Fills in the defaults of a settings table.
     pub complete: fn(Value) -> serde_json::Result<Value>,
 }
 
-/// A component and the plugin that has it.
+/// A component and the plugin that provides it.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Provided {
     pub role: String,
@@ -78,6 +79,12 @@ type Constructor<R> = fn(Value) -> serde_json::Result<Box<R>>;
 pub struct Catalog<R: ?Sized> {
     descriptions: IndexMap<String, Description>,
     constructors: IndexMap<String, Constructor<R>>,
+}
+
+impl<R: ?Sized> Clone for Catalog<R> {
+    fn clone(&self) -> Self {
+        Self { descriptions: self.descriptions.clone(), constructors: self.constructors.clone() }
+    }
 }
 
 impl<R: ?Sized> Default for Catalog<R> {

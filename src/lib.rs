@@ -32,6 +32,7 @@ pub use probing::{LabelCounts, ProbeReport};
 pub use recipe::{Overrides, Recipe};
 pub use registry::Registry;
 pub use support::error::{BadInput, Result};
+pub use support::host;
 pub use task::prediction::{Output, Prediction};
 pub use task::{Breakdown, Evidence, Group, HeadOutput, Metrics, Record};
 pub use tch;

@@ -16,7 +16,7 @@ use crate::task::{self, Task};
 
 /// One catalog per role. A plugin adds to [`Registry::builtin`] and hands it to
 /// [`cli::main`](crate::cli::main).
-#[derive(Default)]
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Registry {
     /// Readers of document files.

@@ -27,7 +27,6 @@ use clap::Parser;
 
 use crate::inference::EvaluateArgs;
 use crate::recipe::schema;
-pub use crate::support::host;
 use crate::support::{interrupt, progress, secrets};
 use crate::{Registry, Result};
 pub use stderr::report_to_stderr;

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::page::Page;
 use crate::Result;
 use crate::component::Catalog;
-use crate::data::dataset::jsonl::{Library, Line};
+use crate::data::dataset::jsonl::{DocumentCache, Line};
 use crate::data::dataset::{DataFiles, Location};
 use crate::document::{Document, Format};
 use crate::support::error::{Blame, require};
@@ -20,7 +20,7 @@ use crate::support::wording::count;
 
 pub(super) struct Documents<'a> {
     formats: &'a Catalog<dyn Format>,
-    library: Library<'a>,
+    cache: DocumentCache<'a>,
     /// Each path on the command line, with the files in it if it is a folder.
     named: Vec<(&'a Path, Option<Vec<PathBuf>>)>,
     /// All of those files, by their names.
@@ -43,7 +43,7 @@ impl<'a> Documents<'a> {
             .iter()
             .flat_map(|(path, files)| files.clone().unwrap_or_else(|| vec![path.to_path_buf()]));
         let by_name = all.into_group_map_by(|path| path.file_name().unwrap_or_default().to_owned());
-        Ok(Self { formats, library: Library::new(formats), named, by_name })
+        Ok(Self { formats, cache: DocumentCache::new(formats), named, by_name })
     }
 
     /// Reads each document once. A file on the command line must be a document, while other files
@@ -55,7 +55,7 @@ impl<'a> Documents<'a> {
         let is_questions =
             |file: &Path| questions.is_some() && file.canonicalize().ok() == questions;
         for (path, files) in &self.named {
-            let mut open = |path: &Path| self.library.open(path, &path.to_string_lossy());
+            let mut open = |path: &Path| self.cache.open(path, &path.to_string_lossy());
             let Some(files) = files else {
                 documents.push(open(path)?);
                 continue;
@@ -87,14 +87,14 @@ impl<'a> Documents<'a> {
     /// Reads the files on the command line, but not those in its folders.
     pub fn named_files(&mut self) -> Result<Vec<Arc<Document>>> {
         let files = self.named.iter().filter(|(_, files)| files.is_none());
-        files.map(|(path, _)| self.library.open(path, &path.to_string_lossy())).collect()
+        files.map(|(path, _)| self.cache.open(path, &path.to_string_lossy())).collect()
     }
 
     /// The document of a JSON line in `file`, if it has one.
     pub fn document_of(&mut self, line: &Line, file: &Path) -> Result<Option<Arc<Document>>> {
         match (&line.document, &line.text) {
             (Some(written), None) if !written.contains('\n') => self.find(file, written).map(Some),
-            _ => self.library.document_of(line, file),
+            _ => self.cache.document_of(line, file),
         }
     }
 
@@ -116,6 +116,6 @@ impl<'a> Documents<'a> {
             "`{written}` may be {}; write more of its path",
             found.iter().map(|path| path.display()).join(" or ")
         );
-        self.library.open(found.first().unwrap_or(&beside), &name)
+        self.cache.open(found.first().unwrap_or(&beside), &name)
     }
 }

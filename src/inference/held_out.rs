@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::component::Choice;
 use crate::data::dataset::{self, Data, DataSettings, Example, Split};
-use crate::experiment::run::RunFolder;
+use crate::experiment::run::{RunFolder, released};
 use crate::model::{self, TrainingExamples};
 use crate::support::error::require;
 use crate::support::files;
@@ -115,28 +115,35 @@ fn recover(
     is_own: bool,
     registry: &Registry,
 ) -> Option<Result<TrainingExamples>> {
-    let manifest: Value = files::read_json(&RunFolder::new(model.join("..")).manifest()).ok()?;
+    let run = RunFolder::new(model.join(".."));
+    let manifest: Value = files::read_json(&run.manifest()).ok()?;
     let is_unchanged = |data: &Data, split: Split| {
         let hash = dataset::fingerprint(examples_of(data, split));
         hash.is_ok_and(|hash| manifest["identity"]["data"][split.to_string()] == hash)
     };
-    let examples_in = |data: &Data| {
-        let dev = if is_unchanged(data, Split::Dev) { examples_of(data, Split::Dev) } else { &[] };
+    let examples_in = |data: &Data, has_same_files: bool| {
+        let has_same_dev = has_same_files || is_unchanged(data, Split::Dev);
+        let dev = if has_same_dev { examples_of(data, Split::Dev) } else { &[] };
         TrainingExamples::none().with(examples_of(data, Split::Train))?.with_validation(dev)
     };
     if !is_own && is_unchanged(data, Split::Train) {
-        return Some(examples_in(data));
+        return Some(examples_in(data, false));
     }
     let (settings, dataset) = (&source.shared, registry.datasets.build(source).ok()?);
     if settings.path.as_slice().iter().any(|path| path.needs_download().unwrap_or(true)) {
         return None;
     }
-    let if_unchanged = |data: Result<Data>| data.ok().filter(|it| is_unchanged(it, Split::Train));
-    let of_run = quietly(|| {
+    // Today's readers may give other text, and so other hashes, for the files that the run read.
+    let if_unchanged = |data: Result<Data>| {
+        let data = data.ok()?;
+        let has_same_files = released::check_unchanged(&run, source, &data, registry).is_ok();
+        (has_same_files || is_unchanged(&data, Split::Train)).then_some((data, has_same_files))
+    };
+    let (of_run, has_same_files) = quietly(|| {
         if_unchanged(settings.load_as_released(&*dataset, &registry.formats))
             .or_else(|| if_unchanged(settings.load(&*dataset, &registry.formats)))
     })?;
-    let examples = examples_in(&of_run);
+    let examples = examples_in(&of_run, has_same_files);
     if is_own {
         *data = of_run;
     }

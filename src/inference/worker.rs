@@ -61,11 +61,12 @@ impl Worker {
         device: DeviceChoice,
         registry: &Registry,
     ) -> Result<(Self, Arc<InputBuilder>)> {
-        let load = Box::new(move || {
-            let blueprint = saved.blueprint(registry)?;
-            let model = blueprint.build(Purpose::Saved, device.resolve()?, registry)?;
+        let registry = registry.clone();
+        let load = move || {
+            let blueprint = saved.blueprint(&registry)?;
+            let model = blueprint.build(Purpose::Saved, device.resolve()?, &registry)?;
             Ok((model, blueprint.inputs.clone()))
-        });
+        };
         let ((queue, jobs), (report, loaded)) = (mpsc::channel(), mpsc::channel());
         let work = move || match catch_panic(load) {
             Ok((model, inputs)) => {
@@ -75,9 +76,7 @@ impl Worker {
             Err(error) => drop(report.send(Err(error))),
         };
         let builder = thread::Builder::new().name("docstruct-model".into()).stack_size(STACK_BYTES);
-        // SAFETY: only `load` borrows anything, and nothing that it returns has a lifetime. The
-        // `recv` below returns only after `load` has been consumed.
-        let thread = unsafe { builder.spawn_unchecked(work) }.context("cannot start a thread")?;
+        let thread = builder.spawn(work).context("cannot start a thread")?;
         let worker = Self { queue, _thread: JoinOnDrop(Some(thread)) };
         Ok((worker, loaded.recv().context(STOPPED)??))
     }

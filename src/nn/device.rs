@@ -151,5 +151,7 @@ pub fn keep_freed_memory() {
     unsafe {
         libc::mallopt(libc::M_MMAP_MAX, 0);
         libc::mallopt(libc::M_TRIM_THRESHOLD, -1);
+        // Other threads allocate from heaps of 64 MB, which are unmapped unless they fit this pad.
+        libc::mallopt(libc::M_TOP_PAD, 64 << 20);
     }
 }

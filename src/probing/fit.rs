@@ -16,7 +16,7 @@ use crate::component::{Override, is_default};
 use crate::data::dataset::Split;
 use crate::nn::{Loader, Parameters, Weights};
 use crate::support::progress::Progress;
-use crate::task::Verdict;
+use crate::task::ProbePrediction;
 use crate::train::optimizer::{AdamW, OptimizerSettings};
 use crate::{Result, Seed};
 
@@ -88,13 +88,13 @@ impl TrainedProbe {
         corpus: &Corpus,
         split: Split,
         examples: &ProbeExamples,
-    ) -> Result<Vec<Vec<Verdict>>> {
+    ) -> Result<Vec<Vec<ProbePrediction>>> {
         let states = encoder.read(corpus, split, examples)?;
         let of_probe = |probe: &Self| {
             let own = &examples.by_probe[probe.index];
             let predicted = probe.classifier.predict(&states.get(&probe.tables), own)?;
             let answered = own.iter().zip(predicted);
-            let predictions = answered.map(|(example, predicted)| Verdict {
+            let predictions = answered.map(|(example, predicted)| ProbePrediction {
                 nodes: examples.ids_of(example),
                 label: example.label.clone(),
                 predicted,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Corpus, TrainedProbe};
 use crate::data::dataset::Split;
-use crate::task::Verdict;
+use crate::task::ProbePrediction;
 use crate::{Result, Seed};
 
 const RESAMPLES: usize = 2000;
@@ -52,7 +52,7 @@ impl ProbeReport {
     pub(crate) fn new<'a>(
         probe: &TrainedProbe,
         corpus: &Corpus,
-        predictions: impl Iterator<Item = &'a [Verdict]>,
+        predictions: impl Iterator<Item = &'a [ProbePrediction]>,
         seed: Seed,
     ) -> Result<Self> {
         let counts = |label: &String| {
@@ -67,7 +67,9 @@ impl ProbeReport {
         let labels: IndexMap<_, _> = probe.classifier.labels.iter().map(counts).collect();
         let commonest = labels.values().rev().max_by_key(|counts| counts.train);
         let tested = labels.values().map(|counts| counts.test).sum();
-        let hits = |predictions: &[Verdict]| (Verdict::hits(predictions), predictions.len());
+        let hits = |predictions: &[ProbePrediction]| {
+            (ProbePrediction::hits(predictions), predictions.len())
+        };
         let documents = predictions.map(hits).filter(|&(_, examples)| examples > 0).collect_vec();
         Ok(Self {
             accuracy: pooled(&documents),

@@ -6,7 +6,7 @@ use toml::de::DeValue;
 
 use super::Overrides;
 use super::problem::Problem;
-use super::sources::{Place, Shelf, Source, Sources};
+use super::sources::{Place, ShippedKind, Source, Sources};
 use super::tree::{Content, Item, Table};
 use crate::Result;
 use crate::support::error::bad_input;
@@ -37,10 +37,11 @@ impl Layers {
         let missing = || {
             bad_input!(
                 "no recipe `{name}`, as a file or among the shipped ones; {}",
-                caller.suggest(&name, Shelf::Recipes)
+                caller.suggest(&name, ShippedKind::Recipes)
             )
         };
-        let own_source = sources.add(caller.open(&name, Shelf::Recipes)?.ok_or_else(missing)?);
+        let own_source =
+            sources.add(caller.open(&name, ShippedKind::Recipes)?.ok_or_else(missing)?);
         Ok(Self::of_source(own_source, overrides, sources))
     }
 
@@ -49,8 +50,9 @@ impl Layers {
         overrides: &Overrides,
         sources: &mut Sources,
     ) -> (Self, Vec<Problem>) {
-        let (files, problems) = read_extended(own_source, Shelf::Recipes, sources);
-        let mut reader = Reader { sources, kind: Shelf::Recipes, problems, files, extended: 0 };
+        let (files, problems) = read_extended(own_source, ShippedKind::Recipes, sources);
+        let mut reader =
+            Reader { sources, kind: ShippedKind::Recipes, problems, files, extended: 0 };
         let profiles = reader.take_profiles(&overrides.profiles);
         let sets =
             overrides.sets.iter().filter_map(|assignment| reader.read_set(assignment)).collect();
@@ -88,7 +90,7 @@ impl Layers {
 /// Reads a file, merged over every file that it extends.
 pub(crate) fn read_extended(
     source: usize,
-    kind: Shelf,
+    kind: ShippedKind,
     sources: &mut Sources,
 ) -> (Item, Vec<Problem>) {
     let mut reader = Reader {
@@ -104,7 +106,7 @@ pub(crate) fn read_extended(
 
 struct Reader<'a> {
     sources: &'a mut Sources,
-    kind: Shelf,
+    kind: ShippedKind,
     problems: Vec<Problem>,
     files: Item,
     /// How many `extends` entries have been followed. A file counts each time that it is named.
@@ -149,8 +151,8 @@ impl Reader<'_> {
             return Err(problem(limits::EXTENDED_FILES.refusal(), help));
         }
         let (noun, example) = match self.kind {
-            Shelf::Recipes => ("recipe", "led-vanilla"),
-            Shelf::Sweeps => ("sweep", "structure"),
+            ShippedKind::Recipes => ("recipe", "led-vanilla"),
+            ShippedKind::Sweeps => ("sweep", "structure"),
         };
         let Some(name) = entry.as_str() else {
             return Err(problem(

@@ -25,12 +25,12 @@ pub(crate) enum Origin {
 
 /// The kind of shipped file that a name refers to.
 #[derive(Clone, Copy)]
-pub(crate) enum Shelf {
+pub(crate) enum ShippedKind {
     Recipes,
     Sweeps,
 }
 
-impl Shelf {
+impl ShippedKind {
     fn folder(self) -> &'static Path {
         Path::new(match self {
             Self::Recipes => "",
@@ -74,7 +74,7 @@ impl Source {
     }
 
     /// The file that this source calls `name`: one beside it, or else a shipped one.
-    pub fn open(&self, name: &str, kind: Shelf) -> Result<Option<Source>> {
+    pub fn open(&self, name: &str, kind: ShippedKind) -> Result<Option<Source>> {
         let source = |name, text, origin| Some(Source { name, text, origin, extended_at: None });
         let shipped = name.strip_prefix(bundled::SCHEME);
         let name = shipped.unwrap_or(name);
@@ -114,7 +114,7 @@ impl Source {
     }
 
     /// Help for a `name` that [`Self::open`] did not find.
-    pub fn suggest(&self, name: &str, kind: Shelf) -> String {
+    pub fn suggest(&self, name: &str, kind: ShippedKind) -> String {
         let name = Path::new(name);
         let folder = name.parent().unwrap_or(Path::new(""));
         let beside = self
@@ -148,7 +148,7 @@ impl Source {
 
     /// Resolves a recipe's name, so that it does not depend on the working directory.
     pub fn locate_recipe(&self, written: &str) -> Option<String> {
-        let found = self.open(written, Shelf::Recipes).ok()??;
+        let found = self.open(written, ShippedKind::Recipes).ok()??;
         Some(if let Origin::Disk(path) = found.origin {
             path.display().to_string()
         } else {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::expectation::{self, branches};
 use super::problem::Problem;
-use super::sources::{Place, Shelf, Sources};
+use super::sources::{Place, ShippedKind, Sources};
 use super::tree::{Content, Item, TYPE_KEY, Table};
 use crate::Registry;
 use crate::component::{Description, ROLE_KEYWORD, Shared};
@@ -166,7 +166,7 @@ impl<'a> Walker<'a> {
             Some(RECIPE_FORMAT) => source.locate_recipe(text).map(Value::from).or_else(|| {
                 let message =
                     format!("no recipe `{text}`, beside this file or among the shipped ones");
-                self.fail(message, &item.place, source.suggest(text, Shelf::Recipes))
+                self.fail(message, &item.place, source.suggest(text, ShippedKind::Recipes))
             }),
             _ => Some(text.into()),
         }

@@ -4,7 +4,7 @@
 //! messages and progress through [`listen`], and stops a run through [`interruptible`].
 //!
 //! ```
-//! use docstruct::cli::host::{self, Event};
+//! use docstruct::host::{self, Event};
 //!
 //! host::listen(|event| {
 //!     if let Event::Warning(text) = event {

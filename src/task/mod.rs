@@ -25,7 +25,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use probing::Verdict;
+pub(crate) use probing::ProbePrediction;
 pub use record::{Evidence, HeadOutput, Record};
 pub(crate) use tally::drop_empty_ratios;
 pub use tally::{Tallies, Tally};

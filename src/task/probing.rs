@@ -14,15 +14,15 @@ pub(super) struct Probing {}
 
 /// A probe's prediction for one example. A record lists these in `custom`, under the probe's name.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Verdict {
+pub(crate) struct ProbePrediction {
     pub nodes: Vec<String>,
     pub label: String,
     pub predicted: String,
 }
 
-impl Verdict {
-    pub fn hits(verdicts: &[Self]) -> usize {
-        verdicts.iter().filter(|verdict| verdict.label == verdict.predicted).count()
+impl ProbePrediction {
+    pub fn hits(predictions: &[Self]) -> usize {
+        predictions.iter().filter(|prediction| prediction.label == prediction.predicted).count()
     }
 }
 
@@ -44,17 +44,19 @@ impl Task for Probing {
     }
 
     fn tally(&self, _: &[Example], records: &[Record]) -> Result<Tallies> {
-        let mut by_probe: IndexMap<&String, Vec<Verdict>> = IndexMap::new();
-        for (probe, verdicts) in records.iter().flat_map(|record| &record.custom) {
-            let verdicts = Vec::<Verdict>::deserialize(verdicts)
+        let mut by_probe: IndexMap<&String, Vec<ProbePrediction>> = IndexMap::new();
+        for (probe, predictions) in records.iter().flat_map(|record| &record.custom) {
+            let predictions = Vec::<ProbePrediction>::deserialize(predictions)
                 .with_context(|| format!("probe `{probe}`"))?;
-            by_probe.entry(probe).or_default().extend(verdicts);
+            by_probe.entry(probe).or_default().extend(predictions);
         }
-        by_probe.retain(|_, verdicts| !verdicts.is_empty());
-        let accuracy = |verdicts: Vec<_>| Tally::ratio(Verdict::hits(&verdicts), verdicts.len());
+        by_probe.retain(|_, predictions| !predictions.is_empty());
+        let accuracy = |predictions: Vec<_>| {
+            Tally::ratio(ProbePrediction::hits(&predictions), predictions.len())
+        };
         Ok(by_probe
             .into_iter()
-            .map(|(probe, verdicts)| (probe.clone(), accuracy(verdicts)))
+            .map(|(probe, predictions)| (probe.clone(), accuracy(predictions)))
             .collect())
     }
 

@@ -183,8 +183,8 @@ impl Loop<'_> {
         let prediction_log = PredictionLog::new(self.store.prediction_log(step));
         // Logged predictions can be reused only if the weights that made them are saved too.
         let mut save_in_time = || if self.is_time_to_save() { self.save() } else { Ok(()) };
-        let verdict = objective.validate(model, prediction_log.after_each(&mut save_in_time))?;
-        let Some((metrics, merit)) = verdict else { return Ok(false) };
+        let validation = objective.validate(model, prediction_log.after_each(&mut save_in_time))?;
+        let Some((metrics, merit)) = validation else { return Ok(false) };
         ensure!(
             merit.is_finite(),
             "{stage} step {step} has dev {}, so it stops; the last saved state is kept. \

@@ -134,6 +134,12 @@ fn released_runs_stay_finished_and_continue_although_their_text_is_now_read_diff
 }
 
 #[test]
+fn a_released_model_knows_its_training_examples_although_their_text_is_now_read_differently() {
+    let output = read_differently().succeeds(&format!("evaluate {FINISHED}/model --device cpu"));
+    assert!(!output.stderr.contains("does not record"), "{}", output.stderr);
+}
+
+#[test]
 fn predictions_on_the_old_text_are_not_kept_when_a_released_run_continues() {
     let sandbox = read_differently();
     // As if the run had been stopped at the end of its final evaluation.

@@ -79,7 +79,7 @@ fn a_token_in_a_urls_path_is_not_printed_or_stored() {
     const TOKEN: &str = "k3x9q0w7m2zt5hb";
     let (server, requests) = serve(|_, _| whole(notes(0..20).into()));
     let sandbox = project();
-    let path = format!("tasks.own.data.path = '{server}/s/{TOKEN}/all.jsonl'");
+    let path = format!("tasks.own.data.path = '{server}/s/{TOKEN}/{TOKEN}.jsonl'");
     sandbox.write("shared.toml", format!("extends = 'own.toml'\n{path}"));
     sandbox.write("s.toml", "recipes = ['shared.toml']");
     let mut said = String::new();
@@ -93,8 +93,8 @@ fn a_token_in_a_urls_path_is_not_printed_or_stored() {
         let output = sandbox.succeeds(command);
         said.extend([output.stdout, output.stderr]);
     }
-    assert!(said.contains("/s/***/all.jsonl") && !said.contains(TOKEN), "{said}");
-    assert_eq!(*requests.lock().unwrap(), [format!("/s/{TOKEN}/all.jsonl")]);
+    assert!(said.contains("/s/***/***.jsonl") && !said.contains(TOKEN), "{said}");
+    assert_eq!(*requests.lock().unwrap(), [format!("/s/{TOKEN}/{TOKEN}.jsonl")]);
     for folder in ["runs", "cache"] {
         assert_nowhere(&sandbox, folder, TOKEN);
     }

@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileTypeExt, symlink};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, LazyLock, Mutex};
 
-use docstruct::cli::host::{self, Event};
+use docstruct::host::{self, Event};
 use docstruct::{DeviceChoice, Overrides, Predictor, Recipe, Registry, RunOptions};
 use serde_json::Value;
 

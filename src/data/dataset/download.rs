@@ -56,7 +56,8 @@ pub(super) fn is_cached(url: &str) -> Result<bool> {
 /// The folder that holds the file at `url`, or its contents if it is an archive.
 pub(super) fn fetch(url: &str) -> Result<PathBuf> {
     let shown = secrets::redact(url);
-    let parsed = reqwest::Url::parse(url).blame(&shown)?;
+    // The file is named after the redacted URL, since its name may become part of example ids.
+    let parsed = reqwest::Url::parse(&shown).blame(&shown)?;
     let name = parsed.path_segments().and_then(|mut parts| parts.next_back()).unwrap_or_default();
     require!(!name.is_empty(), "{shown}: the URL must end in the name of a file or archive");
     let label = (shown != url).then_some(shown.as_str());

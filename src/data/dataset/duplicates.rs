@@ -1,4 +1,4 @@
-//! Keeps training examples out of the splits that are scored.
+//! Keeps training examples out of the splits that are scored, and test examples out of dev.
 
 use std::collections::HashSet;
 
@@ -44,16 +44,21 @@ impl Data {
         Ok(())
     }
 
-    /// Counts the test examples that are also in dev, and so influence the choice of checkpoint.
-    pub(super) fn count_test_in_dev(&mut self) -> Result<()> {
-        let number = self.is_also_in(Split::Test, Split::Dev)?.into_iter().filter(|&is| is).count();
-        if number > 0 {
-            self.count("test_examples_in_dev", number);
-            self.notes.push(format!(
-                "dev, which picks the checkpoint, also has {}",
-                count(number, "test example")
-            ));
+    /// Leaves copies of test examples out of dev, so that no checkpoint is chosen on them.
+    pub(super) fn leave_test_out_of_dev(&mut self) -> Result<()> {
+        let is_tested = self.is_also_in(Split::Dev, Split::Test)?;
+        let number = is_tested.iter().filter(|&&is_tested| is_tested).count();
+        if number == 0 {
+            return Ok(());
         }
+        let mut is_tested = is_tested.into_iter();
+        self.splits.entry(Split::Dev).or_default().retain(|_| is_tested.next() == Some(false));
+        self.splits.retain(|_, examples| !examples.is_empty());
+        self.count("dev_examples_in_test", number);
+        self.notes.push(format!(
+            "left out {} whose text and question are also in test, since dev picks the checkpoint",
+            count(number, "dev example")
+        ));
         Ok(())
     }
 

@@ -51,12 +51,6 @@ pub trait Dataset {
 }
 role!(Dataset, "dataset");
 
-impl dyn Dataset {
-    pub(crate) fn has_official_splits(&self) -> bool {
-        self.is_benchmark()
-    }
-}
-
 pub(crate) fn register(datasets: &mut Catalog<dyn Dataset>) -> Result<()> {
     datasets.add::<qasper::Qasper>("qasper")?;
     datasets.add::<evidence_inference::EvidenceInference>("evidence-inference")?;
@@ -142,7 +136,7 @@ impl DataSettings {
         if !dataset.is_benchmark() {
             data.leave_out_trained(Split::Test)?;
             data.leave_out_trained(Split::Dev)?;
-            data.count_test_in_dev()?;
+            data.leave_test_out_of_dev()?;
         }
         self.limit.iter().for_each(|limit| limit.sample(&mut data.splits));
         data.splits.retain(|_, examples| !examples.is_empty());

@@ -84,7 +84,12 @@ impl<'a> TaskContext<'a> {
             can_train,
             "task `{name}` has nothing to train on; add the training split to `data.path`, or divide the others with `data.resplit = {{}}`"
         );
-        context.describe_data().iter().for_each(|line| progress::note(format!("{name}: {line}")));
+        for line in context.describe_data() {
+            progress::note(match line.strip_prefix("warning: ") {
+                Some(warning) => format!("warning: {name}: {warning}"),
+                None => format!("{name}: {line}"),
+            });
+        }
         for (&split, examples) in &context.data.splits {
             let given = task::targets_given(&*context.task, examples)?;
             let without_targets = stages.heads.keys().find(|head| !given.contains(*head));

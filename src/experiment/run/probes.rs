@@ -19,7 +19,7 @@ use crate::support::error::require;
 use crate::support::progress::note;
 use crate::support::wording::count;
 use crate::support::{cache, files};
-use crate::task::{Record, Verdict};
+use crate::task::{ProbePrediction, Record};
 use crate::{Model, Result, Seed};
 
 /// Initialises the infusion of a model that is not pre-trained, so that all seeds share its states.
@@ -32,7 +32,7 @@ pub(super) struct Probes<'a> {
 }
 
 /// `[documents][probes][examples]`
-type Predictions = Vec<Vec<Vec<Verdict>>>;
+type Predictions = Vec<Vec<Vec<ProbePrediction>>>;
 
 impl<'a> Probes<'a> {
     pub fn new(base: BaseModel<'a>) -> Result<Self> {

@@ -108,7 +108,7 @@ fn follow_examples(
         context.data_identity.released = identity.released;
         return Ok(());
     };
-    if !dataset.has_official_splits() {
+    if !dataset.is_benchmark() {
         data.leave_out_trained(Split::Test)?;
     }
     progress::note(format!(

@@ -13,7 +13,7 @@ use crate::component::schema_of;
 use crate::experiment::run::stages::with_auxiliaries;
 use crate::recipe::layers::{self, Layers};
 use crate::recipe::problem::{self, Problem};
-use crate::recipe::sources::{Origin, Shelf, Source, Sources};
+use crate::recipe::sources::{Origin, ShippedKind, Source, Sources};
 use crate::recipe::tree::Item;
 use crate::recipe::validate::validate;
 use crate::support::error::bad_input;
@@ -44,12 +44,12 @@ impl Sweep {
         let missing = || {
             bad_input!(
                 "no sweep `{name}`, as a file or among the shipped ones; {}",
-                caller.suggest(&name, Shelf::Sweeps)
+                caller.suggest(&name, ShippedKind::Sweeps)
             )
         };
         let mut sources = Sources::default();
-        let source = sources.add(caller.open(&name, Shelf::Sweeps)?.ok_or_else(missing)?);
-        let (tree, problems) = layers::read_extended(source, Shelf::Sweeps, &mut sources);
+        let source = sources.add(caller.open(&name, ShippedKind::Sweeps)?.ok_or_else(missing)?);
+        let (tree, problems) = layers::read_extended(source, ShippedKind::Sweeps, &mut sources);
         if ["encoder", "infusion"].iter().any(|key| tree.get(key).is_some()) {
             return Err(bad_input!("{name} is a recipe; `docstruct run` takes those"));
         }
@@ -169,7 +169,7 @@ impl Reader<'_> {
     fn open_recipe(&mut self, name: &str, entry: &Item) -> Option<usize> {
         let sweep = self.sources.get(entry.place.source);
         let beside = match sweep.origin {
-            Origin::Disk(_) => sweep.open(name, Shelf::Recipes),
+            Origin::Disk(_) => sweep.open(name, ShippedKind::Recipes),
             _ => Ok(None),
         };
         // A sweep may be named like one of its recipes, as `sdhg` is.
@@ -181,7 +181,7 @@ impl Reader<'_> {
             Ok(Some(source)) => return Some(self.sources.add(source)),
             Ok(None) => (
                 format!("no recipe `{name}`, beside this file or among the shipped ones"),
-                sweep.suggest(name, Shelf::Recipes),
+                sweep.suggest(name, ShippedKind::Recipes),
             ),
             Err(error) => (format!("cannot read `{name}`"), format!("{error:#}")),
         };

@@ -1,7 +1,7 @@
 //! Users' own examples, one per line.
 
+mod document_cache;
 mod fields;
-mod library;
 mod line;
 mod quotes;
 mod record;
@@ -16,7 +16,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use library::Library;
+pub(crate) use document_cache::DocumentCache;
 pub(crate) use line::Line;
 
 use super::split_files::SplitFiles;
@@ -41,7 +41,7 @@ impl Dataset for Jsonl {
     }
 
     fn load(&self, files: &DataFiles, formats: &Catalog<dyn Format>) -> Result<Data> {
-        let (mut data, mut library) = (Data::default(), Library::new(formats));
+        let (mut data, mut documents) = (Data::default(), DocumentCache::new(formats));
         let mut indexes = HashMap::new();
         let splits = SplitFiles::find(files)?;
         require!(
@@ -54,7 +54,7 @@ impl Dataset for Jsonl {
         let mut blanks = IndexMap::new();
         for (split, path) in &splits.files {
             let examples = Line::read_all(path, |line| {
-                let document = library.document_of(&line, path)?;
+                let document = documents.document_of(&line, path)?;
                 let document =
                     document.ok_or_else(|| bad_input!("neither `document`, a path, nor `text`"))?;
                 let index = indexes

@@ -173,8 +173,8 @@ fn copies_of_training_examples_leave_dev_and_test() {
         ])
     };
     let data = load(lines, lines).unwrap();
-    assert_eq!(ids(&data), "train train.jsonl:1; dev dev.jsonl:3; test test.jsonl:3");
-    let counts = ["test_examples_in_train", "dev_examples_in_train", "test_examples_in_dev"];
+    assert_eq!(ids(&data), "train train.jsonl:1; test test.jsonl:3");
+    let counts = ["test_examples_in_train", "dev_examples_in_train", "dev_examples_in_test"];
     assert_eq!(counts.map(|name| data.counts[name]), [2, 2, 1]);
     assert!(load(B, train).unwrap_err().contains("none is left to score"));
     assert!(load(train, B).unwrap().notes[0].contains("every dev example is also in train"));

@@ -13,13 +13,13 @@ use crate::document::{Document, Format};
 use crate::support::error::Blame;
 use crate::support::{files, hash};
 
-pub(crate) struct Library<'a> {
+pub(crate) struct DocumentCache<'a> {
     formats: &'a Catalog<dyn Format>,
     files: HashMap<PathBuf, Arc<Document>>,
     texts: HashMap<String, Arc<Document>>,
 }
 
-impl<'a> Library<'a> {
+impl<'a> DocumentCache<'a> {
     pub fn new(formats: &'a Catalog<dyn Format>) -> Self {
         Self { formats, files: HashMap::new(), texts: HashMap::new() }
     }
