@@ -39,6 +39,12 @@ pub use tch;
 
 pub(crate) use support::seed::Seed;
 
+/// The pages of the manual that have Rust examples, which compile as documentation tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/getting-started.md")]
+#[doc = include_str!("../docs/plugins.md")]
+mod manual {}
+
 /// What a plugin needs: the trait of each role, the types in their signatures, layers to build
 /// networks from, and [`check_model`](plugin::check_model) for its tests.
 pub mod plugin {

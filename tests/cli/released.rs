@@ -135,7 +135,10 @@ fn released_runs_stay_finished_and_continue_although_their_text_is_now_read_diff
 
 #[test]
 fn a_released_model_knows_its_training_examples_although_their_text_is_now_read_differently() {
-    let output = read_differently().succeeds(&format!("evaluate {FINISHED}/model --device cpu"));
+    let (sandbox, settings) = (read_differently(), format!("{FINISHED}/model/docstruct.json"));
+    let here = sandbox.path("data").display().to_string();
+    sandbox.write(&settings, sandbox.read(&settings).replace("/tmp/released/data", &here));
+    let output = sandbox.succeeds(&format!("evaluate {FINISHED}/model --device cpu"));
     assert!(!output.stderr.contains("does not record"), "{}", output.stderr);
 }
 

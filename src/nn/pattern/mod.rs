@@ -7,6 +7,7 @@ mod batched;
 #[cfg(test)]
 mod device_tests;
 mod flash;
+mod self_check;
 mod serial;
 #[cfg(test)]
 mod tests;
@@ -98,10 +99,21 @@ impl Pattern {
         pass: &Pass,
     ) -> Self {
         if fused::has_flash(device, pass.kind(), head_size)
+            && self_check::flash_is_sound(device)
             && let Some(flash) = flash::Flash::new(segments, radius, device)
         {
             return Self::Flash(flash);
         }
+        Self::masked_windows(segments, radius, device, pass)
+    }
+
+    /// [`Self::windows`] as blocks with a mask, which every device can compute.
+    fn masked_windows(
+        segments: &[WindowedSegment],
+        radius: i64,
+        device: Device,
+        pass: &Pass,
+    ) -> Self {
         let blocks = segments.iter().flat_map(|segment| {
             Block::window(segment.tokens.clone(), radius, segment.shared.clone())
         });
