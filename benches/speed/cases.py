@@ -117,8 +117,8 @@ CASES = {
 
 
 def operations(case: Case, inputs: list[Json]) -> float:
-    """The floating-point operations of matrix products that the work needs, by its cheapest known
-    route: no hidden scores, no padding, and nothing computed twice."""
+    """The floating-point operations of the matrix multiplications that the work needs, by its
+    cheapest known route: no hidden scores, no padding, and nothing computed twice."""
     width, heads = 768, 12
     layers, vocabulary = (6, 50265) if case.family == "led" else (12, 32128)
     # LongT5's three narrower maps have as many weights as the others' two.

@@ -53,18 +53,18 @@ def timed(work: Callable[[], object], job: Json) -> list[float]:
 
 
 def rate(job: Json) -> Json:
-    """Operations per second of the best of many products like a feed-forward layer's."""
+    """Operations per second of the best of many multiplications like a feed-forward layer's."""
     rows, kind = (2048 if job["device"] == "cpu" else 65536), torch.float32
     if job["precision"] == "bf16":
         kind = torch.bfloat16
     left, right = (torch.randn(n, 768, dtype=kind, device=job["device"]) for n in [rows, 3072])
     out = left @ right.T
-    products = [lambda: torch.mm(left, right.T, out=out)]
+    multiplications = [lambda: torch.mm(left, right.T, out=out)]
     if job["device"] == "cpu" and kind == torch.float32 and torch.backends.mkldnn.is_available():
-        products.append(
+        multiplications.append(
             lambda: torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
         )
-    best = min(min(timed(product, {**job, "repeats": 40})) for product in products)
+    best = min(min(timed(multiply, {**job, "repeats": 40})) for multiply in multiplications)
     return {"rate": 2 * rows * 768 * 3072 / best}
 
 

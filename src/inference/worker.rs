@@ -17,7 +17,7 @@ use crate::support::error::Panicked;
 use crate::task::prediction::Prediction;
 use crate::{DeviceChoice, Registry, Result};
 
-/// As much as a main thread has, on which a run makes the same predictions.
+/// The worker's stack size. It equals the main thread's, where `run` makes its predictions.
 const STACK_BYTES: usize = 8 << 20;
 /// Bounds the states that are held while the heads answer one request after another.
 const MAX_BATCH_TOKENS: usize = 32_768;

@@ -54,7 +54,7 @@ fn gradients_arrive(model: &Model, sample: &Sample) -> Result<()> {
     });
     for ((name, gradient), (_, again)) in plain?.iter().zip(&recomputed?) {
         let size = gradient.abs().max().double_value(&[]);
-        // A backbone may have parameters without effect on this input, and a softmax cancels a bias.
+        // A zero gradient is allowed in the backbone, and for biases, since softmax ignores a shift.
         let may_be_zero = !is_task_parameter(name) || name.ends_with("bias");
         ensure!(size > 0.0 || (size == 0.0 && may_be_zero), "the gradient of `{name}` is {size}");
         ensure!(

@@ -44,6 +44,9 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
     let vocabulary = model.blueprint.inputs.vocabulary();
     let (heads, mut backbone): (Vec<_>, Vec<_>) =
         model.parameters.all().into_iter().partition(|(name, _)| is_task_parameter(name));
+    if let Some((name, _)) = backbone.iter().find(|(name, _)| name.ends_with(".lora_A.weight")) {
+        return Err(refuse(format!("it would ignore adapters such as `{name}`")));
+    }
     let Some(class) = architecture.export(&mut backbone) else {
         return Err(refuse(format!("it has no class for `{}`", model.spec().encoder.name)));
     };

@@ -27,7 +27,7 @@ pub(crate) fn gpus() -> Result<usize> {
     Ok(count)
 }
 
-/// The number of GPUs for work that the CPU can do too. A GPU out of reach is named on stderr.
+/// The number of GPUs for work that the CPU can do too. A GPU out of reach is named in a warning.
 pub(crate) fn gpus_if_any() -> usize {
     cuda::count().inspect_err(warn_of_cpu).unwrap_or(0)
 }
@@ -41,7 +41,7 @@ fn warn_of_cpu(cause: &anyhow::Error) {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DeviceChoice {
-    /// The first GPU that works, else the CPU. A GPU that does not work is named on stderr.
+    /// The first GPU that works, else the CPU. A GPU that does not work is named in a warning.
     #[default]
     Auto,
     /// The CPU.

@@ -60,8 +60,8 @@ impl Layers {
         (layers, reader.problems)
     }
 
-    /// Puts a sweep's `overlays` below `--set`. Both then apply to many recipes, and so, like
-    /// profiles, they leave out what one of those has removed.
+    /// Puts a sweep's `overlays` below `--set`. In a sweep both apply to many recipes, so neither
+    /// restores a table that a recipe removed with `false`.
     pub fn in_sweep(self, overlays: Vec<Item>) -> Self {
         Self { sets: [overlays, self.sets].concat(), sets_revive: false, ..self }
     }

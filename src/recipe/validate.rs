@@ -313,7 +313,7 @@ impl<'a> Walker<'a> {
         let mut settings = Map::from_iter([(TYPE_KEY.to_owned(), name.clone().into())]);
         settings.extend(written);
         match completed {
-            // In a list, a bare name stays one.
+            // List items get no defaults filled in, so a bare component name stays a bare name.
             Ok(_) if self.path.last().is_some_and(|key| key.parse::<usize>().is_ok()) => {}
             Ok(Value::Object(completed)) => settings.extend(completed),
             Ok(_) => {}

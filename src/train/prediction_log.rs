@@ -79,7 +79,7 @@ mod tests {
     #[test]
     fn cut_off_at_any_byte_it_gives_the_same_results_and_computes_only_the_lost_ones() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, computed) = (folder.path().join("journal"), Cell::new(0));
+        let (path, computed) = (folder.path().join("dev.jsonl"), Cell::new(0));
         let complete = || {
             let seventh = |index| {
                 computed.set(computed.get() + 1);

@@ -40,6 +40,7 @@ impl<'a> Samples<'a> {
                         order = (0..self.count).collect();
                         order.shuffle(&mut seed.derive("order").derive(epoch).rng());
                     }
+                    // Another label would change the draws of runs that are being continued.
                     (self.make)(order[number % self.count], seed.derive(number).derive("lesson"))
                 };
                 for step in steps {

@@ -49,7 +49,7 @@ fn a_saved_model_carries_its_parser_and_another_parser_is_another_run() {
     sandbox.succeeds(&quick("sdhg"));
     let run = "runs/sdhg@quick/conditionalqa/seed-42";
     let reseeded = quick("sdhg").replace("'tasks.rst", "'seeds=[1]','tasks.rst");
-    assert_says(&sandbox.fails(2, &reseeded), "differs in `graph.discourse.companion`");
+    assert_says(&sandbox.fails(2, &reseeded), "differs in `graph.discourse`");
 
     std::fs::rename(sandbox.path(&format!("{run}/model")), sandbox.path("moved")).unwrap();
     std::fs::remove_dir_all(sandbox.path("cache")).unwrap();

@@ -12,8 +12,6 @@ use crate::sandbox::project;
 pub struct Module {
     /// From the crate's root.
     pub path: Vec<String>,
-    /// Whether other crates can name it.
-    pub is_public: bool,
     pub items: Vec<Item>,
 }
 
@@ -21,7 +19,7 @@ pub struct Module {
 pub fn modules() -> Vec<Module> {
     let mut all = Vec::new();
     let items = parse(&project("src/lib.rs"));
-    add(Module { path: Vec::new(), is_public: true, items }, &mut all);
+    add(Module { path: Vec::new(), items }, &mut all);
     all
 }
 
@@ -39,7 +37,7 @@ fn add(mut module: Module, all: &mut Vec<Module>) {
             None if folder.join("mod.rs").exists() => parse(&folder.join("mod.rs")),
             None => parse(&folder.with_extension("rs")),
         };
-        children.push(Module { path, is_public: module.is_public && is_pub(&child.vis), items });
+        children.push(Module { path, items });
     }
     all.push(module);
     children.into_iter().for_each(|child| add(child, all));
@@ -52,10 +50,6 @@ fn parse(file: &Path) -> Vec<Item> {
 fn is_for_tests(attribute: &Attribute) -> bool {
     attribute.path().is_ident("cfg")
         && attribute.parse_args::<syn::Ident>().is_ok_and(|word| word == "test")
-}
-
-pub fn is_pub(visibility: &syn::Visibility) -> bool {
-    matches!(visibility, syn::Visibility::Public(_))
 }
 
 /// The whole path of everything that a `use` brings in, and the name that it gets.

@@ -296,7 +296,7 @@ fn runs_wait_for_their_parser_and_keep_its_recipe_as_it_was_at_the_start() {
     assert_says(&sandbox.read(&format!("out/{}/output.log", runs[1])), "parser@quick: reusing");
 
     let edited = sandbox.call("sweep s.toml --out out");
-    assert_says(&edited.stdout, "differs in `graph.discourse.companion`");
+    assert_says(&edited.stdout, "differs in `graph.discourse`");
     sandbox.write("parser.toml", parser(1));
     assert_eq!(sandbox.succeeds("sweep s.toml --out out").stderr, "");
 }

@@ -26,7 +26,8 @@ use crate::task::probe::ProbeSettings;
 use crate::train::optimizer::OptimizerSettings;
 use crate::{Recipe, Registry, Result};
 
-/// Raise it when a change to the code changes what a stage gives, so that no old result is reused.
+/// Part of every identity, so raising it would stop all released runs from continuing. A change
+/// that alters some results adds a field that only the affected runs have instead.
 const IMPLEMENTATION: u32 = 1;
 /// The signals that are known to ignore `meta`. Any other signal is taken to read it.
 const SIGNALS_WITHOUT_META: [&str; 3] = ["type", "depth", "sep"];
@@ -194,7 +195,11 @@ impl Identity {
         if self.data.matches_released(stored) {
             keys.retain(|key| !is_under(key, &["data", "meta"]));
         }
-        keys
+        // No recipe has the stored key of an auxiliary model.
+        keys.iter()
+            .map(|key| key.strip_suffix(".companion").unwrap_or(key).to_owned())
+            .unique()
+            .collect()
     }
 
     /// The [`Self::differences`] that can arise while the recipe stays the same.
@@ -231,6 +236,7 @@ impl MethodIdentity {
             let (module, mut settings) = (registry.graph_modules.build(choice)?, json!(choice));
             if let Some(source) = module.auxiliary(registry)? {
                 remove_entries(&mut settings, &json!(source));
+                // Released runs store the auxiliary model under this key.
                 settings["companion"] = auxiliary_keys[name.as_str()].into();
             }
             if let Some(folder) = module.folder(registry)? {

@@ -80,7 +80,7 @@ fn follow_examples(
     let mut data =
         progress::quietly(|| source.shared.load_as_released(&*dataset, &registry.formats))?;
     if context.leave_out_inherited(&mut data).is_err() {
-        // No run can have had these examples with this checkpoint.
+        // The checkpoint was trained on the whole test split, so no run can have used this data.
         return Ok(());
     }
     let mut identity = DataIdentity::new(&data, &context.components)?;
@@ -217,7 +217,7 @@ pub(super) fn prepare_to_continue(
         let mut dev_predictions = state.filter(|it| files::has_ending(&it.path(), &[".jsonl"]));
         dev_predictions.try_for_each(|entry| files::remove(&entry.path()))?;
         if context.kind == RunKind::Probing {
-            // Probes start again, and their encoder may be pre-trained on the text.
+            // The saved encoder may have been pre-trained on the old text.
             files::remove(&folder.model())?;
         }
         new.began_on_data = Some(old.identity.data().clone());

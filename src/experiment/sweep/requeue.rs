@@ -26,10 +26,10 @@ pub(super) fn own_job() -> Option<String> {
 
 #[derive(Clone, Copy)]
 pub(super) struct Requeue {
-    /// The time from the warning to the limit.
+    /// The time from Slurm's SIGUSR1 to the job's time limit.
     pub notice: Duration,
     /// The most restarts after which the job is still requeued.
-    pub limit: u32,
+    pub max_requeues: u32,
 }
 
 impl Requeue {
@@ -64,9 +64,9 @@ impl Requeue {
         let job = own_job().context("cannot requeue: this is no Slurm job")?;
         let restarts = env::var("SLURM_RESTART_COUNT").map_or(Ok(0), |count| count.parse())?;
         ensure!(
-            restarts < self.limit,
+            restarts < self.max_requeues,
             "out of time, and `slurm.max_requeues` is {}; raise it or `slurm.time`, and submit again",
-            self.limit
+            self.max_requeues
         );
         progress::note(format!("requeueing job {job}"));
         call("scontrol", ["requeue", &job]).map(drop)

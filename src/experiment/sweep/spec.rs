@@ -38,6 +38,7 @@ pub(super) struct JobSpec {
 pub(super) struct ResolvedRecipe {
     name: String,
     pub settings: Settings,
+    /// Queued jobs of version 0.1.0 have these under `companions`.
     #[serde(rename = "companions")]
     pub auxiliaries: IndexMap<String, ResolvedRecipe>,
 }
@@ -110,8 +111,8 @@ impl JobOptions {
         ));
         let work = || spec.execute(self.device, registry);
         match self.save_seconds.zip(self.max_requeues) {
-            Some((seconds, limit)) => {
-                Requeue { notice: Duration::from_secs(seconds), limit }.around(work)
+            Some((seconds, max_requeues)) => {
+                Requeue { notice: Duration::from_secs(seconds), max_requeues }.around(work)
             }
             None => work(),
         }

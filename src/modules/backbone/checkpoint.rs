@@ -119,7 +119,7 @@ impl Checkpoint {
 
     /// Deserialises `config.json`. An error names the file and the key at fault.
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
-        self.parse_config(self.config.clone())
+        self.parse_config(self.settings(&[])?)
     }
 
     /// The keys of `config.json` as transformers reads them; see [`config::normalized`].
