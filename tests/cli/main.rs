@@ -9,6 +9,7 @@ mod documents;
 mod downloads;
 mod example_files;
 mod fault;
+mod folds;
 mod held_out;
 mod help;
 mod installing;

@@ -8,6 +8,7 @@ pub(crate) mod duplicates;
 pub(crate) mod evidence_inference;
 mod example;
 mod files;
+mod folds;
 pub(crate) mod jsonl;
 mod location;
 pub(crate) mod qasper;
@@ -26,13 +27,14 @@ use serde::{Deserialize, Serialize};
 pub use example::{Answer, Example, Reference};
 pub(crate) use example::{content_hashes, documents_of, fingerprint};
 pub use files::DataFiles;
+pub(crate) use folds::Folds;
 pub(crate) use location::{LOCATION_FORMAT, Location, Locations};
 pub(crate) use split_files::split_of;
 
 use crate::Result;
 use crate::component::{Catalog, Role, Shared, role};
 use crate::document::Format;
-use crate::support::error::require;
+use crate::support::error::bad_input;
 use sampling::{Grouping, Limit, Resplit};
 
 /// Turns the files of one data set into examples.
@@ -103,6 +105,8 @@ pub struct Data {
     pub counts: IndexMap<String, usize>,
     /// Messages about the data, which are printed before a run starts.
     pub notes: Vec<String>,
+    /// For cross-validation, which of the examples in `splits` each fold has.
+    pub(crate) folds: Option<Folds>,
 }
 
 impl Data {
@@ -122,6 +126,11 @@ pub(crate) struct DataSettings {
     pub resplit: Option<Resplit>,
     /// Keeps a random sample of this many examples, the same for every seed: one number for every split, or a table of splits.
     pub limit: Option<Limit>,
+    /// Cross-validation: pools all splits after `limit`, and divides them by document into this
+    /// many folds. The scores pool the folds, and the saved model is trained on all the data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 2))]
+    pub folds: Option<usize>,
 }
 
 impl Shared for DataSettings {
@@ -130,15 +139,16 @@ impl Shared for DataSettings {
 
 impl DataSettings {
     /// Downloads and unpacks what is needed, reads it, applies `resplit`, leaves training examples
-    /// out of dev and test, and applies `limit`.
+    /// out of dev and test, and applies `limit` and `folds`.
     pub fn load(&self, dataset: &dyn Dataset, formats: &Catalog<dyn Format>) -> Result<Data> {
         let mut data = self.read(dataset, formats, Grouping::ByText)?;
-        if !dataset.is_benchmark() {
+        if !dataset.is_benchmark() && self.folds.is_none() {
             data.leave_out_trained(Split::Test)?;
             data.leave_out_trained(Split::Dev)?;
             data.leave_test_out_of_dev()?;
         }
         self.limit.iter().for_each(|limit| limit.sample(&mut data.splits));
+        self.folds.map_or(Ok(()), |folds| data.pool(folds))?;
         data.splits.retain(|_, examples| !examples.is_empty());
         Ok(data)
     }
@@ -170,13 +180,14 @@ impl DataSettings {
             data.splits = resplit.apply(data.splits, grouping)?;
         }
         for (split, examples) in &data.splits {
-            let repeated = examples.iter().map(|example| &example.id).duplicates().next();
-            require!(
-                repeated.is_none(),
-                "{files}: two {split} examples have the id `{}`",
-                repeated.map_or("", String::as_str)
-            );
+            require_unique_ids(examples, format_args!("{files}: two {split} examples"))?;
         }
         Ok(data)
     }
+}
+
+/// `culprits` names two of the examples in the error.
+fn require_unique_ids(examples: &[Example], culprits: impl fmt::Display) -> Result<()> {
+    let repeated = examples.iter().map(|example| &example.id).duplicates().next();
+    repeated.map_or(Ok(()), |id| Err(bad_input!("{culprits} have the id `{id}`")))
 }

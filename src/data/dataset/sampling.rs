@@ -14,7 +14,7 @@ use crate::support::error::require;
 use crate::support::wording::count;
 use crate::{Result, Seed};
 
-type Splits = BTreeMap<Split, Vec<Example>>;
+pub(super) type Splits = BTreeMap<Split, Vec<Example>>;
 
 /// Which documents `resplit` keeps in one split.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,43 +54,53 @@ impl Resplit {
 
     pub(super) fn apply(&self, splits: Splits, grouping: Grouping) -> Result<Splits> {
         let examples = splits.into_values().flatten().collect_vec();
-        let mut ids =
-            examples.iter().map(|example| example.document.id()).sorted().dedup().collect_vec();
-        ids.shuffle(&mut Seed(self.seed).derive("resplit").rng());
-        let position_of: HashMap<_, _> = ids.iter().copied().zip(0usize..).collect();
-        let positions =
-            examples.iter().map(|example| position_of[example.document.id()]).collect_vec();
-
-        let mut copies = UnionFind::new(ids.len());
-        if grouping == Grouping::ByText {
-            let mut first_with_text = HashMap::new();
-            for (text, &position) in text_hashes(&examples).into_iter().zip(&positions) {
-                copies.union(*first_with_text.entry(text).or_insert(position), position);
-            }
-        }
-        // A group takes the place of its first document, so a few copies move only a few others.
-        let group_of = copies.into_labeling();
-        let groups = group_of.iter().copied().unique().collect_vec();
-
-        let mut split_of = HashMap::new();
+        let (places, groups) =
+            shuffled_groups(&examples, Seed(self.seed).derive("resplit"), grouping);
+        let mut split_of = Vec::new();
         let (mut start, mut shares_so_far) = (0, 0.0);
         for (split, share) in Split::ALL.into_iter().zip([self.train, self.dev, self.test]) {
             shares_so_far += share;
-            let end = (shares_so_far / self.total() * groups.len() as f64).round() as usize;
+            let end = (shares_so_far / self.total() * groups as f64).round() as usize;
             require!(
                 share == 0.0 || end > start,
                 "`resplit` leaves {split} none of {}",
-                count(groups.len(), "document")
+                count(groups, "document")
             );
-            split_of.extend(groups[start..end].iter().map(|&group| (group, split)));
+            split_of.resize(end, split);
             start = end;
         }
         let mut splits = Splits::new();
-        for (example, position) in examples.into_iter().zip(positions) {
-            splits.entry(split_of[&group_of[position]]).or_default().push(example);
+        for (example, place) in examples.into_iter().zip(places) {
+            splits.entry(split_of[place]).or_default().push(example);
         }
         Ok(splits)
     }
+}
+
+/// Groups the documents of `examples` and shuffles the groups. Returns the place of each example's
+/// group, and the number of groups.
+pub(super) fn shuffled_groups(
+    examples: &[Example],
+    seed: Seed,
+    grouping: Grouping,
+) -> (Vec<usize>, usize) {
+    let mut ids =
+        examples.iter().map(|example| example.document.id()).sorted().dedup().collect_vec();
+    ids.shuffle(&mut seed.rng());
+    let position_of: HashMap<_, _> = ids.iter().copied().zip(0usize..).collect();
+    let positions = examples.iter().map(|example| position_of[example.document.id()]).collect_vec();
+
+    let mut copies = UnionFind::new(ids.len());
+    if grouping == Grouping::ByText {
+        let mut first_with_text = HashMap::new();
+        for (text, &position) in text_hashes(examples).into_iter().zip(&positions) {
+            copies.union(*first_with_text.entry(text).or_insert(position), position);
+        }
+    }
+    // A group takes the place of its first document, so a few copies move only a few others.
+    let group_of = copies.into_labeling();
+    let place_of: HashMap<_, _> = group_of.iter().copied().unique().zip(0..).collect();
+    (positions.into_iter().map(|position| place_of[&group_of[position]]).collect(), place_of.len())
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -17,6 +17,7 @@ use crate::{DeviceChoice, Overrides, Recipe, Registry, Result};
 
 const STAGE: &str = "model";
 
+#[derive(Clone)]
 pub(super) struct AuxiliaryStage {
     /// A hash of all that decides the model.
     pub key: String,

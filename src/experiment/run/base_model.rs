@@ -57,6 +57,18 @@ impl<'a> BaseModel<'a> {
         Ok(Self { context, registry, device, blueprint, identity, denoising: OnceCell::new() })
     }
 
+    /// The same model for another `context` of its task.
+    pub fn on<'b>(&'b self, context: &'b TaskContext<'b>) -> BaseModel<'b> {
+        BaseModel {
+            context,
+            registry: self.registry,
+            device: self.device,
+            blueprint: self.blueprint.clone(),
+            identity: self.identity.clone(),
+            denoising: OnceCell::new(),
+        }
+    }
+
     /// The task's pre-training, if it has one. The first call tokenises the documents.
     pub fn denoising(&self) -> Result<Option<&Denoising<'a>>> {
         let context: &'a TaskContext = self.context;

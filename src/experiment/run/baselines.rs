@@ -12,7 +12,7 @@ use crate::{Registry, Result, Seed};
 
 pub(super) struct Baselines<'a> {
     pub context: &'a TaskContext<'a>,
-    registry: &'a Registry,
+    pub registry: &'a Registry,
     /// The targets of each annotation in the training split.
     training: Vec<Targets>,
 }

@@ -1,6 +1,8 @@
 //! One task of a recipe with its data loaded, which all of the task's seeds share.
 
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -26,7 +28,7 @@ pub(super) struct TaskContext<'a> {
     pub recipe: &'a Recipe,
     pub settings: &'a Choice<TaskSettings>,
     pub kind: RunKind,
-    pub task: Box<dyn Task>,
+    pub task: Arc<dyn Task>,
     pub components: Components,
     pub data: Data,
     pub data_identity: DataIdentity,
@@ -66,7 +68,7 @@ impl<'a> TaskContext<'a> {
             recipe,
             settings,
             kind,
-            task: registry.tasks.build(settings)?,
+            task: registry.tasks.build(settings)?.into(),
             node_types: NodeTypes::new(recipe, name, &data, registry)?,
             data_identity: DataIdentity::new(&data, &components)?,
             components,
@@ -104,6 +106,20 @@ impl<'a> TaskContext<'a> {
         Ok(context)
     }
 
+    /// The same task on other `splits`, which are made of this context's examples.
+    pub fn with_splits(&self, splits: BTreeMap<Split, Vec<Example>>) -> Result<Self> {
+        let data = Data { splits, ..Data::default() };
+        Ok(Self {
+            task: self.task.clone(),
+            components: self.components.clone(),
+            data_identity: DataIdentity::new(&data, &self.components)?,
+            data,
+            inherited: self.inherited.clone(),
+            node_types: self.node_types.clone(),
+            ..*self
+        })
+    }
+
     /// Takes the examples that the checkpoint was trained on out of the dev and test of `data`.
     pub fn leave_out_inherited(&self, data: &mut Data) -> Result<()> {
         leave_out(&self.inherited, self.kind, data).blame(format_args!("task `{}`", self.name))
@@ -136,15 +152,19 @@ impl<'a> TaskContext<'a> {
     }
 
     fn describe_data(&self) -> Vec<String> {
-        let size = |split| match self.examples(split) {
-            [] => format!("no {split} split"),
-            examples => format!(
-                "{split} {} on {}",
-                count(examples.len(), "example"),
-                count(dataset::documents_of(examples).len(), "document")
-            ),
+        let size = |examples: &[Example]| {
+            let documents = count(dataset::documents_of(examples).len(), "document");
+            format!("{} on {documents}", count(examples.len(), "example"))
         };
-        [Split::ALL.map(size).join("; ")]
+        let of_split = |split| match self.examples(split) {
+            [] => format!("no {split} split"),
+            examples => format!("{split} {}", size(examples)),
+        };
+        let sizes = match &self.data.folds {
+            Some(folds) => format!("{} folds of {}", folds.count, size(self.examples(Split::Test))),
+            None => Split::ALL.map(of_split).join("; "),
+        };
+        [sizes]
             .into_iter()
             .chain(self.data.notes.iter().cloned())
             .chain(self.node_types.describe_unread(&self.data))
@@ -207,6 +227,21 @@ impl<'a> TaskContext<'a> {
         folder.write_breakdown(&breakdown)?;
         folder.finish(&scores)?;
         Ok(scores)
+    }
+
+    /// The record of each example of `split`, from files of predictions.
+    pub fn stored_records(&self, split: Split, paths: &[PathBuf]) -> Result<Vec<Record>> {
+        let mut by_id = HashMap::new();
+        for path in paths {
+            by_id.extend(files::read_json_lines(path, |it: Record| Ok((it.id.clone(), it)))?);
+        }
+        let record = |example: &Example| {
+            by_id.remove(&example.id).ok_or_else(|| {
+                let paths = paths.iter().map(|path| path.display()).join(" with ");
+                bad_input!("{paths} lacks example {}", example.id)
+            })
+        };
+        self.examples(split).iter().map(record).collect()
     }
 
     fn tallies_by_document(

@@ -27,6 +27,7 @@ pub(crate) const BREAKDOWN_FILE: &str = "breakdown.json";
 const MODEL_FOLDER: &str = "model";
 const STATE_FOLDER: &str = "state";
 const PREDICTION_LOG_FOLDER: &str = "predicting";
+const FOLDS_FOLDER: &str = "folds";
 const REPLACEMENT_FOLDER: &str = ".replacement";
 const FORCE_MARK_FILE: &str = ".forced";
 
@@ -109,6 +110,11 @@ impl RunFolder {
         PredictionLog::new(self.prediction_logs().join(format!("{split}.jsonl")))
     }
 
+    /// The folder of one of the runs that make up a cross-validation.
+    pub fn part(&self, name: &str) -> Self {
+        Self(self.0.join(FOLDS_FOLDER).join(name))
+    }
+
     /// Where a run that is to replace this one lies until it is finished.
     pub fn replacement(&self) -> Self {
         Self(self.0.join(REPLACEMENT_FOLDER))
@@ -145,6 +151,7 @@ impl RunFolder {
             MODEL_FOLDER,
             STATE_FOLDER,
             PREDICTION_LOG_FOLDER,
+            FOLDS_FOLDER,
             LOG_FILE,
             RECIPE_FILE,
             PROBES_FILE,

@@ -137,6 +137,9 @@ pub(super) struct DataIdentity {
     /// hashes are apart from those of the examples, by which reports decide whether scores compare.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     meta: BTreeMap<Split, String>,
+    /// The number of folds, if the splits are those that cross-validation pools.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    folds: Option<usize>,
     /// What runs of version 0.1.0 recorded for the same data settings, where that differs.
     #[serde(skip)]
     pub released: Vec<ReleasedData>,
@@ -322,7 +325,8 @@ impl DataIdentity {
                 meta.extend(meta_hash(own)?.map(|hash| (split, hash)));
             }
         }
-        Ok(Self { examples, meta, released: Vec::new() })
+        let folds = data.folds.as_ref().map(|folds| folds.count);
+        Ok(Self { examples, meta, folds, released: Vec::new() })
     }
 
     pub fn has_meta(&self) -> bool {

@@ -4,6 +4,7 @@ mod auxiliary;
 mod base_model;
 mod baselines;
 mod context;
+mod cross_validation;
 pub(crate) mod dependencies;
 mod finetuning;
 pub(crate) mod folder;
@@ -147,7 +148,7 @@ pub fn run(
             let actions: Vec<_> =
                 runs.iter().map(|run| run.expected_action(&invocation, &inputs)).try_collect()?;
             let has_work = actions.iter().any(|&action| action != Action::ShowScores);
-            methods.push(has_work.then(|| setup.into_method()).transpose()?);
+            methods.push(has_work.then(|| cross_validation::method(setup)).transpose()?);
         }
         for (runs, method) in runs.iter().zip(&methods) {
             for run in runs {

@@ -1,6 +1,7 @@
 //! Which node types a task reads of its data, and how many nodes that leaves out.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -9,6 +10,7 @@ use crate::data::dataset::{Data, documents_of};
 use crate::data::input::InputSettings;
 use crate::{Recipe, Registry, Result};
 
+#[derive(Clone)]
 pub(super) struct NodeTypes {
     /// The input settings that the task uses. A user's own data is read whole by default.
     pub input: InputSettings,
@@ -58,7 +60,8 @@ impl NodeTypes {
 
 fn unread<'a>(input: &InputSettings, data: &'a Data) -> BTreeMap<&'a str, usize> {
     let mut sums = BTreeMap::new();
-    for document in data.splits.values().flat_map(|examples| documents_of(examples)) {
+    let documents = data.splits.values().flat_map(|examples| documents_of(examples));
+    for document in documents.unique_by(|document| Arc::as_ptr(document)) {
         for (kind, count) in input.unread(document) {
             *sums.entry(kind).or_default() += count;
         }

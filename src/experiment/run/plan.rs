@@ -72,6 +72,12 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
                 writeln!(text, "  model     {origin}, for graph.{module}")?;
             }
         }
+        if let Some(folds) = task.data.shared.folds {
+            writeln!(
+                text,
+                "  folds     {folds}, by document; what is trained, is trained for each"
+            )?;
+        }
         if let Some(stage) = &task.pretrain {
             writeln!(text, "  pretrain  {}, once for all seeds", stage.schedule)?;
         }

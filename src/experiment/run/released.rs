@@ -1,7 +1,6 @@
 //! Runs that version 0.1.0 began. It chose and scored examples by other rules, read fewer node
 //! types, and gave other text for some documents.
 
-use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -16,11 +15,10 @@ use super::identity::{DataIdentity, ReleasedData, RunKind, differences};
 use super::manifest::Manifest;
 use crate::component::Choice;
 use crate::data::dataset::{
-    Data, DataFiles, DataSettings, Example, Location, Split, documents_of, split_of,
+    Data, DataFiles, DataSettings, Location, Split, documents_of, split_of,
 };
-use crate::support::error::{Blame, bad_input, require};
+use crate::support::error::{Blame, require};
 use crate::support::{files, progress};
-use crate::task::Record;
 use crate::{Registry, Result};
 
 struct StoredRun {
@@ -72,7 +70,8 @@ fn follow_examples(
         identity.reads_as(&run.manifest.identity) && !lacks_meta
     };
     let released = || runs.iter().filter(|run| run.manifest.has_released_examples());
-    if released().all(|run| is_current(run, &context.data_identity)) {
+    if context.data.folds.is_some() || released().all(|run| is_current(run, &context.data_identity))
+    {
         return Ok(());
     }
     let source = &context.settings.shared.data;
@@ -255,16 +254,8 @@ pub(super) fn score_again(context: &TaskContext, seed: u64, folder: &RunFolder) 
     if !can_score || (manifest.protocol() == Some(&protocol) && !has_leak) {
         return Ok(());
     }
-    context.evaluate(seed, folder, |split| {
-        let path = folder.predictions(split);
-        let records = files::read_json_lines(&path, |it: Record| Ok((it.id.clone(), it)))?;
-        let mut by_id: HashMap<_, _> = records.into_iter().collect();
-        let record = |example: &Example| {
-            let missing = || bad_input!("{} lacks example {}", path.display(), example.id);
-            by_id.remove(&example.id).ok_or_else(missing)
-        };
-        context.examples(split).iter().map(record).collect()
-    })?;
+    let stored = |split| context.stored_records(split, &[folder.predictions(split)]);
+    context.evaluate(seed, folder, stored)?;
     progress::note(format!(
         "{}, seed {seed}: scored its stored predictions again, by this release's rules",
         context.name

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use serde_json::{Value, json};
 
 use super::auxiliary::AuxiliaryStage;
 use super::base_model::BaseModel;
@@ -59,6 +60,29 @@ impl<'a> Setup<'a> {
         let (Self::Finetuning(base, _) | Self::Probing(base)) = self else { return Vec::new() };
         let auxiliaries = base.blueprint.spec.auxiliary_folders.values().cloned();
         auxiliaries.chain([base.blueprint.checkpoint.folder().to_owned()]).collect()
+    }
+
+    /// Whether the training data can change the predictions.
+    pub fn learns(&self) -> bool {
+        let task = &self.context().settings.shared;
+        !matches!(self, Self::Finetuning(..)) || task.train.is_some() || task.pretrain.is_some()
+    }
+
+    /// What a run's manifest says of the model besides its identity.
+    pub fn details(&self) -> Value {
+        match self {
+            Self::Finetuning(base, _) | Self::Probing(base) => base.details(),
+            Self::Baselines(_) => json!({}),
+        }
+    }
+
+    /// The same setup on a part of its data.
+    pub fn on<'b>(&'b self, context: &'b TaskContext<'b>) -> Result<Setup<'b>> {
+        Ok(match self {
+            Self::Finetuning(base, stages) => Setup::Finetuning(base.on(context), stages.clone()),
+            Self::Probing(base) => Setup::Probing(base.on(context)),
+            Self::Baselines(own) => Setup::Baselines(Baselines::new(context, own.registry)?),
+        })
     }
 
     /// Tokenises the data, and refuses what cannot be trained on.

@@ -129,7 +129,10 @@ pub(crate) fn of_task(
         recipe.model_spec(Some(task), registry)?;
     let mut deciding =
         vec![json!([encoder, input, infusion, precision, answer_markers, settings.data])];
-    if let Some(pretrain) = &settings.pretrain {
+    // Each fold pre-trains on its own training part, which the first run to get there does.
+    if let Some(pretrain) =
+        settings.pretrain.as_ref().filter(|_| settings.data.shared.folds.is_none())
+    {
         let optimizer = pretrain.schedule.optimizer.apply(&recipe.settings.optimizer)?;
         deciding.push(json!([pretrain, optimizer]));
         stages.push(own(StageKind::Pretrain, pretrain.schedule.to_string(), &deciding)?);

@@ -129,6 +129,7 @@ impl Finder<'_> {
                 "give at least one split a share",
             );
         }
+        self.folds(&at, settings);
 
         let input = self.settings.input_for(Some(choice), self.registry)?;
         let written_at =
@@ -179,6 +180,26 @@ impl Finder<'_> {
             self.heads(&at, settings, &outputs)
         } else {
             self.baselines(&at, settings, &outputs)
+        }
+    }
+
+    fn folds(&mut self, task_at: &[String], task: &TaskSettings) {
+        let (data, at) = (&task.data.shared, path(task_at, &["data", "folds"]));
+        let name = task_at.join(".");
+        if data.folds.is_some() && !task.probes.is_empty() {
+            self.add(
+                at,
+                "probes draw their own examples from each split, so folds cannot be pooled".into(),
+                format!(
+                    "remove `folds`, and repeat the run with another `{name}.data.resplit.seed`"
+                ),
+            );
+        } else if data.folds.is_some() && data.resplit.is_some() {
+            self.add(
+                at,
+                "`folds` and `resplit` both divide the pooled splits".into(),
+                format!("set `{name}.data.resplit = false`"),
+            );
         }
     }
 

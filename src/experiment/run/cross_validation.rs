@@ -1,0 +1,112 @@
+//! A run with `data.folds`: a run of its own for each fold, whose predictions are pooled, and one
+//! on all the data, which gives the model.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::context::Method;
+use super::folder::{METRICS_FILE, RunFolder, Scores};
+use super::setup::Setup;
+use crate::Result;
+use crate::data::dataset::{Example, Folds, Split};
+use crate::support::progress::note;
+use crate::support::{files, interrupt, lock, wording};
+
+/// The method of `setup`, within folds if its data has them. Each fold tokenises for itself.
+pub(super) fn method<'a>(setup: Setup<'a>) -> Result<Box<dyn Method + 'a>> {
+    match &setup.context().data.folds {
+        Some(folds) => Ok(Box::new(CrossValidation { setup, folds })),
+        None => setup.into_method(),
+    }
+}
+
+struct CrossValidation<'a> {
+    /// The setup on the pooled splits.
+    setup: Setup<'a>,
+    folds: &'a Folds,
+}
+
+impl CrossValidation<'_> {
+    /// Does what is left of the run on `splits` in `part`, a folder within that of the `whole` run.
+    fn complete(
+        &self,
+        splits: BTreeMap<Split, Vec<Example>>,
+        seed: u64,
+        part: &RunFolder,
+        whole: &RunFolder,
+    ) -> Result<Scores> {
+        interrupt::check()?;
+        // Taking the lock deletes what a killed process left half written.
+        let _lock = lock::exclusive(part.path())?;
+        if let Some(scores) = part.scores()? {
+            return files::remove(&part.prediction_logs()).map(|()| scores);
+        }
+        // A saved model finds its full paths in the recipe beside it.
+        files::write_text(&part.recipe(), &files::read_text(&whole.recipe())?)?;
+        let context = self.setup.context().with_splits(splits)?;
+        self.setup.on(&context)?.into_method()?.run(seed, part)
+    }
+
+    /// Runs each fold, and returns the folders with their predictions.
+    fn run_folds(&self, seed: u64, folder: &RunFolder) -> Result<Vec<RunFolder>> {
+        let (context, count) = (self.setup.context(), self.folds.count);
+        let run = |fold: usize| {
+            let part = folder.part(&format!("fold-{}", fold + 1));
+            let title = format!("{}, seed {seed}, fold {} of {count}", context.name, fold + 1);
+            if !part.is_finished() && context.kind.has_model() {
+                note(&title);
+            }
+            let splits = self.folds.splits(&context.data.splits, fold);
+            let scores = self.complete(splits, seed, &part, folder)?;
+            files::remove(&part.model())?;
+            // Test scores wait for the end, so that nobody tunes on a fold's.
+            if !scores.dev.is_empty() && context.kind.has_model() {
+                note(format!("{title}: dev {}", wording::metrics(&scores.dev)));
+            }
+            Ok(part)
+        };
+        (0..count).map(run).collect()
+    }
+}
+
+impl Method for CrossValidation<'_> {
+    fn details(&self) -> Value {
+        self.setup.details()
+    }
+
+    fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores> {
+        let (context, learns) = (self.setup.context(), self.setup.learns());
+        let folds = if learns { self.run_folds(seed, folder)? } else { Vec::new() };
+        let all = folder.part("all");
+        if context.kind.has_model() && !folder.model().exists() {
+            // A model that learns nothing is the same in every fold, so one pass predicts them all.
+            let (split, examples, purpose) = if learns {
+                let examples = context.examples(Split::Train).to_vec();
+                (Split::Train, examples, "training the model on all the data")
+            } else {
+                let scored =
+                    [Split::Test, Split::Dev].into_iter().flat_map(|it| context.examples(it));
+                let examples = scored.unique_by(|example| &example.id).cloned().collect();
+                (Split::Test, examples, "nothing is trained, so one pass predicts all folds")
+            };
+            note(format!("{}, seed {seed}: {purpose}", context.name));
+            if !all.model().exists() {
+                files::remove(&all.path().join(METRICS_FILE))?;
+            }
+            self.complete([(split, examples)].into(), seed, &all, folder)?;
+            files::write_text(&folder.log(), &files::read_text(&all.log())?)?;
+            files::rename(&all.model(), &folder.model())?;
+        }
+        context.evaluate(seed, folder, |split| {
+            let paths = if learns {
+                // A small fold may have no dev part.
+                folds.iter().map(|fold| fold.predictions(split)).filter(|it| it.exists()).collect()
+            } else {
+                vec![all.predictions(Split::Test)]
+            };
+            context.stored_records(split, &paths)
+        })
+    }
+}
