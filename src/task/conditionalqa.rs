@@ -19,15 +19,19 @@ use crate::support::error::{Blame, require};
 use crate::support::files;
 use crate::task::prediction::{OutputKind, Prediction, Target, Targets};
 
-/// Give every answer to a question about a policy, each with the conditions that are left to meet.
+/// Give every answer to a question about a policy, each with the conditions that are left to meet,
+/// and select the elements that support the answers.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct ConditionalQa {}
+
+const EVIDENCE_F1: &str = "evidence_f1";
 
 type AnswersById = HashMap<String, Vec<Answer>>;
 
 impl Task for ConditionalQa {
     fn outputs(&self) -> Outputs {
-        [("answer".to_owned(), OutputKind::Answers)].into()
+        [("answer".to_owned(), OutputKind::Answers), ("evidence".to_owned(), OutputKind::Nodes)]
+            .into()
     }
 
     fn needs(&self) -> &[&str] {
@@ -46,11 +50,11 @@ impl Task for ConditionalQa {
                 .trim()
                 .to_owned();
         }
-        Ok(reference
-            .has("answers")
-            .then(|| ("answer".to_owned(), Target::Answers(answers)))
-            .into_iter()
-            .collect())
+        let answer = reference.has("answers").then_some(("answer", Target::Answers(answers)));
+        let evidence = reference
+            .has("evidence")
+            .then(|| ("evidence", Target::Nodes(reference.evidence.clone())));
+        Ok(answer.into_iter().chain(evidence).map(|(name, it)| (name.to_owned(), it)).collect())
     }
 
     fn record(&self, example: &Example, prediction: &Prediction) -> Record {
@@ -64,14 +68,19 @@ impl Task for ConditionalQa {
     }
 
     fn score(&self, examples: &[Example], records: &[Record]) -> Result<Metrics> {
-        let questions = scored(examples, &answers_by_id(records));
-        Ok(metric::mean(questions.iter().map(|question| question.scores))
-            .map(to_metrics)
-            .unwrap_or_default())
+        let questions = answered(examples, records);
+        let official = metric::mean(questions.iter().map(|question| question.scores));
+        let mut metrics = official.map(to_metrics).unwrap_or_default();
+        let evidence = evidence_scores(examples, records);
+        if !evidence.is_empty() {
+            let mean = evidence.iter().sum::<f64>() / evidence.len() as f64;
+            metrics.insert(EVIDENCE_F1.to_owned(), mean);
+        }
+        Ok(metrics)
     }
 
     fn breakdown(&self, examples: &[Example], records: &[Record]) -> Result<Breakdown> {
-        let questions = scored(examples, &answers_by_id(records));
+        let questions = answered(examples, records);
         let group = |members: Vec<&ScoredQuestion>, mean| {
             let metrics = to_metrics(metric::mean(members.iter().map(|question| question.scores))?);
             Some(Group { examples: members.len(), mean, metrics })
@@ -109,7 +118,7 @@ impl Task for ConditionalQa {
                 record.answers.iter().flatten().map(|answer| (&answer.text, &answer.conditions));
             json!({ "id": record.id, "answers": answers.collect_vec() })
         };
-        Some(records.iter().map(entry).collect())
+        has_answers(records).then(|| records.iter().map(entry).collect())
     }
 
     fn protocol(&self) -> String {
@@ -117,7 +126,7 @@ impl Task for ConditionalQa {
     }
 
     fn merit(&self, metrics: &Metrics) -> f64 {
-        metrics.get("conditional_f1").copied().unwrap_or_default()
+        metrics.get("conditional_f1").or(metrics.get(EVIDENCE_F1)).copied().unwrap_or_default()
     }
 
     fn score_file(&self, request: &ScoreRequest) -> Result<Value> {
@@ -190,6 +199,28 @@ fn scored<'a>(examples: &'a [Example], predicted: &AnswersById) -> Vec<ScoredQue
     examples.iter().filter_map(question).collect()
 }
 
+fn has_answers(records: &[Record]) -> bool {
+    records.iter().any(|record| record.answers.is_some())
+}
+
+/// [`scored`] for a run's records. A model that only selects evidence has no questions to score.
+fn answered<'a>(examples: &'a [Example], records: &[Record]) -> Vec<ScoredQuestion<'a>> {
+    scored(if has_answers(records) { examples } else { &[] }, &answers_by_id(records))
+}
+
+/// The evidence F1 of each question that has both gold and predicted evidence. The data set quotes
+/// its evidence, so nodes are compared by their text.
+fn evidence_scores(examples: &[Example], records: &[Record]) -> Vec<f64> {
+    let selected: HashMap<_, _> = records.iter().map(|it| (&it.id, &it.evidence)).collect();
+    let score = |example: &Example| {
+        let predicted = selected.get(&example.id)?.as_ref()?.iter().map(|node| node.text.as_str());
+        let gold = example.references_with("evidence").next()?.evidence.iter();
+        let gold = gold.map(|&node| example.document.node(node).text());
+        Some(metric::evidence_f1(&predicted.collect(), &gold.collect()))
+    };
+    examples.iter().filter_map(score).collect()
+}
+
 fn by_answer_type<'a>(
     questions: &'a [ScoredQuestion<'a>],
 ) -> [(&'static str, Vec<&'a ScoredQuestion<'a>>); 3] {
@@ -223,4 +254,44 @@ fn read_predictions(path: &Path) -> Result<Vec<(String, Vec<Answer>)>> {
     let entries = serde_json::from_str::<Vec<Entry>>(&text)
         .context("expected a list of `{\"id\", \"answers\": [[text, [condition, …]], …]}`");
     Ok(entries.blame(path.display())?.into_iter().map(|entry| (entry.id, entry.answers)).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::task::prediction::Output;
+
+    #[test]
+    fn evidence_is_scored_per_question_and_changes_no_official_metric() {
+        let document = Arc::new(Document::of_paragraphs("d", &["A", "B", "A", "C"]).unwrap());
+        let node = |&place: &usize| document.reading_order()[place];
+        // The gold and the selected nodes. `A` counts once, so the F1 scores are 1/2, 1 and 0.
+        let cases: [(&[usize], &[usize]); 3] = [(&[1, 2, 3], &[3, 4]), (&[], &[]), (&[], &[2])];
+        let (task, yes) = (ConditionalQa {}, vec![Answer::new("yes")]);
+        let score = |heads: &[&str]| {
+            let case = |(id, (gold, selected)): (usize, &(&[usize], &[usize]))| {
+                let evidence = gold.iter().map(node).collect();
+                let mut gold = Reference::default();
+                (gold.answers, gold.evidence) = (yes.clone(), evidence);
+                let example = Example::new(id.to_string(), document.clone(), None, vec![gold]);
+                let nodes = Output::Nodes(selected.iter().map(|it| (node(it), 1.0)).collect());
+                let outputs = [("answer", Output::Answers(yes.clone())), ("evidence", nodes)];
+                let outputs = outputs.into_iter().filter(|(name, _)| heads.contains(name));
+                let prediction = outputs.map(|(name, it)| (name.to_owned(), it)).collect();
+                (task.record(&example, &prediction), example)
+            };
+            let (records, examples): (Vec<_>, Vec<_>) = cases.iter().enumerate().map(case).unzip();
+            assert_eq!(task.submission(&records).is_some(), heads.contains(&"answer"));
+            task.score(&examples, &records).unwrap()
+        };
+        let evidence = score(&["evidence"]);
+        assert_eq!(json!(evidence), json!({ "evidence_f1": 0.5 }));
+        assert_eq!(task.merit(&evidence), 0.5);
+        let mut both = score(&["answer", "evidence"]);
+        assert_eq!((task.merit(&both), both.shift_remove(EVIDENCE_F1)), (1.0, Some(0.5)));
+        assert_eq!(both, score(&["answer"]));
+        assert_eq!(both, to_metrics([1.0; 4]));
+    }
 }

@@ -1,4 +1,4 @@
-//! ConditionalQA's official metric.
+//! ConditionalQA's official metric, and an F1 of evidence, which the official script lacks.
 
 use std::collections::HashSet;
 
@@ -24,6 +24,14 @@ pub(crate) const OFFICIAL_NAMES: [&str; 4] =
 /// The scores of one question, with the official script's normalisation.
 pub(crate) fn score(predicted: &[Answer], gold: &[Answer]) -> Scores {
     score_with(Words::squad, predicted, gold)
+}
+
+/// The F1 of one question's evidence. As in QASPER, selecting nothing is right if there is none.
+pub(crate) fn evidence_f1(predicted: &HashSet<&str>, gold: &HashSet<&str>) -> f64 {
+    if predicted.is_empty() && gold.is_empty() {
+        return 1.0;
+    }
+    text::f1(predicted.intersection(gold).count(), predicted.len(), gold.len())
 }
 
 /// Each of the four scores takes its own best one-to-one matching of answers.
