@@ -56,12 +56,13 @@ impl Blueprint {
         let architecture = encoder.open(&checkpoint)?;
         checkpoint.tensor_names = architecture.tensor_names();
         let rows = architecture.vocab_size();
-        let tokenizer = checkpoint.tokenizer(rows)?;
+        let tokenizer = checkpoint.tokenizer(rows, architecture.pair_tokenizer())?;
         let origin = Origin::read(checkpoint.folder())?;
         let reads_added_tokens = origin.as_ref().is_none_or(|origin| origin.reads_added_tokens);
         let culprit = format!("the tokenizer of {}", checkpoint.name());
         let vocabulary = Vocabulary::new(tokenizer, reads_added_tokens).blame(&culprit)?;
         let info = architecture.info(&vocabulary)?;
+        require_states(&spec, &encoder.states(), &info, registry).blame(checkpoint.name())?;
         let vocabulary = vocabulary.framed(info.frame.clone()).blame(&culprit)?;
         let tokens = vocabulary.size();
         require!(
@@ -260,4 +261,30 @@ impl Blueprint {
         };
         self.spec.graph.iter().map(build).collect()
     }
+}
+
+/// Fails if the model reads one of the states of its `family` that this checkpoint does not give.
+fn require_states(
+    spec: &ModelSpec,
+    family: &[String],
+    info: &BackboneInfo,
+    registry: &Registry,
+) -> Result<()> {
+    let mut readers = Vec::new();
+    for (name, HeadSpec { head, .. }) in &spec.heads {
+        readers.push((format!("the head `{name}`"), registry.heads.build(head)?.reads()));
+    }
+    for (name, module) in &spec.graph {
+        let reads = registry.graph_modules.build(module)?.reads();
+        readers.push((format!("the graph module `{name}`"), reads));
+    }
+    for state in family.iter().filter(|state| !info.states.contains_key(*state)) {
+        for (reader, reads) in &readers {
+            require!(
+                !reads.contains(state),
+                "{reader} reads the state `{state}`, but the checkpoint has no head that gives it; `architectures` in `config.json` must name a class with that head, as a cross-encoder's does"
+            );
+        }
+    }
+    Ok(())
 }

@@ -59,10 +59,10 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
             weights::save(&out.join(HEADS_FILE), &heads, None)?;
         }
         files::write_json(&out.join(CONFIG_FILE), &config)?;
-        files::write_json(
-            &out.join("generation_config.json"),
-            &generation_config(&model, &config),
-        )?;
+        if answer.is_some() {
+            let settings = generation_config(&model, &config);
+            files::write_json(&out.join("generation_config.json"), &settings)?;
+        }
         files::write_json(&out.join(TOKENIZER_FILE), &vocabulary.with_added_tokens()?)?;
         // Only `eos_token_id` may be a list.
         let end = answer.as_ref().map(|answer| answer.end);
@@ -74,16 +74,25 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
         for name in ["bos_token", "eos_token", "pad_token"] {
             token(&format!("{name}_id")).into_iter().for_each(|token| tokens[name] = token.into());
         }
+        if vocabulary.reads_pairs() {
+            let types = model.blueprint.info.frame.token_types.map(|_| "token_type_ids");
+            let names = itertools::chain!(["input_ids"], types, ["attention_mask"]);
+            tokens["model_input_names"] = names.collect();
+            tokens["model_max_length"] = model.blueprint.inputs.max_tokens().into();
+        }
         files::write_json(&out.join("tokenizer_config.json"), &tokens)
     })?;
 
     let mut notes = vec![format!("wrote {}, for {class}", out.display())];
-    notes.push(
-        "its inputs are `input_ids` and `global_attention` of `docstruct inspect MODEL DOC --json`"
-            .to_owned(),
-    );
+    let inputs = match (answer, model.blueprint.info.frame.token_types) {
+        (_, Some(_)) => "`input_ids` and `token_type_ids`",
+        (Some(_), None) => "`input_ids` and `global_attention`",
+        (None, None) => "`input_ids`",
+    };
+    notes.push(format!("its inputs are {inputs} of `docstruct inspect MODEL DOC --json`"));
     if model.spec().input.scope != InputScope::Document {
-        notes.push("encode each of the `segments` there on its own, and give the decoder their states end to end".to_owned());
+        let then = answer.as_ref().map_or("", |_| ", and give the decoder their states end to end");
+        notes.push(format!("encode each of the `segments` there on its own{then}"));
     }
     if !heads.is_empty() {
         let names = heads.iter().filter_map(|(name, _)| name.split('.').nth(1)).unique();

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokenizers::{Decoder, Model, Tokenizer};
 
 use super::frame::Frame;
-use super::tokenizer::TokenizerJson;
+use super::tokenizer::{TokenizerJson, frame_of};
 use super::unknown::UnknownText;
 use crate::Result;
 use crate::support::error::bad_input;
@@ -41,6 +41,7 @@ pub struct Vocabulary {
     added: Vec<String>,
     /// Byte-level BPE marks the start of a word by the space before it.
     needs_leading_space: bool,
+    reads_pairs: bool,
 }
 
 impl Vocabulary {
@@ -58,7 +59,8 @@ impl Vocabulary {
             "the special ids of `config.json` are not in the tokenizer"
         );
         if frame.ids().any(|id| self.is_added_word(id)) {
-            let tokenizer = TokenizerJson::parse(self.source)?;
+            let reads_pairs = self.reads_pairs;
+            let tokenizer = TokenizerJson { reads_pairs, ..TokenizerJson::parse(self.source)? };
             self = Self::with_controls(tokenizer, |id| frame.ids().contains(&id))?;
         }
         Ok(Self { frame, ..self })
@@ -78,7 +80,7 @@ impl Vocabulary {
                 controls.insert(id, content);
             }
         }
-        let TokenizerJson { source, mut json } = tokenizer;
+        let TokenizerJson { source, mut json, reads_pairs } = tokenizer;
         json["added_tokens"] = ordinary.into();
         // A unigram model has the special tokens among its pieces. Putting a space in such a piece
         // makes it unreachable, because the text's spaces have become `▁` before it is matched.
@@ -117,7 +119,18 @@ impl Vocabulary {
             first_added,
             added: Vec::new(),
             needs_leading_space,
+            reads_pairs,
         })
+    }
+
+    /// Whether a question and a text are tokenised and truncated as transformers does a pair.
+    pub(crate) fn reads_pairs(&self) -> bool {
+        self.reads_pairs
+    }
+
+    /// The frame that the checkpoint's tokenizer gives a pair of texts.
+    pub(crate) fn pair_frame(&self) -> Result<Frame> {
+        frame_of(&self.plain).map_err(|error| bad_input!("{error:#}"))
     }
 
     /// Whether text can become a token that the checkpoint added to its tokenizer.

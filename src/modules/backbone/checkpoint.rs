@@ -133,12 +133,13 @@ impl Checkpoint {
             .blame(self.folder.join(CONFIG_FILE).display())
     }
 
-    /// `rows` is the size of the model's token embeddings.
-    pub(crate) fn tokenizer(&self, rows: usize) -> Result<TokenizerJson> {
+    /// `rows` is the size of the model's token embeddings, and `pair_class` its
+    /// [`pair_tokenizer`](super::Architecture::pair_tokenizer).
+    pub(crate) fn tokenizer(&self, rows: usize, pair_class: Option<&str>) -> Result<TokenizerJson> {
         if TokenizerFormat::in_folder(&self.folder).is_none() {
             self.download_tokenizer()?;
         }
-        let settings = self.intact(TokenizerSettings::read(&self.folder))?;
+        let settings = self.intact(TokenizerSettings::read(&self.folder, pair_class))?;
         let format = TokenizerFormat::supported(&self.folder, &settings)?;
         self.intact(TokenizerJson::read(&self.folder, format, &settings, rows))
     }

@@ -4,6 +4,7 @@
 //! makes the next: [`Encoder`] is its recipe settings, [`Architecture`] adds a checkpoint's
 //! configuration and states the family's conventions, and [`Backbone`] adds the weights.
 
+mod bert;
 mod checkpoint;
 mod config;
 mod decoder;
@@ -37,6 +38,9 @@ use crate::component::{Catalog, Role, Shared, role};
 use crate::data::input::{Frame, Vocabulary};
 use crate::nn::{Scope, Weights};
 
+/// The name of the logits of a checkpoint's own classification head, which have a row per segment.
+pub(crate) const SCORE: &str = "score";
+
 /// A family of pretrained models, as a recipe's `[encoder]` table chooses and configures it.
 pub trait Encoder {
     /// The checkpoint that the recipe names.
@@ -64,7 +68,8 @@ role!(Encoder, "encoder");
 pub(crate) fn register(encoders: &mut Catalog<dyn Encoder>) -> Result<()> {
     encoders.add::<led::Led>("led")?;
     encoders.add::<t5::LongT5>("longt5")?;
-    encoders.add::<t5::T5>("t5")
+    encoders.add::<t5::T5>("t5")?;
+    encoders.add::<bert::Bert>("bert")
 }
 
 /// The pretrained model that reads the document.
@@ -82,6 +87,13 @@ impl Shared for EncoderSettings {
 pub trait Architecture {
     /// The number of rows in the checkpoint's token embeddings.
     fn vocab_size(&self) -> usize;
+
+    /// For a model that reads pairs of texts as BERT does, the transformers class of its tokenizer,
+    /// unless the checkpoint names one. A question and a text are then tokenised apart, and the
+    /// longer of the two is truncated first.
+    fn pair_tokenizer(&self) -> Option<&str> {
+        None
+    }
 
     /// The model's width and input conventions. `vocabulary` is the checkpoint's tokenizer, for
     /// special tokens whose ids are not in the configuration.
@@ -122,6 +134,8 @@ pub struct BackboneInfo {
     /// The width of each named state that the backbone gives besides its token states, such as
     /// the logit of the checkpoint's own classification head.
     pub states: IndexMap<String, i64>,
+    /// The label of each column of the state `score`, if the labels exclude each other.
+    pub labels: Vec<String>,
     /// The most tokens that the decoder can take, if it has a limit.
     pub max_target_tokens: Option<usize>,
     /// How the model was converted from the checkpoint, if it was, for the run's log.
@@ -131,8 +145,8 @@ pub struct BackboneInfo {
 impl BackboneInfo {
     /// A backbone with no named states, no limit on targets and no conversion.
     pub fn new(hidden: i64, embedding_std: f64, frame: Frame) -> Self {
-        let (states, max_target_tokens, conversion) = Default::default();
-        Self { hidden, embedding_std, frame, states, max_target_tokens, conversion }
+        let (states, labels, max_target_tokens, conversion) = Default::default();
+        Self { hidden, embedding_std, frame, states, labels, max_target_tokens, conversion }
     }
 
     /// The width of the state that a head or graph module reads under `name`.

@@ -1,10 +1,12 @@
 //! Heads: the last layers of a model, each giving one output of a task.
 
 mod answers;
+mod checkpoint;
 mod classifier;
 mod generator;
 mod node_classifier;
 mod scorer;
+mod selection;
 mod tree_parser;
 
 use schemars::JsonSchema;
@@ -23,6 +25,7 @@ use crate::task::prediction::{Output, OutputKind, Target};
 /// The type of the head that generates, and the name of the one head in pre-training.
 pub(crate) const GENERATOR: &str = "generator";
 pub(crate) const CLASSIFIER: &str = "classifier";
+pub(crate) const CHECKPOINT: &str = "checkpoint";
 
 /// A kind of head, as a recipe chooses and configures it.
 pub trait Head {
@@ -63,7 +66,8 @@ pub(crate) fn register(heads: &mut Catalog<dyn Head>) -> Result<()> {
     heads.add::<generator::Generator>(GENERATOR)?;
     heads.add::<classifier::Classifier>(CLASSIFIER)?;
     heads.add::<node_classifier::NodeClassifier>("node-classifier")?;
-    heads.add::<tree_parser::TreeParser>("tree-parser")
+    heads.add::<tree_parser::TreeParser>("tree-parser")?;
+    heads.add::<checkpoint::CheckpointHead>(CHECKPOINT)
 }
 
 /// What predicts one output of the task.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use tch::{Kind, Reduction, Tensor};
 
 use super::scorer::Scorer;
+use super::selection::Selection;
 use super::{Head, HeadContext, HeadNetwork};
 use crate::Result;
 use crate::component::is_default;
@@ -13,17 +14,13 @@ use crate::modules::encoded::Reads;
 use crate::nn::{Scope, indices, upload};
 use crate::task::prediction::{Output, OutputKind, Target};
 
-/// A node is evidence if that is likelier than not.
-const THRESHOLD: f64 = 0.5;
-
 /// Decides for each evidence candidate, from the state of its anchor token, whether to select it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct NodeClassifier {
     /// The loss weights of other nodes and of evidence, or "balanced". Unset, both count the same.
     class_weights: Option<ClassWeights>,
-    /// Selects at least this many nodes, the likeliest, however low their scores.
-    #[serde(default, skip_serializing_if = "is_default")]
-    at_least: usize,
+    #[serde(flatten)]
+    selection: Selection,
     /// The states to read, side by side; by default "tokens". For a state of sections, a node gets
     /// its section's row.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -66,14 +63,14 @@ impl Head for NodeClassifier {
             scorer: Scorer::new(scope, self.reads.width(backbone), backbone.hidden, 2)?,
             reads: self.reads.clone(),
             class_weights: self.class_weights,
-            at_least: self.at_least,
+            selection: self.selection.checked()?,
         }))
     }
 }
 
 struct Network {
     scorer: Scorer,
-    at_least: usize,
+    selection: Selection,
     reads: Reads,
     class_weights: Option<ClassWeights>,
 }
@@ -118,21 +115,12 @@ impl HeadNetwork for Network {
     }
 
     fn threshold(&self) -> Option<f64> {
-        Some(THRESHOLD)
+        self.selection.threshold()
     }
 
     fn predict(&self, context: &HeadContext) -> Result<Output> {
-        let probabilities = Vec::<f64>::try_from(
-            self.logits(context)?.softmax(1, Kind::Float).select(1, 1).contiguous(),
-        )?;
-        let scored = context.input.candidates().map(|span| span.node).zip(probabilities);
-        let ranked = scored.sorted_by(|one, other| other.1.total_cmp(&one.1)).collect_vec();
-        let likely = ranked.partition_point(|&(_, probability)| probability > THRESHOLD);
-        Ok(Output::Nodes(
-            ranked
-                .into_iter()
-                .take(context.top_evidence.unwrap_or(likely.max(self.at_least)))
-                .collect(),
-        ))
+        let logits = self.logits(context)?;
+        let log_odds = logits.select(1, 1) - logits.select(1, 0);
+        self.selection.select(context, &log_odds, &logits.softmax(1, Kind::Float).select(1, 1))
     }
 }

@@ -1,7 +1,9 @@
 //! Reads a tokenizer, in any of the forms that transformers saves, as one `tokenizer.json`.
 
+mod pairs;
 mod sentencepiece;
 mod settings;
+mod wordpiece;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -12,6 +14,7 @@ use tokenizers::models::bpe::BPE;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 use tokenizers::{AddedToken, Tokenizer};
 
+pub(super) use pairs::frame_of;
 pub(crate) use settings::{SETTINGS_FILES, TokenizerSettings};
 
 use crate::Result;
@@ -27,17 +30,23 @@ pub(crate) enum TokenizerFormat {
     Json,
     ByteLevel,
     SentencePiece,
+    WordPiece,
+    /// XLM-R's SentencePiece model, whose ids are shifted as fairseq shifts them.
+    Fairseq,
 }
 
 impl TokenizerFormat {
     /// In transformers' order of preference.
-    pub const ALL: [Self; 3] = [Self::Json, Self::ByteLevel, Self::SentencePiece];
+    pub const ALL: [Self; 5] =
+        [Self::Json, Self::ByteLevel, Self::SentencePiece, Self::WordPiece, Self::Fairseq];
 
     pub fn files(self) -> &'static [&'static str] {
         match self {
             Self::Json => &[TOKENIZER_FILE],
             Self::ByteLevel => &["vocab.json", "merges.txt"],
             Self::SentencePiece => &["spiece.model"],
+            Self::WordPiece => &["vocab.txt"],
+            Self::Fairseq => &["sentencepiece.bpe.model"],
         }
     }
 
@@ -57,7 +66,7 @@ impl TokenizerFormat {
         let format = format.ok_or_else(|| {
             let class = class.map(|class| format!(" (its `tokenizer_class` is `{class}`)"));
             bad_input!(
-                "{folder}: no tokenizer that docstruct reads{}; expected `{TOKENIZER_FILE}`, `vocab.json` with `merges.txt`, or `spiece.model`, as `tokenizer.save_pretrained` writes them",
+                "{folder}: no tokenizer that docstruct reads{}; expected `{TOKENIZER_FILE}`, `vocab.json` with `merges.txt`, `spiece.model`, `vocab.txt` or `sentencepiece.bpe.model`, as `tokenizer.save_pretrained` writes them",
                 class.unwrap_or_default()
             )
         })?;
@@ -66,7 +75,14 @@ impl TokenizerFormat {
             Self::Json => return Ok(format),
             Self::ByteLevel => &["Bart", "LED", "Longformer", "Roberta", "GPT2"],
             Self::SentencePiece => &["T5", "MT5"],
+            Self::WordPiece => &["Bert", "Electra"],
+            Self::Fairseq => &["XLMRoberta"],
         };
+        require!(
+            settings.reads_pairs() || !matches!(format, Self::WordPiece | Self::Fairseq),
+            "{folder}: `{}` is read only for the encoder `bert`; save a `{TOKENIZER_FILE}` with transformers",
+            format.files()[0]
+        );
         if let Some(class) = class {
             let family = class.trim_end_matches("Fast").trim_end_matches("Tokenizer");
             require!(
@@ -83,6 +99,8 @@ impl TokenizerFormat {
 pub(crate) struct TokenizerJson {
     pub(super) source: String,
     pub(super) json: Value,
+    /// Whether the model was trained on pairs of texts as this tokenizer lays them out.
+    pub(super) reads_pairs: bool,
 }
 
 impl TokenizerJson {
@@ -102,11 +120,25 @@ impl TokenizerJson {
             TokenizerFormat::SentencePiece => {
                 sentencepiece::convert(&path, settings.sentinels()).blame(path.display())?
             }
+            TokenizerFormat::WordPiece => {
+                wordpiece::convert(&path, settings).blame(path.display())?
+            }
+            TokenizerFormat::Fairseq => {
+                require!(
+                    settings.add_prefix_space() != Some(false),
+                    "{}: `add_prefix_space` = false is read only with a `{TOKENIZER_FILE}`; save one with transformers",
+                    folder.display()
+                );
+                sentencepiece::convert_fairseq(&path).blame(path.display())?
+            }
         };
         let complete = || -> Result<Self> {
             let mut tokenizer = Self::parse(source)?.with_tokens(settings.added_tokens())?;
             tokenizer.set_prefix_space(settings.add_prefix_space());
             tokenizer.drop_special_tokens_from(rows as u64);
+            if settings.reads_pairs() {
+                tokenizer.configure_for_pairs(settings)?;
+            }
             Ok(tokenizer)
         };
         complete().blame(path.display())
@@ -115,7 +147,7 @@ impl TokenizerJson {
     pub(super) fn parse(source: String) -> Result<Self> {
         let json: Value = serde_json::from_str(&source)?;
         json["added_tokens"].as_array().context("no `added_tokens`")?;
-        Ok(Self { source, json })
+        Ok(Self { source, json, reads_pairs: false })
     }
 
     pub(super) fn added_tokens(&self) -> impl Iterator<Item = &Value> {
@@ -183,7 +215,7 @@ impl TokenizerJson {
     }
 }
 
-/// The `tokenizer.json` of a BART or LED repository that has none.
+/// The `tokenizer.json` of a BART, LED or RoBERTa repository that has none.
 fn byte_level(pieces: &Path, merges: &Path) -> tokenizers::Result<String> {
     let mut tokenizer = Tokenizer::new(
         BPE::from_file(&pieces.to_string_lossy(), &merges.to_string_lossy()).build()?,

@@ -1,4 +1,4 @@
-//! Converts a `spiece.model` as transformers' `T5Tokenizer` does.
+//! Converts a SentencePiece model as transformers' `T5Tokenizer` or `XLMRobertaTokenizer` does.
 
 use std::fs;
 use std::path::Path;
@@ -50,6 +50,29 @@ struct NormalizerSpec {
 
 /// The text of a `tokenizer.json`, whose last ids are `sentinels` tokens `<extra_id_N>`.
 pub(super) fn convert(path: &Path, sentinels: u16) -> tokenizers::Result<String> {
+    let sentinels = (0..sentinels).rev().map(|number| control(&format!("<extra_id_{number}>")));
+    convert_with(path, |pieces| pieces.into_iter().chain(sentinels).collect())
+}
+
+/// As [`convert`], for XLM-R. Its four special tokens replace SentencePiece's three, and `<mask>`
+/// comes last.
+pub(super) fn convert_fairseq(path: &Path) -> tokenizers::Result<String> {
+    let unknown = Piece { kind: UNKNOWN_PIECE, ..control("<unk>") };
+    let first = [control("<s>"), control("<pad>"), control("</s>"), unknown];
+    convert_with(path, |pieces| {
+        itertools::chain!(first, pieces.into_iter().skip(3), [control("<mask>")]).collect()
+    })
+}
+
+fn control(name: &str) -> Piece {
+    Piece { piece: name.to_owned(), score: 0.0, kind: CONTROL_PIECE }
+}
+
+/// `arrange` turns the file's pieces into the vocabulary, in order of id.
+fn convert_with(
+    path: &Path,
+    arrange: impl FnOnce(Vec<Piece>) -> Vec<Piece>,
+) -> tokenizers::Result<String> {
     let ModelProto { pieces, trainer_spec, normalizer_spec } =
         ModelProto::decode(&fs::read(path)?[..])?;
     // Both specs are stored after the pieces, so a file truncated between two pieces lacks them.
@@ -57,13 +80,8 @@ pub(super) fn convert(path: &Path, sentinels: u16) -> tokenizers::Result<String>
     if trainer.model_type.is_some_and(|kind| kind != UNIGRAM_MODEL) {
         return Err("its `model_type` is not `unigram`, the only one that is read".into());
     }
+    let pieces = arrange(pieces);
     let unknown = pieces.iter().position(|piece| piece.kind == UNKNOWN_PIECE);
-    let sentinels = (0..sentinels).rev().map(|number| Piece {
-        piece: format!("<extra_id_{number}>"),
-        score: 0.0,
-        kind: CONTROL_PIECE,
-    });
-    let pieces: Vec<_> = pieces.into_iter().chain(sentinels).collect();
     let scored = pieces.iter().map(|piece| (piece.piece.clone(), f64::from(piece.score)));
 
     let mut tokenizer = Tokenizer::new(Unigram::from(scored.collect(), unknown, false)?);

@@ -26,6 +26,7 @@ struct Config {
     auto_map: Option<Value>,
     add_prefix_space: Option<bool>,
     extra_ids: Option<u16>,
+    model_input_names: Option<Vec<String>>,
     added_tokens_decoder: Option<BTreeMap<u32, Entry>>,
 }
 
@@ -45,27 +46,57 @@ pub(crate) struct TokenizerSettings {
     /// The added tokens, in order of id.
     added: Vec<Entry>,
     special: IndexSet<String>,
+    /// The keys of `tokenizer_config.json`, and those of `special_tokens_map.json` if that counts.
+    table: Map<String, Value>,
+    reads_pairs: bool,
 }
 
 impl TokenizerSettings {
-    /// Any of the [`SETTINGS_FILES`] may be absent.
-    pub fn read(folder: &Path) -> Result<Self> {
+    /// Any of the [`SETTINGS_FILES`] may be absent. `pair_class` is the default class for a model
+    /// that reads pairs, as BERT does.
+    pub fn read(folder: &Path, pair_class: Option<&str>) -> Result<Self> {
         let [config_file, map_file, added_file] = SETTINGS_FILES.map(|name| folder.join(name));
-        let table: Map<String, Value> = read_or_default(&config_file)?;
+        let mut table: Map<String, Value> = read_or_default(&config_file)?;
         let mut special: IndexSet<_> = special_tokens(&table).collect();
-        let mut config: Config =
-            serde_path_to_error::deserialize(Value::Object(table)).blame(config_file.display())?;
+        let mut config: Config = serde_path_to_error::deserialize(Value::Object(table.clone()))
+            .blame(config_file.display())?;
+        config.tokenizer_class = config.tokenizer_class.or(pair_class.map(String::from));
         // The other two files are older, and count only without `added_tokens_decoder`.
         let added = match config.added_tokens_decoder.take() {
             Some(entries) => entries.into_values().collect(),
             None => {
-                special.extend(special_tokens(&read_or_default(&map_file)?));
+                let named = read_or_default(&map_file)?;
+                special.extend(special_tokens(&named));
+                table.extend(named);
                 let ids: BTreeMap<String, u32> = read_or_default(&added_file)?;
                 let by_id = ids.into_iter().sorted_by_key(|&(_, id)| id);
                 by_id.map(|(content, _)| Entry { content, ..Entry::default() }).collect()
             }
         };
-        Ok(Self { config, added, special })
+        Ok(Self { config, added, special, table, reads_pairs: pair_class.is_some() })
+    }
+
+    pub(super) fn reads_pairs(&self) -> bool {
+        self.reads_pairs
+    }
+
+    /// A setting, unless it is absent or null.
+    pub(super) fn get(&self, key: &str) -> Option<&Value> {
+        self.table.get(key).filter(|value| !value.is_null())
+    }
+
+    /// The special token under a key such as `cls_token`.
+    pub(super) fn token(&self, key: &str) -> Option<String> {
+        content(self.get(key)?)
+    }
+
+    /// Whether the model gets the tokenizer's token types. The generic class of transformers 5
+    /// leaves them out by default, and that of transformers 4 does not.
+    pub(super) fn passes_token_types(&self) -> bool {
+        match &self.config.model_input_names {
+            Some(names) => names.iter().any(|name| name == "token_type_ids"),
+            None => self.class() != Some("TokenizersBackend"),
+        }
     }
 
     pub(super) fn class(&self) -> Option<&str> {
@@ -80,11 +111,13 @@ impl TokenizerSettings {
         self.config.extra_ids.unwrap_or(SENTINELS)
     }
 
-    /// `None` for transformers' generic tokenizer classes, which take `tokenizer.json` as it is.
+    /// Whether the class is one of transformers' generic ones, which take `tokenizer.json` as it is.
+    pub(super) fn is_generic(&self) -> bool {
+        matches!(self.class(), Some("PreTrainedTokenizerFast" | "TokenizersBackend"))
+    }
+
     pub(super) fn add_prefix_space(&self) -> Option<bool> {
-        let is_generic =
-            matches!(self.class(), Some("PreTrainedTokenizerFast" | "TokenizersBackend"));
-        self.config.add_prefix_space.filter(|_| !is_generic)
+        self.config.add_prefix_space.filter(|_| !self.is_generic())
     }
 
     /// The added tokens, in the order in which transformers numbers those that the vocabulary
@@ -118,6 +151,9 @@ fn special_tokens(table: &Map<String, Value>) -> impl Iterator<Item = String> {
         Value::Object(tokens) => tokens.values().collect(),
         _ => Vec::new(),
     });
-    let content = |token: &Value| token.as_str().or(token["content"].as_str()).map(String::from);
     under("_token").chain(listed).filter_map(content)
+}
+
+fn content(token: &Value) -> Option<String> {
+    token.as_str().or(token["content"].as_str()).map(String::from)
 }
