@@ -50,7 +50,9 @@ mod manual {}
 pub mod plugin {
     pub use crate::component::{Catalog, PlayedBy, Role};
     pub use crate::data::dataset::{Answer, Data, DataFiles, Dataset, Example, Reference, Split};
-    pub use crate::data::input::{Anchor, AnswerFrame, Frame, InputSettings, Signal, Vocabulary};
+    pub use crate::data::input::{
+        Anchor, AnswerFrame, Frame, InputSettings, Opening, Signal, Vocabulary, Wording,
+    };
     pub use crate::document::discourse::{DiscourseTree, Join, Nuclearity, Relation};
     pub use crate::modules::auxiliary::{AuxiliaryModel, AuxiliarySource};
     pub use crate::modules::backbone::{

@@ -23,7 +23,7 @@ pub struct Registry {
     pub formats: Catalog<dyn Format>,
     /// For `tasks.<name>.data`.
     pub datasets: Catalog<dyn Dataset>,
-    /// For `infusion.emb` and `infusion.tok`.
+    /// For `infusion.emb`, `infusion.tok` and `infusion.text`.
     pub signals: Catalog<dyn Signal>,
     /// For `encoder`.
     pub encoders: Catalog<dyn Encoder>,

@@ -129,7 +129,7 @@ impl Model {
     ) -> Result<()> {
         let (blueprint, spec) = (&self.blueprint, self.spec());
         let vocabulary = blueprint.inputs.vocabulary();
-        let signals = spec.infusion.emb.iter().chain(&spec.infusion.tok);
+        let signals = spec.infusion.signals();
         let parsers =
             spec.graph.values().filter_map(|module| module.own.get("parser")?["type"].as_str());
         let plugins = itertools::chain!(

@@ -10,6 +10,11 @@ use crate::document::NodeId;
 /// What a generator writes where a document has no answer.
 pub(crate) const NO_ANSWER: &str = "unanswerable";
 
+/// Whether `text` is [`NO_ANSWER`], which a prompted model may capitalise, quote or end with a stop.
+pub(crate) fn declines(text: &str) -> bool {
+    text.trim_matches(|it: char| !it.is_alphanumeric()).eq_ignore_ascii_case(NO_ANSWER)
+}
+
 /// The type of one of a task's outputs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -9,7 +9,7 @@ use super::metrics::text::Words;
 use super::{Metrics, Outputs, Record, Tallies, Tally, Task, tally};
 use crate::Result;
 use crate::data::dataset::{Answer, Example, Reference};
-use crate::task::prediction::{NO_ANSWER, OutputKind, Prediction, Target, Targets};
+use crate::task::prediction::{NO_ANSWER, OutputKind, Prediction, Target, Targets, declines};
 
 /// Answer a question about a document, and select the evidence for the answer.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -108,5 +108,5 @@ impl Task for QuestionAnswering {
 }
 
 fn is_no_answer(answer: &Answer) -> bool {
-    answer.text.is_empty() || answer.text.eq_ignore_ascii_case(NO_ANSWER)
+    answer.text.is_empty() || declines(&answer.text)
 }

@@ -1,22 +1,27 @@
 //! Tokenises each node once, with its structure, for all the questions about its document.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Context;
+use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::query::{Query, Template};
 use super::splice::{Layout, TokenizedNode};
+use super::words::WordWriter;
 use super::{
-    AnswerMarkers, Infusion, InputScope, InputSettings, Markers, ModelInput, Signal, UnknownText,
-    Vocabulary,
+    AnswerMarkers, Infusion, InputScope, InputSettings, Markers, ModelInput, Signal, Vocabulary,
 };
 use crate::Result;
 use crate::component::Catalog;
 use crate::data::dataset::{Example, documents_of};
 use crate::document::Document;
-use crate::support::error::require;
+use crate::support::error::{Blame, require};
 use crate::support::limits;
+use crate::support::progress::note;
+use crate::support::wording::count;
 
 /// A signal on the `tok` pathway, with the token id of each label.
 struct TokenSignal {
@@ -36,6 +41,8 @@ pub(crate) struct InputBuilder {
     settings: InputSettings,
     tok: Vec<TokenSignal>,
     emb: Vec<TableSignal>,
+    text: Vec<Box<dyn Signal>>,
+    prompt: Option<Template>,
     layout: Layout,
 }
 
@@ -64,11 +71,15 @@ impl InputBuilder {
         for choice in &infusion.emb {
             let signal = signals.build(choice)?;
             emb.push(TableSignal {
-                name: choice.name.clone(),
+                name: choice.own_name().to_owned(),
                 labels: signal.labels(settings).len(),
                 signal,
             });
         }
+        let text = infusion.text.iter().map(|it| signals.build(it)).collect::<Result<_>>()?;
+        let prompt = settings.prompt.as_deref().map(Template::parse).transpose();
+        let prompt = prompt.blame("`input.prompt`")?;
+        prompt.iter().try_for_each(|prompt| prompt.check(vocabulary.frame()))?;
         let markers = settings.markers.then(|| Markers::add_to(&mut vocabulary));
         if has_answer_markers {
             AnswerMarkers::add_to(&mut vocabulary);
@@ -80,7 +91,7 @@ impl InputBuilder {
             max_tokens,
             tables: emb.len(),
         };
-        Ok(Self { vocabulary, settings: settings.clone(), tok, emb, layout })
+        Ok(Self { vocabulary, settings: settings.clone(), tok, emb, text, prompt, layout })
     }
 
     pub fn vocabulary(&self) -> &Vocabulary {
@@ -110,6 +121,12 @@ impl InputBuilder {
         self.build_from(&self.tokenize_document(document)?, question)
     }
 
+    /// The document with neither a question nor a prompt, as pre-training reads it.
+    pub fn build_bare(&self, document: &Document) -> Result<ModelInput> {
+        let query = self.with_room(Query::default())?;
+        Ok(self.layout.splice(&self.tokenize(document)?, &query))
+    }
+
     /// The tokens of a document, for [`Self::build_from`] with any number of questions.
     pub fn tokenize_document(&self, document: &Document) -> Result<TokenizedDocument> {
         self.tokenize(document).map(TokenizedDocument)
@@ -120,25 +137,20 @@ impl InputBuilder {
         document: &TokenizedDocument,
         question: Option<&str>,
     ) -> Result<ModelInput> {
-        Ok(self.splice(&document.0, self.tokenize_question(question)?.as_ref()))
-    }
-
-    fn splice(&self, nodes: &[TokenizedNode], question: Option<&TokenizedQuestion>) -> ModelInput {
-        let input = self.layout.splice(nodes, question.map(|question| &question.ids[..]));
-        let unknown = question.map_or(input.unknown, |question| question.unknown + input.unknown);
-        ModelInput { unknown, ..input }
+        Ok(self.layout.splice(&document.0, &self.query(question)?))
     }
 
     /// Tokenises all `examples` in parallel, each document once.
     pub fn prepare(self: &Arc<Self>, examples: &[Example]) -> Result<Inputs> {
+        self.warn_of_missing_meta(examples);
         let key = |document: &Arc<Document>| Arc::as_ptr(document).addr();
         let tokenize = |document| Ok((key(document), Arc::from(self.tokenize(document)?)));
         let documents: HashMap<usize, Arc<[TokenizedNode]>> =
             documents_of(examples).into_par_iter().map(tokenize).collect::<Result<_>>()?;
         let prepare = |example: &Example| {
-            let question = self.tokenize_question(example.question.as_deref());
-            let question = question.with_context(|| format!("example {}", example.id))?;
-            Ok(TokenizedExample { nodes: documents[&key(&example.document)].clone(), question })
+            let query = self.query(example.question.as_deref());
+            let query = query.with_context(|| format!("example {}", example.id))?;
+            Ok(TokenizedExample { nodes: documents[&key(&example.document)].clone(), query })
         };
         Ok(Inputs {
             builder: self.clone(),
@@ -146,8 +158,27 @@ impl InputBuilder {
         })
     }
 
+    /// A misspelt key would otherwise give every node the same label, unnoticed.
+    fn warn_of_missing_meta(&self, examples: &[Example]) {
+        let (tok, emb) =
+            (self.tok.iter().map(|it| &it.signal), self.emb.iter().map(|it| &it.signal));
+        for key in tok.chain(emb).chain(&self.text).filter_map(|it| it.meta_key()).unique() {
+            let documents = documents_of(examples);
+            let has_key = |document: &&Arc<Document>| {
+                document.reading_order().iter().any(|&id| document.node(id).meta(key).is_some())
+            };
+            if !documents.is_empty() && !documents.iter().any(has_key) {
+                let documents = count(documents.len(), "document");
+                note(format!(
+                    "warning: a signal reads `meta.{key}`, which no node of {documents} has"
+                ));
+            }
+        }
+    }
+
     fn tokenize(&self, document: &Document) -> Result<Vec<TokenizedNode>> {
         let settings = &self.settings;
+        let mut writer = WordWriter::new(&self.text, settings, &self.vocabulary, document);
         let mut nodes = Vec::new();
         for &id in document.reading_order() {
             let node = document.node(id);
@@ -166,10 +197,12 @@ impl InputBuilder {
                 [row, if emb.signal.marks_first_token_only() { 0 } else { row }]
             };
             if !ids.is_empty() {
+                let (words, unknown) = writer.write(id)?;
                 nodes.push(TokenizedNode {
                     node: id,
                     heading: document.section_of(id),
-                    unknown: self.vocabulary.unknown_in(&text, &ids)?,
+                    unknown: self.vocabulary.unknown_in(&text, &ids)? + unknown,
+                    words,
                     ids,
                     text_start,
                     rows: self.emb.iter().map(rows).collect(),
@@ -180,10 +213,19 @@ impl InputBuilder {
         Ok(nodes)
     }
 
-    fn tokenize_question(&self, question: Option<&str>) -> Result<Option<TokenizedQuestion>> {
+    fn query(&self, question: Option<&str>) -> Result<Query> {
         limits::QUESTION_BYTES.check(question.map_or(0, str::len))?;
-        let ids = question.map(|question| self.vocabulary.encode(question.trim())).transpose()?;
-        let (length, max_tokens) = (ids.as_ref().map_or(0, Vec::len), self.max_tokens());
+        self.with_room(match &self.prompt {
+            Some(prompt) => prompt.fill(question, &self.vocabulary)?,
+            None => Query::plain(question, &self.vocabulary)?,
+        })
+    }
+
+    /// Fails unless `query` leaves room for the document.
+    fn with_room(&self, query: Query) -> Result<Query> {
+        let (length, max_tokens) = (query.before.len() + query.after.len(), self.max_tokens());
+        let subject =
+            if self.prompt.is_some() { "the prompt with its question" } else { "the question" };
         // Every chunk of a section repeats the question, so little room would multiply the input.
         let (needed, left) = match self.layout.scope {
             InputScope::Section => ((max_tokens / 8).max(self.tok.len() + 2), "too little"),
@@ -191,34 +233,27 @@ impl InputBuilder {
         };
         require!(
             length + self.layout.framing() + needed <= max_tokens,
-            "the question has {length} tokens, which leaves the document {left} of `encoder.max_tokens` = {max_tokens}"
+            "{subject} has {length} tokens, which leaves the document {left} of `encoder.max_tokens` = {max_tokens}"
         );
-        let tokenized = |(text, ids): (&str, Vec<u32>)| {
-            Ok(TokenizedQuestion { unknown: self.vocabulary.unknown_in(text.trim(), &ids)?, ids })
-        };
-        question.zip(ids).map(tokenized).transpose()
+        Ok(query)
     }
 
     /// Whether the whole document would fit in one segment with `spare` more tokens, whatever the
-    /// scope of `input`.
+    /// scope of `input`. The words of `text` signals count only if they make `input` too long.
     pub fn fits_in_one_piece(&self, input: &ModelInput, spare: usize) -> bool {
         let text: usize = input.nodes.iter().map(|span| span.tokens.len()).sum();
+        let text = text - input.words.iter().map(Range::len).sum::<usize>();
         let markers = self.layout.markers.map_or(0, |_| input.sections.len());
         let framing = input.segments[0].globals + self.layout.frame.suffix.len();
-        text + spare + markers + input.cut.tokens + framing <= self.max_tokens()
+        input.cut.nodes == 0 && text + spare + markers + framing <= self.max_tokens()
     }
 }
 
 pub(crate) struct TokenizedDocument(Vec<TokenizedNode>);
 
-struct TokenizedQuestion {
-    ids: Vec<u32>,
-    unknown: UnknownText,
-}
-
 struct TokenizedExample {
     nodes: Arc<[TokenizedNode]>,
-    question: Option<TokenizedQuestion>,
+    query: Query,
 }
 
 /// The inputs of many examples. Each is spliced when asked for, so that the questions about a
@@ -231,7 +266,7 @@ pub(crate) struct Inputs {
 impl Inputs {
     pub fn get(&self, index: usize) -> ModelInput {
         let example = &self.examples[index];
-        self.builder.splice(&example.nodes, example.question.as_ref())
+        self.builder.layout.splice(&example.nodes, &example.query)
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = ModelInput> {

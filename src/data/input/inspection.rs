@@ -31,12 +31,16 @@ impl Inspection<'_> {
 
     pub fn to_json(&self) -> Value {
         let input = self.input;
-        let nodes = input.nodes.iter().map(|span| {
+        let nodes = input.nodes.iter().zip(&input.words).map(|(span, words)| {
             let node = self.document.node(span.node);
-            json!({
+            let mut entry = json!({
                 "node": node.id(), "type": node.kind(), "depth": self.document.depth(span.node),
                 "start": span.tokens.start, "end": span.tokens.end, "candidate": span.is_candidate,
-            })
+            });
+            if !words.is_empty() {
+                entry["words"] = json!(words);
+            }
+            entry
         });
         let sections = input.sections.iter().map(|section| {
             json!({

@@ -6,12 +6,16 @@ mod frame;
 mod inspection;
 mod markers;
 mod packing;
+mod query;
 mod settings;
 pub(crate) mod signal;
 mod splice;
+#[cfg(test)]
+mod tests;
 mod tokenizer;
 mod unknown;
 mod vocabulary;
+mod words;
 
 use std::ops::Range;
 
@@ -22,10 +26,11 @@ pub use frame::{Anchor, AnswerFrame, Frame};
 pub(crate) use inspection::Inspection;
 pub(crate) use markers::{AnswerMarkers, Markers};
 pub(crate) use packing::packs;
+pub(crate) use query::Template;
 pub(crate) use settings::InputScope;
 pub use settings::InputSettings;
 pub(crate) use signal::Infusion;
-pub use signal::Signal;
+pub use signal::{Opening, Signal, Wording};
 pub(crate) use tokenizer::{
     SETTINGS_FILES, TOKENIZER_FILE, TokenizerFormat, TokenizerJson, TokenizerSettings,
 };
@@ -44,13 +49,16 @@ pub struct ModelInput {
     pub token_types: Vec<u32>,
     /// The parts of `ids` that are encoded separately, in order.
     pub segments: Vec<Segment>,
-    /// The question's tokens, in the first segment.
+    /// The question's tokens in the first segment, with those of any prompt on its side of the
+    /// document.
     pub question: Option<Range<usize>>,
     /// For each segment, the position of the token that represents its copy of the question.
     pub question_anchors: Vec<usize>,
     /// The nodes that have tokens here, in reading order. In section scope, a node that is longer
     /// than a whole segment has a span for each of its pieces.
     pub nodes: Vec<NodeSpan>,
+    /// For each of `nodes`, the positions of the words that the `text` pathway wrote.
+    pub(crate) words: Vec<Range<usize>>,
     /// The runs of `nodes` under one heading. With the scope `section`, each is a segment.
     pub sections: Vec<SectionSpan>,
     /// For each `emb` signal, a table row per token. Row 0 is for tokens outside any labelled node.
@@ -102,7 +110,8 @@ pub(crate) fn segment_rows(segments: &[Segment]) -> impl Iterator<Item = Range<i
 pub struct NodeSpan {
     /// The node in the document.
     pub node: NodeId,
-    /// The positions of its tokens, structural ones first. Never empty.
+    /// The positions of its tokens: structural ones, the words of any `text` signals, and then its
+    /// text. Never empty.
     pub tokens: Range<usize>,
     /// The position of the token whose state represents the node; see [`Anchor`].
     pub anchor: usize,

@@ -19,6 +19,9 @@ pub struct InputSettings {
     /// Puts `[QUE]` before the question, `[CON]` before each section and `[SEP]` before each node.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) markers: bool,
+    /// Words each segment for an instruction-tuned model, as in "{document} Question: {question}".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) prompt: Option<String>,
     /// The node types that reach the model, each with a type id of its own. With none, it reads
     /// the question alone.
     #[schemars(extend("uniqueItems" = true))]
@@ -55,6 +58,7 @@ impl Default for InputSettings {
         Self {
             scope: InputScope::Document,
             markers: false,
+            prompt: None,
             node_types: [kind::ARTICLE_TITLE, kind::ABSTRACT, kind::TITLE, kind::PARAGRAPH]
                 .map(String::from)
                 .into(),

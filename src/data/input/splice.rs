@@ -1,7 +1,10 @@
 //! Arranges a question and tokenised nodes into segments, as the input's scope says.
 
+use super::query::{Query, Side};
+use super::words::Words;
 use super::{
-    Anchor, Frame, InputScope, Markers, ModelInput, NodeSpan, SectionSpan, Segment, UnknownText,
+    Anchor, Frame, InputScope, Markers, ModelInput, NodeSpan, Opening, SectionSpan, Segment,
+    UnknownText,
 };
 use crate::document::NodeId;
 
@@ -13,6 +16,8 @@ pub(super) struct TokenizedNode {
     pub ids: Vec<u32>,
     /// Where in `ids` the text starts.
     pub text_start: usize,
+    /// What the `text` pathway writes at `text_start`.
+    pub words: Words,
     /// For each `emb` table, the row for the node's first token and the row for its other tokens.
     pub rows: Vec<[u32; 2]>,
     pub is_candidate: bool,
@@ -37,9 +42,9 @@ impl Layout {
         self.frame.prefix.len() + between + self.frame.suffix.len()
     }
 
-    pub fn splice(&self, nodes: &[TokenizedNode], question: Option<&[u32]>) -> ModelInput {
+    pub fn splice(&self, nodes: &[TokenizedNode], query: &Query) -> ModelInput {
         let input = ModelInput { signals: vec![Vec::new(); self.tables], ..ModelInput::default() };
-        let mut writer = Writer { layout: self, question, input, start: 0 };
+        let mut writer = Writer { layout: self, query, input, start: 0 };
         writer.open_segment();
         for node in nodes {
             match self.scope {
@@ -52,14 +57,14 @@ impl Layout {
             }
         }
         writer.close_segment();
-        writer.input.unknown = nodes.iter().map(|node| node.unknown).sum();
+        writer.input.unknown = query.unknown + nodes.iter().map(|node| node.unknown).sum();
         writer.input
     }
 }
 
 struct Writer<'a> {
     layout: &'a Layout,
-    question: Option<&'a [u32]>,
+    query: &'a Query,
     input: ModelInput,
     /// Where the open segment starts.
     start: usize,
@@ -71,29 +76,37 @@ impl Writer<'_> {
         let (Layout { frame, markers, .. }, input) = (self.layout, &mut self.input);
         self.start = input.ids.len();
         input.ids.extend(&frame.prefix);
-        if let Some(question) = self.question {
-            let first = input.ids.len();
+        let (query, first) = (self.query, input.ids.len());
+        if query.question == Some(Side::Before) {
             input.ids.extend(markers.map(|markers| markers.question));
-            input.question.get_or_insert(input.ids.len()..input.ids.len() + question.len());
-            input.ids.extend(question);
+            let start = input.ids.len();
+            input.question.get_or_insert(start..start + query.before.len());
             // An empty question is represented by the token after it.
-            input.question_anchors.push(frame.anchor.within(first..input.ids.len().max(first + 1)));
-            if markers.is_none() {
-                input.ids.extend(&frame.separator);
-            }
+            let end = (start + query.before.len()).max(first + 1);
+            input.question_anchors.push(frame.anchor.within(first..end));
+        }
+        input.ids.extend(&query.before);
+        if query.is_separated && markers.is_none() {
+            input.ids.extend(&frame.separator);
         }
         input.segments.push(Segment { tokens: 0, globals: input.ids.len() - self.start });
     }
 
     fn close_segment(&mut self) {
         let (frame, input) = (&self.layout.frame, &mut self.input);
+        let (query, start) = (self.query, input.ids.len());
+        input.ids.extend(&query.after);
+        if query.question == Some(Side::After) {
+            input.question.get_or_insert(start..input.ids.len());
+            input.question_anchors.push(frame.anchor.within(start..input.ids.len().max(start + 1)));
+        }
         input.ids.extend(&frame.suffix);
         input.signals.iter_mut().for_each(|rows| rows.resize(input.ids.len(), 0));
         let segment = input.segments.last_mut().expect("a segment is open");
         segment.tokens = input.ids.len() - self.start;
         if let Some([first, second]) = frame.token_types {
             input.token_types.resize(self.start + segment.globals, first);
-            input.token_types.resize(input.ids.len(), self.question.map_or(first, |_| second));
+            input.token_types.resize(input.ids.len(), query.question.map_or(first, |_| second));
         }
     }
 
@@ -114,48 +127,70 @@ impl Writer<'_> {
         is_new_chunk || self.input.sections.last().is_none_or(|last| last.heading != node.heading)
     }
 
+    fn opening(&self, node: &TokenizedNode) -> Opening {
+        match (self.has_nodes(), self.opens_section(node)) {
+            (false, _) => Opening::Segment,
+            (true, true) => Opening::Section,
+            (true, false) => Opening::Nothing,
+        }
+    }
+
     /// The `[CON]` that would come before `node`.
     fn context_marker(&self, node: &TokenizedNode) -> Option<u32> {
         let markers = self.layout.markers.filter(|_| self.opens_section(node) || !self.has_nodes());
         markers.map(|markers| markers.context)
     }
 
-    /// How many of the node's tokens fit before the segment's suffix.
+    /// How many of the node's tokens fit before the tokens that close the segment.
     fn room_for(&self, node: &TokenizedNode) -> usize {
         let used = self.input.ids.len() - self.start + self.context_marker(node).iter().len();
-        self.layout.max_tokens.saturating_sub(used + self.layout.frame.suffix.len())
+        let closing = self.query.after.len() + self.layout.frame.suffix.len();
+        self.layout.max_tokens.saturating_sub(used + closing)
+    }
+
+    /// The words to write before the node's text, and how many tokens of text fit after them.
+    fn words_and_room<'n>(&self, node: &'n TokenizedNode) -> (&'n [u32], usize) {
+        let room = self.room_for(node).saturating_sub(node.text_start);
+        let words = node.words.within(self.opening(node), room, node.ids.len() - node.text_start);
+        (words, room - words.len())
     }
 
     fn push_or_cut(&mut self, node: &TokenizedNode) {
         let is_past_cut = self.layout.scope == InputScope::Document && self.input.cut.nodes > 0;
-        let kept = if is_past_cut { 0 } else { node.ids.len().min(self.room_for(node)) };
+        let (words, _) = self.words_and_room(node);
+        let room = if is_past_cut { 0 } else { self.room_for(node) - words.len() };
+        let kept = node.ids.len().min(room);
         self.input.cut.tokens += node.ids.len() - kept;
         if kept < node.ids.len() {
             self.input.cut.nodes += 1;
             self.input.cut_nodes.push(node.node);
         }
         if kept > 0 {
-            self.push(node, &node.ids[..kept], false);
+            let (structure, text) = node.ids[..kept].split_at(node.text_start.min(kept));
+            self.push(node, [structure, words, text], false);
         }
     }
 
     /// Adds a node in section scope. If it does not fit, it starts the section's next chunk. Only a
-    /// node longer than a whole chunk is split, and each piece repeats its structural tokens.
+    /// node longer than a whole chunk is split, and each piece repeats its structural tokens and words.
     fn push_in_chunks(&mut self, node: &TokenizedNode) {
-        if self.opens_section(node) || self.room_for(node) < node.ids.len() {
+        let length = node.ids.len() + node.words.all(self.opening(node)).len();
+        if self.opens_section(node) || self.room_for(node) < length {
             self.next_segment();
-        }
-        if node.ids.len() <= self.room_for(node) {
-            return self.push(node, &node.ids, false);
         }
         let (structure, text) = node.ids.split_at(node.text_start);
-        for (index, piece) in text.chunks(self.room_for(node) - structure.len()).enumerate() {
+        let (words, room) = self.words_and_room(node);
+        if text.len() <= room {
+            return self.push(node, [structure, words, text], false);
+        }
+        for (index, piece) in text.chunks(room).enumerate() {
             self.next_segment();
-            self.push(node, &[structure, piece].concat(), index > 0);
+            self.push(node, [structure, words, piece], index > 0);
         }
     }
 
-    fn push(&mut self, node: &TokenizedNode, ids: &[u32], is_continuation: bool) {
+    /// `parts` are the node's structural tokens, its words and its text.
+    fn push(&mut self, node: &TokenizedNode, parts: [&[u32]; 3], is_continuation: bool) {
         let (opens_section, marker) = (self.opens_section(node), self.context_marker(node));
         let (input, scope, rule) = (&mut self.input, self.layout.scope, self.layout.frame.anchor);
         let class_token =
@@ -166,8 +201,10 @@ impl Writer<'_> {
             input.sections.push(SectionSpan { heading: node.heading, anchor, nodes });
         }
         input.ids.extend(marker);
-        let tokens = input.ids.len()..input.ids.len() + ids.len();
-        input.ids.extend(ids);
+        let start = input.ids.len();
+        input.ids.extend(parts.into_iter().flatten());
+        let (tokens, words) = (start..input.ids.len(), start + parts[0].len());
+        input.words.push(words..words + parts[1].len());
         for (rows, &[first, others]) in input.signals.iter_mut().zip(&node.rows) {
             rows.resize(tokens.start, 0);
             rows.push(first);
@@ -210,6 +247,7 @@ mod tests {
                 heading,
                 ids: ids.collect(),
                 text_start: has_markers.into(),
+                words: Words::default(),
                 rows: vec![[1, 2]],
                 is_candidate: true,
                 unknown: UnknownText::default(),
@@ -235,18 +273,21 @@ mod tests {
     #[test]
     fn a_cross_encoders_pairs_have_token_types_and_their_class_token_as_anchor() {
         let nodes = nodes(&[(1, true), (2, false)], false);
-        let splice = |scope, question| {
+        let splice = |scope, query: Query| {
             let mut layout = layout(scope, false, 99);
             (layout.frame.prefix, layout.frame.token_types) = (vec![7], Some([0, 1]));
             layout.frame.anchor = Anchor::Class;
-            layout.splice(&nodes, question)
+            layout.splice(&nodes, &query)
         };
-        let pairs = splice(InputScope::Node, Some(&[9][..]));
+        let pairs = splice(InputScope::Node, Query::of_ids(vec![9]));
         assert_eq!(pairs.ids, [7, 9, END, 100, END, 7, 9, END, 101, 102, END]);
         assert_eq!(pairs.token_types, [0, 0, 0, 1, 1, 0, 0, 0, 1, 1, 1]);
         assert_eq!(anchors(&pairs), [vec![1, 6], vec![0, 5], vec![0]]);
-        assert_eq!(anchors(&splice(InputScope::Section, None)), [vec![], vec![1, 2], vec![0]]);
-        let whole = splice(InputScope::Document, None);
+        assert_eq!(
+            anchors(&splice(InputScope::Section, Query::default())),
+            [vec![], vec![1, 2], vec![0]]
+        );
+        let whole = splice(InputScope::Document, Query::default());
         assert_eq!(whole.token_types, [0; 5]);
         assert_eq!(anchors(&whole), [vec![], vec![1, 2], vec![1]]);
     }
@@ -261,7 +302,8 @@ mod tests {
             anchor: Anchor::Last,
             ..Frame::default()
         };
-        let input = layout.splice(&nodes(&[(2, true), (5, false)], false), Some(&[8, 9]));
+        let input =
+            layout.splice(&nodes(&[(2, true), (5, false)], false), &Query::of_ids(vec![8, 9]));
         assert_eq!(input.ids, [10, 11, 8, 9, 12, 100, 101, 102, 103, 13, 14, 15]);
         assert_eq!((layout.framing(), input.cut.tokens), (6, 3));
         assert_eq!(anchors(&input), [vec![3], vec![6, 8], vec![8]]);
@@ -270,7 +312,7 @@ mod tests {
     #[test]
     fn a_node_moves_to_the_next_chunk_whole_unless_no_chunk_could_hold_it() {
         let nodes = nodes(&[(1, true), (3, false), (5, false), (1, true)], true);
-        let input = layout(InputScope::Section, true, 9).splice(&nodes, Some(&[9]));
+        let input = layout(InputScope::Section, true, 9).splice(&nodes, &Query::of_ids(vec![9]));
         assert_eq!(
             input.ids.split(|&id| id == END).collect_vec(),
             [
@@ -282,7 +324,7 @@ mod tests {
                 &[]
             ]
         );
-        let whole = layout(InputScope::Document, true, 99).splice(&nodes, Some(&[9]));
+        let whole = layout(InputScope::Document, true, 99).splice(&nodes, &Query::of_ids(vec![9]));
         assert_eq!(
             whole.ids,
             [2, 9, 3, 4, 100, 4, 101, 102, 103, 4, 104, 105, 106, 107, 108, 3, 4, 109, END]
@@ -301,7 +343,7 @@ mod tests {
             max_tokens in 8..40usize,
         ) {
             let nodes = nodes(&shapes, has_markers);
-            let input = layout(scope, has_markers, max_tokens).splice(&nodes, Some(&[9, 9]));
+            let input = layout(scope, has_markers, max_tokens).splice(&nodes, &Query::of_ids(vec![9, 9]));
             prop_assert!(input.segments.iter().all(|segment| segment.tokens <= max_tokens));
             prop_assert_eq!(input.segments.iter().map(|segment| segment.tokens).sum::<usize>(), input.ids.len());
             prop_assert_eq!(input.signals[0].len(), input.ids.len());

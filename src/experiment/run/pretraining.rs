@@ -37,7 +37,7 @@ impl<'a> Denoising<'a> {
         let prepare = |split| -> Result<Documents> {
             let documents = documents_of(context.examples(split)).into_par_iter();
             let mut inputs: Documents = documents
-                .map(|document| Ok((document, builder.build(document, None)?)))
+                .map(|document| Ok((document, builder.build_bare(document)?)))
                 .collect::<Result<_>>()?;
             inputs.retain(|(_, input)| Noise::fits(input));
             Ok(inputs)

@@ -5,7 +5,7 @@ use anyhow::Context;
 use crate::Result;
 use crate::data::dataset::Answer;
 use crate::data::input::{AnswerMarkers, Vocabulary};
-use crate::task::prediction::NO_ANSWER;
+use crate::task::prediction::{NO_ANSWER, declines};
 
 fn markers(vocabulary: &Vocabulary) -> Result<AnswerMarkers> {
     AnswerMarkers::of(vocabulary).context("the model has no `[ANS]` token")
@@ -35,8 +35,8 @@ pub(super) fn decode(ids: &[u32], vocabulary: &Vocabulary) -> Result<Vec<Answer>
         let mut conditions = texts.collect::<Result<Vec<_>>>()?;
         let text = conditions.remove(0);
         conditions.retain(|condition| !condition.is_empty());
-        let declines = index == 0 && text.eq_ignore_ascii_case(NO_ANSWER);
-        if !text.is_empty() && !declines {
+        let is_refusal = index == 0 && declines(&text);
+        if !text.is_empty() && !is_refusal {
             answers.push(Answer { text, conditions, score: None });
         }
     }
@@ -90,6 +90,8 @@ mod tests {
             [answer("no", &["test"])]
         );
         assert_eq!(read("[ANS]"), []);
+        assert_eq!(read("unanswerable."), []);
+        assert_eq!(read("not unanswerable"), [answer("not unanswerable", &[])]);
     }
 
     #[test]
