@@ -8,6 +8,10 @@ use serde::de::DeserializeOwned;
 use super::error::{Result, bad_input, require};
 use super::files;
 
+/// The file from which a stage's training continues. Weights, moments and position share it, so
+/// that one rename replaces them together.
+pub(crate) const TRAINING_STATE_FILE: &str = "last.safetensors";
+
 /// Reads a file whose `format` is at most `known`. `remedy` says what to do about a damaged file.
 pub(crate) fn read<T: DeserializeOwned>(path: &Path, known: u32, remedy: &str) -> Result<T> {
     parse(&files::read_text(path)?, path, known, remedy)

@@ -8,11 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::optimizer::AdamW;
 use crate::Result;
 use crate::nn::{Parameters, Weights, weights};
-use crate::support::{files, stored};
+use crate::support::files;
+use crate::support::stored::{self, TRAINING_STATE_FILE};
 
 const FORMAT: u32 = 1;
-/// Weights, moments and position share one file, so that one rename replaces them together.
-const LAST_FILE: &str = "last.safetensors";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Position {
@@ -46,7 +45,7 @@ struct Note<P> {
 /// Whether a stage has saved a state in `folder`, which then has all of the model's trainable
 /// weights.
 pub(crate) fn has_state(folder: &Path) -> bool {
-    folder.join(LAST_FILE).exists()
+    folder.join(TRAINING_STATE_FILE).exists()
 }
 
 pub(super) struct Store<'a> {
@@ -63,7 +62,7 @@ impl<'a> Store<'a> {
         let mut tensors = self.parameters.trainable();
         tensors.extend(optimizer.moments());
         let note = serde_json::to_string(&Note { format: FORMAT, position })?;
-        weights::save_with_checksums(&self.folder.join(LAST_FILE), &tensors, Some(note))?;
+        weights::save_with_checksums(&self.folder.join(TRAINING_STATE_FILE), &tensors, Some(note))?;
         // An earlier best checkpoint may go only now that the saved position no longer names it.
         self.prune(position)
     }
@@ -73,7 +72,7 @@ impl<'a> Store<'a> {
         if !has_state(self.folder) {
             return files::remove(self.folder).map(|()| None);
         }
-        let path = self.folder.join(LAST_FILE);
+        let path = self.folder.join(TRAINING_STATE_FILE);
         let weights = self.open(&path)?;
         let note = weights.note.as_deref().unwrap_or_default();
         let Note::<Position> { position, .. } = stored::parse(note, &path, FORMAT, &self.remedy())?;
@@ -107,7 +106,8 @@ impl<'a> Store<'a> {
     /// Deletes all that `position` does not need. A prediction log of a later step must go too: on
     /// a GPU, taking the steps again gives other weights.
     fn prune(&self, position: &Position) -> Result<()> {
-        let mut needed = vec![self.folder.join(LAST_FILE), self.prediction_log(position.step)];
+        let mut needed =
+            vec![self.folder.join(TRAINING_STATE_FILE), self.prediction_log(position.step)];
         needed.extend(position.best.map(|best| self.best_file(best)));
         for entry in std::fs::read_dir(self.folder)? {
             let path = entry?.path();

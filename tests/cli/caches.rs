@@ -118,6 +118,26 @@ fn clearing_spares_what_a_job_writes_or_has_yet_to_read() {
 }
 
 #[test]
+fn clearing_keeps_an_unfinished_pretraining_unless_asked() {
+    let (sandbox, run) = (Sandbox::new(), run("--set tasks.qasper.pretrain.steps=3"));
+    let stop = || {
+        sandbox.suffers(Fault::Signal(libc::SIGTERM), &Moment::logging("pretrain", 1), &run);
+    };
+    for asking in ["--all", "pretrain"] {
+        stop();
+        assert_says(
+            &sandbox.succeeds(&format!("cache clear {asking}")).stdout,
+            "deleted  pretrain",
+        );
+    }
+    stop();
+    assert_says(&sandbox.succeeds("cache list").stdout, "unfinished");
+    assert_says(&sandbox.succeeds("cache clear").stdout, "kept     pretrain");
+    assert_says(&sandbox.succeeds(&run).stderr, "pretrain: continuing from step 1");
+    assert_says(&sandbox.succeeds("cache clear").stdout, "deleted  pretrain");
+}
+
+#[test]
 fn clearing_deletes_whole_entries_and_nothing_else() {
     let sandbox = Sandbox::new();
     assert_says(&sandbox.succeeds("cache list").stdout, "0 B in <sandbox>/cache");

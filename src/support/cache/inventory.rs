@@ -15,6 +15,7 @@ use super::{
     CONTENT_FOLDER, DATA_AREA, FORMAT, METADATA_FILE, STAGE_AREA, USE_FILE, is_still_at, root,
 };
 use crate::support::error::Result;
+use crate::support::stored::TRAINING_STATE_FILE;
 use crate::support::{files, partial, wording};
 
 const AREAS: [&str; 2] = [DATA_AREA, STAGE_AREA];
@@ -75,6 +76,14 @@ impl Entry {
 
     pub fn time_since_last_use(&self) -> Option<Duration> {
         self.folder.join(USE_FILE).metadata().ok()?.modified().ok()?.elapsed().ok()
+    }
+
+    /// Whether the entry holds a training that has stopped part-way, and can continue.
+    pub fn is_unfinished(&self) -> bool {
+        let mut files = WalkDir::new(&self.folder).into_iter().flatten();
+        self.folder.parent().is_some_and(|area| area.ends_with(STAGE_AREA))
+            && self.metadata()["sha256"].is_null()
+            && files.any(|file| file.file_name() == TRAINING_STATE_FILE)
     }
 
     pub fn keep_reason(&self) -> Option<KeepReason> {
