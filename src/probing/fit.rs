@@ -1,6 +1,8 @@
 //! Trains all probes side by side, so that each document's states are read once per epoch.
 
-use anyhow::{Context, ensure};
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
 use rand::seq::SliceRandom;
 use schemars::JsonSchema;
@@ -12,10 +14,13 @@ use super::classifier::Classifier;
 use super::corpus::Corpus;
 use super::encoder::ProbedEncoder;
 use super::examples::ProbeExamples;
+use super::state::{Position, Store};
 use crate::component::{Override, is_default};
 use crate::data::dataset::Split;
 use crate::nn::{Loader, Parameters, Weights};
-use crate::support::progress::Progress;
+use crate::support::interrupt::{self, Interrupted};
+use crate::support::progress::{Progress, note};
+use crate::support::wording::count;
 use crate::task::ProbePrediction;
 use crate::train::optimizer::{AdamW, OptimizerSettings};
 use crate::{Result, Seed};
@@ -112,31 +117,38 @@ impl TrainedProbe {
 struct Trainer {
     probe: TrainedProbe,
     optimizer: AdamW,
-    steps: usize,
-    best_loss: f64,
-    best_weights: Vec<Tensor>,
+    /// The weights of the best epoch on dev, or of the last if there is no dev split.
+    best_weights: Vec<(String, Tensor)>,
 }
 
 impl Trainer {
     fn new(probe: TrainedProbe, settings: OptimizerSettings) -> Self {
         let optimizer = AdamW::new(settings, &probe.parameters);
-        Self { probe, optimizer, steps: 0, best_loss: f64::INFINITY, best_weights: Vec::new() }
+        let copy =
+            |(name, tensor): (String, Tensor)| (format!("best.{name}"), tensor.detach().copy());
+        let best_weights = probe.parameters.all().into_iter().map(copy).collect();
+        Self { probe, optimizer, best_weights }
     }
 
-    /// Keeps the weights of the best epoch on dev, or of the last if there is no dev split.
-    fn keep_if_best(&mut self, epoch: usize, dev_loss: f64) {
-        if dev_loss <= self.best_loss {
-            (self.best_loss, self.probe.best_epoch) = (dev_loss, epoch);
-            let tensors = self.probe.parameters.all();
-            self.best_weights = tensors.iter().map(|(_, tensor)| tensor.detach().copy()).collect();
+    /// The tensors of the training state. They share their memory with the trainer's.
+    fn state(&self) -> impl Iterator<Item = (String, Tensor)> {
+        let best = self.best_weights.iter().map(|(name, it)| (name.clone(), it.shallow_clone()));
+        itertools::chain!(self.probe.parameters.all(), self.optimizer.moments(), best)
+    }
+
+    fn keep_as_best(&mut self) {
+        for ((_, tensor), (_, best)) in
+            self.probe.parameters.all().iter().zip(&mut self.best_weights)
+        {
+            best.copy_(&tensor.detach());
         }
     }
 
-    fn into_best(self) -> TrainedProbe {
-        for ((_, tensor), best) in self.probe.parameters.all().iter().zip(&self.best_weights) {
+    fn into_best(self, best_epoch: usize) -> TrainedProbe {
+        for ((_, tensor), (_, best)) in self.probe.parameters.all().iter().zip(&self.best_weights) {
             tensor.detach().copy_(best);
         }
-        self.probe
+        TrainedProbe { best_epoch, ..self.probe }
     }
 }
 
@@ -147,68 +159,132 @@ fn labels_of(corpus: &Corpus, probe: usize) -> Vec<String> {
     labels.sorted_by_key(|label| (label.parse::<usize>().ok(), *label)).cloned().collect()
 }
 
-/// Returns the probes at their best epochs, and a log line per probe and epoch.
-pub(crate) fn fit(
-    names: &[&str],
-    encoder: &ProbedEncoder,
-    corpus: &Corpus,
-    settings: &FitSettings,
-    optimizer: &OptimizerSettings,
-    seed: Seed,
-    device: Device,
-) -> Result<(Vec<TrainedProbe>, Vec<Value>)> {
-    let [mut train, dev] =
-        [Split::Train, Split::Dev].map(|split| corpus.documents(split).collect_vec());
-    let first = train.first().context("no training documents")?;
-    let states = encoder.read(corpus, Split::Train, first)?;
-    let mut trainers = Vec::new();
-    for (index, &name) in names.iter().enumerate() {
-        let loader = Loader::new(Weights::default(), device, Some(seed));
-        let tables = encoder.copy_tables(&loader.root().at(name))?;
-        let shape = states.get(&tables).size();
-        let inputs = corpus.nodes_per_example(index, name)? as i64 * shape[2];
-        let classifier =
-            Classifier::new(&loader.root().at(name), shape[0], inputs, labels_of(corpus, index))?;
-        let (parameters, _) = loader.finish();
-        let probe = TrainedProbe {
-            name: name.to_owned(),
-            index,
-            classifier,
-            tables,
-            parameters,
-            best_epoch: 0,
+/// The training of a task's probes with one seed.
+pub(crate) struct Fitting<'a> {
+    pub encoder: &'a ProbedEncoder,
+    pub corpus: &'a Corpus,
+    pub settings: &'a FitSettings,
+    pub optimizer: &'a OptimizerSettings,
+    pub save_minutes: f64,
+    pub seed: Seed,
+    pub device: Device,
+}
+
+impl Fitting<'_> {
+    /// Trains the probes `names`, or goes on from the state in `state_folder`, and leaves the final
+    /// state there. Returns the probes at their best epochs, and a log line per probe and epoch.
+    pub fn run(
+        &self,
+        names: &[&str],
+        state_folder: &Path,
+    ) -> Result<(Vec<TrainedProbe>, Vec<Value>)> {
+        let mut trainers = self.trainers(names)?;
+        let mut store =
+            Store::new(state_folder, trainers.iter().flat_map(Trainer::state).collect());
+        let mut position = store.load(names.len())?;
+        let place = |it: &Position| {
+            format!("{} and {}", count(it.epochs, "epoch"), count(it.batches, "step"))
         };
-        trainers.push(Trainer::new(probe, settings.optimizer.apply(optimizer)?));
+        if position.epochs + position.batches > 0 {
+            note(format!("probe: continuing after {}", place(&position)));
+        }
+        interrupt::deferred(|| match self.train(&mut trainers, &mut position, &mut store) {
+            Err(error) if error.is::<Interrupted>() => {
+                // Weights change only at the end of a step, so they are those of `position`.
+                store.save(&position)?;
+                bail!(
+                    "interrupted after fitting the probes for {}; the same command continues from there",
+                    place(&position)
+                )
+            }
+            outcome => outcome.and_then(|()| store.save(&position)),
+        })?;
+        let probes = trainers.into_iter().zip(&position.probes);
+        Ok((probes.map(|(trainer, own)| trainer.into_best(own.best_epoch)).collect(), position.log))
     }
 
-    let (progress, mut log) = (Progress::counting("probe", 0, settings.epochs), Vec::new());
-    for epoch in 1..=settings.epochs {
-        let mut active = trainers
-            .iter_mut()
-            .filter(|trainer| epoch - trainer.probe.best_epoch <= settings.patience)
-            .collect_vec();
-        if active.is_empty() {
-            break;
+    fn trainers(&self, names: &[&str]) -> Result<Vec<Trainer>> {
+        let Self { encoder, corpus, .. } = *self;
+        let first = corpus.documents(Split::Train).next().context("no training documents")?;
+        let states = encoder.read(corpus, Split::Train, first)?;
+        let mut trainers = Vec::new();
+        for (index, &name) in names.iter().enumerate() {
+            let loader = Loader::new(Weights::default(), self.device, Some(self.seed));
+            let tables = encoder.copy_tables(&loader.root().at(name))?;
+            let shape = states.get(&tables).size();
+            let inputs = corpus.nodes_per_example(index, name)? as i64 * shape[2];
+            let classifier = Classifier::new(
+                &loader.root().at(name),
+                shape[0],
+                inputs,
+                labels_of(corpus, index),
+            )?;
+            let (parameters, _) = loader.finish();
+            let probe = TrainedProbe {
+                name: name.to_owned(),
+                index,
+                classifier,
+                tables,
+                parameters,
+                best_epoch: 0,
+            };
+            trainers.push(Trainer::new(probe, self.settings.optimizer.apply(self.optimizer)?));
         }
-        train.shuffle(&mut seed.derive(epoch).rng());
-        for batch in train.chunks(settings.batch(train.len())) {
-            mean_losses(&active, encoder, corpus, Split::Train, batch)?;
-            for trainer in active
-                .iter_mut()
-                .filter(|trainer| trainer.probe.examples_in(batch.iter().copied()) > 0)
-            {
-                trainer.optimizer.step(trainer.steps, 0, trainer.optimizer.gradient_norm());
-                trainer.steps += 1;
-            }
-        }
-        let dev_losses = tch::no_grad(|| mean_losses(&active, encoder, corpus, Split::Dev, &dev))?;
-        for (trainer, loss) in active.into_iter().zip(dev_losses) {
-            log.push(json!({ "stage": "probe", "probe": trainer.probe.name, "epoch": epoch, "dev": { "loss": loss } }));
-            trainer.keep_if_best(epoch, loss);
-        }
-        progress.update(epoch as u64, "");
+        Ok(trainers)
     }
-    Ok((trainers.into_iter().map(Trainer::into_best).collect(), log))
+
+    fn train(
+        &self,
+        trainers: &mut [Trainer],
+        position: &mut Position,
+        store: &mut Store,
+    ) -> Result<()> {
+        let Self { encoder, corpus, settings, .. } = *self;
+        let [mut train, dev] =
+            [Split::Train, Split::Dev].map(|split| corpus.documents(split).collect_vec());
+        let progress = Progress::counting("probe", position.epochs, settings.epochs);
+        for epoch in 1..=settings.epochs {
+            // Each epoch shuffles the order of the one before, so finished epochs shuffle too.
+            train.shuffle(&mut self.seed.derive(epoch).rng());
+            if epoch <= position.epochs {
+                continue;
+            }
+            let is_patient =
+                |index: usize| epoch - position.probes[index].best_epoch <= settings.patience;
+            let mut active =
+                trainers.iter_mut().filter(|it| is_patient(it.probe.index)).collect_vec();
+            if active.is_empty() {
+                break;
+            }
+            for batch in train.chunks(settings.batch(train.len())).skip(position.batches) {
+                mean_losses(&active, encoder, corpus, Split::Train, batch)?;
+                for trainer in active
+                    .iter_mut()
+                    .filter(|trainer| trainer.probe.examples_in(batch.iter().copied()) > 0)
+                {
+                    let steps = &mut position.probes[trainer.probe.index].steps;
+                    trainer.optimizer.step(*steps, 0, trainer.optimizer.gradient_norm());
+                    *steps += 1;
+                }
+                position.batches += 1;
+                store.save_after(self.save_minutes, position)?;
+            }
+            let dev_losses =
+                tch::no_grad(|| mean_losses(&active, encoder, corpus, Split::Dev, &dev))?;
+            for (trainer, loss) in active.into_iter().zip(dev_losses) {
+                position.log.push(json!({ "stage": "probe", "probe": trainer.probe.name, "epoch": epoch, "dev": { "loss": loss } }));
+                let own = &mut position.probes[trainer.probe.index];
+                if own.best_loss.is_none_or(|best| loss <= best) {
+                    (own.best_loss, own.best_epoch) = (Some(loss), epoch);
+                    trainer.keep_as_best();
+                }
+            }
+            (position.epochs, position.batches) = (epoch, 0);
+            store.save_after(self.save_minutes, position)?;
+            progress.update(epoch as u64, "");
+        }
+        Ok(())
+    }
 }
 
 /// Each probe's mean loss over its examples in `documents`, with one document in memory at a time.
@@ -226,6 +302,7 @@ fn mean_losses(
         .collect_vec();
     let mut means = vec![0.0; trainers.len()];
     for examples in documents {
+        interrupt::check()?;
         let states = encoder.read(corpus, split, examples)?;
         for (trainer, &total, mean) in itertools::izip!(trainers, &totals, &mut means) {
             let examples = &examples.by_probe[trainer.probe.index];

@@ -6,8 +6,9 @@ mod encoder;
 mod examples;
 mod fit;
 mod report;
+mod state;
 
 pub(crate) use corpus::Corpus;
 pub(crate) use encoder::ProbedEncoder;
-pub(crate) use fit::{FitSettings, TrainedProbe, fit};
+pub(crate) use fit::{FitSettings, Fitting, TrainedProbe};
 pub use report::{LabelCounts, ProbeReport};

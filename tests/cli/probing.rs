@@ -6,6 +6,7 @@ use std::fs;
 use docstruct::tch::Tensor;
 use serde_json::{Value, json};
 
+use crate::fault::{Fault, Moment, PARTIAL};
 use crate::sandbox::{Sandbox, assert_says, itg, small_document};
 
 const RUN: &str = "out/probing/seed-42";
@@ -42,6 +43,37 @@ fn each_document_is_encoded_once_for_all_seeds_and_splits() {
     );
     sandbox.succeeds(&probing("led-control-vanilla", "--set tasks.probing.data.resplit.seed=1"));
     assert_eq!(encoded_documents(&sandbox, RUN), 0);
+}
+
+#[test]
+fn stopped_fitting_continues_to_the_same_probes() {
+    let (sandbox, left_alone) = (Sandbox::new(), Sandbox::new());
+    let run = probing(
+        "led-emb-depth",
+        "--set runtime.save_minutes=0 --set tasks.probing={pretrain=false,data.limit=3,\
+         probes=['node_type','sibling'],fit={epochs=3,batch=1,train_tables=true}}",
+    );
+    let saving = |epochs: usize, batches: usize| {
+        Moment::writing(
+            format!("state/{PARTIAL}"),
+            format!(r#"epochs\":{epochs},\"batches\":{batches}"#),
+        )
+    };
+    let said = sandbox.suffers(Fault::Signal(libc::SIGTERM), &saving(1, 1), &run);
+    assert_says(&said, "interrupted after fitting the probes for 1 epoch and 1 step");
+    let said = sandbox.suffers(Fault::Signal(libc::SIGKILL), &saving(2, 1), &run);
+    assert_says(&said, "probe: continuing after 1 epoch and 1 step");
+    let predicting = Moment::nth_write(1, "predicting/test.jsonl");
+    let said = sandbox.suffers(Fault::Signal(libc::SIGKILL), &predicting, &run);
+    assert_says(&said, "probe: continuing after 2 epochs and 0 steps");
+    assert_says(&sandbox.succeeds(&run).stderr, "predict dev: continuing after");
+    assert!(sandbox.leftovers().is_empty());
+    left_alone.succeeds(&run);
+    for file in ["probes.safetensors", "probes.json", "predictions-dev.jsonl", "metrics.json"] {
+        let [continued, whole] =
+            [&sandbox, &left_alone].map(|it| fs::read(it.path(&format!("{RUN}/{file}"))).unwrap());
+        assert!(continued == whole, "{file}");
+    }
 }
 
 #[test]

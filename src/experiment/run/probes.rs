@@ -14,12 +14,13 @@ use crate::data::dataset::Split;
 use crate::data::input::UnknownText;
 use crate::model::states::StateCache;
 use crate::nn::weights;
-use crate::probing::{self, Corpus, FitSettings, ProbeReport, ProbedEncoder, TrainedProbe};
+use crate::probing::{Corpus, FitSettings, Fitting, ProbeReport, ProbedEncoder, TrainedProbe};
 use crate::support::error::require;
 use crate::support::progress::note;
 use crate::support::wording::count;
 use crate::support::{cache, files};
 use crate::task::{ProbePrediction, Record};
+use crate::train::has_state;
 use crate::{Model, Result, Seed};
 
 /// Initialises the infusion of a model that is not pre-trained, so that all seeds share its states.
@@ -93,19 +94,25 @@ impl<'a> Probes<'a> {
         &self,
         encoder: &ProbedEncoder,
         seed: u64,
+        folder: &RunFolder,
         log: &mut String,
     ) -> Result<Vec<TrainedProbe>> {
         let (context, started) = (self.base.context, Instant::now());
         let names = context.settings.shared.probes.iter().map(|choice| choice.name.as_str());
-        let (probes, mut lines) = probing::fit(
-            &names.collect_vec(),
+        if !has_state(&folder.state()) {
+            // Any predictions so far are those of earlier probes.
+            files::remove(&folder.prediction_logs())?;
+        }
+        let fitting = Fitting {
             encoder,
-            &self.corpus,
-            &self.settings,
-            &context.recipe.settings.optimizer,
-            Seed(seed),
-            self.base.device,
-        )?;
+            corpus: &self.corpus,
+            settings: &self.settings,
+            optimizer: &context.recipe.settings.optimizer,
+            save_minutes: context.recipe.settings.runtime.save_minutes,
+            seed: Seed(seed),
+            device: self.base.device,
+        };
+        let (probes, mut lines) = fitting.run(&names.collect_vec(), &folder.state())?;
         let seconds = started.elapsed().as_secs_f64();
         note(format!("probe: {} in {seconds:.1} s", count(probes.len(), "probe")));
         lines.push(json!({ "stage": "probe", "seconds": seconds }));
@@ -118,12 +125,16 @@ impl<'a> Probes<'a> {
         encoder: &ProbedEncoder,
         probes: &[TrainedProbe],
         split: Split,
+        folder: &RunFolder,
     ) -> Result<Predictions> {
-        let corpus = &self.corpus;
-        corpus
-            .documents(split)
-            .map(|examples| TrainedProbe::predictions(probes, encoder, corpus, split, examples))
-            .collect()
+        let documents = self.corpus.documents(split).collect_vec();
+        folder.prediction_log(split).complete(
+            &format!("predict {split}"),
+            documents.len(),
+            |index| {
+                TrainedProbe::predictions(probes, encoder, &self.corpus, split, documents[index])
+            },
+        )
     }
 
     fn records(
@@ -163,12 +174,13 @@ impl Method for Probes<'_> {
         self.base.announce(seed, self.corpus.describe(), Some(size))?;
         self.corpus.unknown().into_values().sum::<UnknownText>().warn(self.base.context.name);
         let (encoder, mut log) = self.prepare_encoder(folder)?;
-        let probes = self.fit(&encoder, seed, &mut log)?;
+        let probes = self.fit(&encoder, seed, folder, &mut log)?;
         files::write_text(&folder.log(), &log)?;
         let tensors = probes.iter().flat_map(|probe| probe.parameters.all()).collect_vec();
         weights::save(&folder.probe_weights(), &tensors, None)?;
 
-        let on_test = self.predictions(&encoder, &probes, Split::Test)?;
+        let on_dev = self.predictions(&encoder, &probes, Split::Dev, folder)?;
+        let on_test = self.predictions(&encoder, &probes, Split::Test, folder)?;
         let report = |(index, probe): (usize, &TrainedProbe)| {
             let own = on_test.iter().map(|predictions| &predictions[index][..]);
             let report = ProbeReport::new(probe, &self.corpus, own, Seed(seed).derive("bootstrap"));
@@ -177,11 +189,9 @@ impl Method for Probes<'_> {
         let reports: IndexMap<_, _> =
             probes.iter().enumerate().map(report).collect::<Result<_>>()?;
         folder.write_probe_reports(reports)?;
+        files::remove(&folder.state())?;
         self.base.context.evaluate(seed, folder, |split| {
-            Ok(match split {
-                Split::Test => self.records(&probes, split, &on_test),
-                _ => self.records(&probes, split, &self.predictions(&encoder, &probes, split)?),
-            })
+            Ok(self.records(&probes, split, if split == Split::Test { &on_test } else { &on_dev }))
         })
     }
 }
