@@ -4,13 +4,14 @@ use anyhow::Context;
 
 use super::{print, print_json_line, stdout};
 use crate::inference::{self, Page, QuestionArgs};
+use crate::support::error::require;
 use crate::support::files::{self, OutputFile};
 use crate::support::progress::{Progress, note};
-use crate::{DeviceChoice, Predictor, Registry, Result};
+use crate::{DeviceChoice, Overrides, Predictor, Recipe, Registry, Result};
 
 #[derive(clap::Args)]
 pub(super) struct PredictArgs {
-    /// The `model` folder of a run
+    /// The `model` folder of a run, or a recipe that needs no training
     model: PathBuf,
     #[command(flatten)]
     questions: QuestionArgs,
@@ -26,15 +27,33 @@ pub(super) struct PredictArgs {
     /// Where to run: auto, cpu, cuda or cuda:N
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
+    /// The recipe's task [default: its first that needs no training]
+    #[arg(long)]
+    task: Option<String>,
+    #[command(flatten)]
+    overrides: Overrides,
 }
 
 impl PredictArgs {
+    fn predictor(&self, registry: &Registry) -> Result<Predictor> {
+        if inference::names_recipe(&self.model)? {
+            let recipe = Recipe::load(&self.model, &self.overrides, registry)?;
+            return Predictor::from_recipe(&recipe, self.task.as_deref(), self.device, registry);
+        }
+        let Overrides { profiles, sets } = &self.overrides;
+        require!(
+            profiles.is_empty() && sets.is_empty() && self.task.is_none(),
+            "`--profile`, `--set` and `--task` apply to recipes, not to a trained model"
+        );
+        Predictor::open(&self.model, self.device, registry)
+    }
+
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let html = self.html.as_ref().map(|path| OutputFile::new(path, "--html")).transpose()?;
         html.iter().try_for_each(|html| html.replace_only("a page", Page::is_at))?;
         let examples = self.questions.examples(&registry.formats)?;
         html.iter().try_for_each(|html| html.check(&self.model))?;
-        let mut predictor = Predictor::open(&self.model, self.device, registry)?;
+        let mut predictor = self.predictor(registry)?;
         if let Some(count) = self.top {
             predictor = predictor.with_top_evidence(count as usize);
         }

@@ -7,6 +7,7 @@ mod page;
 mod predictor;
 mod questions;
 mod text;
+mod untrained;
 mod worker;
 
 pub(crate) use evaluation::EvaluateArgs;
@@ -14,4 +15,5 @@ pub(crate) use page::Page;
 pub use predictor::Predictor;
 pub(crate) use questions::QuestionArgs;
 pub(crate) use text::{describe, describe_unread};
+pub(crate) use untrained::names_recipe;
 pub(crate) use worker::catch_panic;

@@ -7,16 +7,17 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use serde::Deserialize;
 
+use super::untrained;
 use super::worker::{Request, Worker};
 use crate::component::Choice;
 use crate::data::dataset::Example;
 use crate::data::input::{InputBuilder, InputSettings, TokenizedDocument};
 use crate::document::{Document, NodeId};
-use crate::model::SavedModel;
+use crate::model::{Blueprint, Model, Purpose, SavedModel};
 use crate::recipe::TaskSettings;
 use crate::support::error::{Blame, require};
 use crate::task::{Record, Task};
-use crate::{DeviceChoice, Registry, Result};
+use crate::{DeviceChoice, Overrides, Recipe, Registry, Result, Seed};
 
 /// A line of JSON lists at most this many unread nodes, since a long document can have thousands.
 const MAX_UNREAD_LISTED: usize = 10;
@@ -71,13 +72,43 @@ struct Tokens {
 }
 
 impl Predictor {
-    /// Opens the `model/` folder of a run. Nodes of types that the model does not know, such as
-    /// figures, are read as paragraphs.
-    pub fn open(folder: &Path, device: DeviceChoice, registry: &Registry) -> Result<Self> {
-        let mut saved = SavedModel::read(folder, registry)?;
+    /// Opens the `model/` folder of a run, or a recipe that needs no training, by its file or its
+    /// shipped name. Nodes of types that the model does not know, such as figures, are read as
+    /// paragraphs.
+    pub fn open(model: &Path, device: DeviceChoice, registry: &Registry) -> Result<Self> {
+        if untrained::names_recipe(model)? {
+            let recipe = Recipe::load(model, &Overrides::default(), registry)?;
+            return Self::from_recipe(&recipe, None, device, registry);
+        }
+        let mut saved = SavedModel::read(model, registry)?;
         saved.spec.input.read_every_type();
         let task = registry.tasks.build(&task_of(&saved)?)?;
         Self::new(saved, task, device, registry)
+    }
+
+    /// The model of a recipe whose checkpoint has all of its weights, for `task` or else for the
+    /// first task without `train` and `pretrain`. The task's data is not read.
+    pub fn from_recipe(
+        recipe: &Recipe,
+        task: Option<&str>,
+        device: DeviceChoice,
+        registry: &Registry,
+    ) -> Result<Self> {
+        let name = untrained::task(recipe, task)?;
+        let mut spec = recipe.model_spec(Some(name), registry)?;
+        require!(
+            spec.auxiliaries(registry)?.is_empty(),
+            "`{}` needs a second model; `docstruct run` gives a `model` folder with both",
+            recipe.name
+        );
+        spec.input.read_every_type();
+        let (task, input) = (registry.tasks.build(recipe.task(name)?)?, spec.input.clone());
+        let (name, registry) = (recipe.name.clone(), registry.clone());
+        Self::start(task, input, move || {
+            let blueprint = Blueprint::open(spec, None, &registry)?;
+            let model = blueprint.build(Purpose::Task(Seed(0)), device.resolve()?, &registry)?;
+            untrained::check_weights(&model, &name).map(|()| model)
+        })
     }
 
     pub(super) fn new(
@@ -86,8 +117,18 @@ impl Predictor {
         device: DeviceChoice,
         registry: &Registry,
     ) -> Result<Self> {
-        let input_settings = saved.spec.input.clone();
-        let (worker, inputs) = Worker::start(saved, device, registry)?;
+        let registry = registry.clone();
+        Self::start(task, saved.spec.input.clone(), move || {
+            saved.blueprint(&registry)?.build(Purpose::Saved, device.resolve()?, &registry)
+        })
+    }
+
+    fn start(
+        task: Box<dyn Task>,
+        input_settings: InputSettings,
+        load: impl FnOnce() -> Result<Model> + Send + 'static,
+    ) -> Result<Self> {
+        let (worker, inputs) = Worker::start(load)?;
         let shared = Shared { worker, task, inputs, input_settings, documents: Mutex::default() };
         Ok(Self { shared: Arc::new(shared), top_evidence: None })
     }

@@ -8,14 +8,14 @@ use std::thread::{self, JoinHandle};
 use anyhow::Context;
 use itertools::Itertools;
 
+use crate::Result;
 use crate::data::input::{InputBuilder, ModelInput, packs};
 use crate::document::Document;
-use crate::model::{Model, Purpose, SavedModel};
+use crate::model::Model;
 use crate::modules::backbone::EncoderOutput;
 use crate::nn::libtorch;
 use crate::support::error::Panicked;
 use crate::task::prediction::Prediction;
-use crate::{DeviceChoice, Registry, Result};
 
 /// The worker's stack size. It equals the main thread's, where `run` makes its predictions.
 const STACK_BYTES: usize = 8 << 20;
@@ -57,20 +57,12 @@ impl Worker {
     /// Loads the model on a new thread. Also returns the model's tokenizer, which any thread may
     /// use.
     pub fn start(
-        saved: SavedModel,
-        device: DeviceChoice,
-        registry: &Registry,
+        load: impl FnOnce() -> Result<Model> + Send + 'static,
     ) -> Result<(Self, Arc<InputBuilder>)> {
-        let registry = registry.clone();
-        let load = move || {
-            let blueprint = saved.blueprint(&registry)?;
-            let model = blueprint.build(Purpose::Saved, device.resolve()?, &registry)?;
-            Ok((model, blueprint.inputs.clone()))
-        };
         let ((queue, jobs), (report, loaded)) = (mpsc::channel(), mpsc::channel());
         let work = move || match catch_panic(load) {
-            Ok((model, inputs)) => {
-                report.send(Ok(inputs)).ok();
+            Ok(model) => {
+                report.send(Ok(model.inputs().clone())).ok();
                 serve(model, &jobs);
             }
             Err(error) => drop(report.send(Err(error))),
@@ -138,9 +130,10 @@ pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Seed;
+    use crate::model::Purpose;
     use crate::task::prediction::Output;
     use crate::testing::{device, figure_1, tiny_blueprint};
+    use crate::{Registry, Seed};
 
     /// The texts and the scores of a prediction.
     fn parts(prediction: Prediction) -> (Vec<String>, Vec<f64>) {

@@ -8,14 +8,16 @@ use tch::Device;
 
 use super::origin::Origin;
 use super::spec::{HeadSpec, INFUSION_PREFIX, ModelSpec};
-use super::{GRAPH_PREFIX, HEADS_PREFIX, Model, Module};
+use super::{GRAPH_PREFIX, HEADS_PREFIX, Model, Module, is_task_parameter};
 use crate::data::input::{InputBuilder, InputScope, Vocabulary};
 use crate::modules::auxiliary::AuxiliaryModel;
-use crate::modules::backbone::{Architecture, BackboneInfo, Checkpoint, CheckpointName};
+use crate::modules::backbone::{
+    Architecture, BackboneInfo, Checkpoint, CheckpointName, WithoutDropout,
+};
 use crate::modules::encoded::TOKENS;
 use crate::modules::graph::Supplies;
 use crate::modules::head::{GENERATOR, Head};
-use crate::nn::{Init, Loader, RowSources, Scope};
+use crate::nn::{Init, Loader, ParameterPolicy, RowSources, Scope};
 use crate::support::error::{Blame, require};
 use crate::support::progress::note;
 use crate::support::wording::quoted;
@@ -135,8 +137,9 @@ impl Blueprint {
             self.needs_decoder(heads.iter().map(|(name, _, head, _)| (*name, &**head)))?;
         let (loader, mut notes) = self.loader(seed, with_decoder, device, registry)?;
         let root = loader.root();
-        let backbone = self.architecture.build(
-            &root,
+        let frozen = self.spec.is_frozen();
+        let mut backbone = self.architecture.build(
+            &root.with(ParameterPolicy { frozen, ..ParameterPolicy::default() }),
             self.inputs.vocabulary().size() + sentinels,
             with_decoder,
         )?;
@@ -153,6 +156,11 @@ impl Blueprint {
             Purpose::Pretraining { .. } => Vec::new(),
             _ => self.graph_modules(&root.at(GRAPH_PREFIX), device, registry)?,
         };
+        let mut reads_every_token =
+            heads.iter().any(|(_, _, head, _)| head.reads_every_token(&self.info));
+        for choice in self.spec.graph.values() {
+            reads_every_token |= registry.graph_modules.build(choice)?.reads_every_token();
+        }
         let heads = heads.into_iter().map(|(name, weight, head, output)| {
             Ok((
                 name.to_owned(),
@@ -168,19 +176,48 @@ impl Blueprint {
             );
             notes.iter().for_each(note);
         }
+        let mut untrained = if seed.is_some() { self.new_tokens(registry)? } else { Vec::new() };
+        untrained.extend(loader.drawn());
         let (parameters, new_tensors) = loader.finish();
+        if frozen {
+            let random: Vec<_> = untrained.iter().filter(|name| !is_task_parameter(name)).collect();
+            require!(
+                random.is_empty(),
+                "{} has no weights for {}, which would stay random, as `encoder.learns` is \"nothing\"; set it to \"all\", or start from the `model` folder of a run that trained them",
+                self.checkpoint.name(),
+                quoted(random)
+            );
+            // The policy leaves tensors trainable that may be new, such as the `emb` tables.
+            for (_, tensor) in parameters.all().iter().filter(|it| !is_task_parameter(&it.0)) {
+                drop(tensor.set_requires_grad(false));
+            }
+            backbone = Box::new(WithoutDropout(backbone));
+        }
         Ok(Model {
             blueprint: self.clone(),
             device,
             parameters,
             new_tensors,
+            untrained,
             backbone,
             with_decoder,
             tables,
             graph,
             heads,
             top_evidence: None,
+            reads_every_token,
+            output_cache: None,
         })
+    }
+
+    /// The structural tokens and markers that the checkpoint has no embeddings for.
+    fn new_tokens(&self, registry: &Registry) -> Result<Vec<String>> {
+        let mut added = self.inputs.vocabulary().added().to_vec();
+        if let Some(origin) = self.origin.as_ref().filter(|_| !added.is_empty()) {
+            let known = origin.added_tokens(&self.inputs, registry)?;
+            added.retain(|token| !known.contains(token));
+        }
+        Ok(added)
     }
 
     /// Whether any of the named `heads` needs the decoder. Fails if the backbone cannot serve them.

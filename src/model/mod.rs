@@ -6,6 +6,7 @@ mod endpoints;
 mod export;
 mod folder;
 mod origin;
+mod output_cache;
 mod paths;
 mod spec;
 pub(crate) mod states;
@@ -14,6 +15,7 @@ mod tests;
 mod training_examples;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Context;
 use indexmap::IndexMap;
@@ -27,7 +29,7 @@ pub(crate) use paths::RECIPE_FILE;
 pub(crate) use spec::{HeadSpec, ModelSpec};
 pub(crate) use training_examples::TrainingExamples;
 
-use crate::data::input::ModelInput;
+use crate::data::input::{InputBuilder, ModelInput};
 use crate::document::Document;
 use crate::modules::backbone::generation::Search;
 use crate::modules::backbone::{Backbone, EncoderInput, EncoderOutput, Prompt};
@@ -59,6 +61,8 @@ pub struct Model {
     parameters: Parameters,
     /// The tensors that the checkpoint did not hold.
     new_tensors: Vec<String>,
+    /// The tokens and tensors whose weights were drawn at random.
+    pub(crate) untrained: Vec<String>,
     backbone: Box<dyn Backbone>,
     /// Whether a head needs the backbone's decoder, which is otherwise not loaded.
     with_decoder: bool,
@@ -68,6 +72,10 @@ pub struct Model {
     /// Each head with the weight of its loss.
     heads: IndexMap<String, (f64, Box<dyn HeadNetwork>)>,
     pub(crate) top_evidence: Option<usize>,
+    /// Whether a head or graph module reads token states besides those at anchors.
+    pub(crate) reads_every_token: bool,
+    /// Set only in a run, so that no other use of a model leaves states on disk.
+    output_cache: Option<output_cache::OutputCache>,
 }
 
 struct Module {
@@ -113,7 +121,11 @@ impl Model {
         document: &Document,
         input: &ModelInput,
     ) -> Result<(Prediction, bool)> {
-        self.predict_from(document, input, self.infer(input, self.wanted_by_heads()))
+        let output = match self.cached_output(input) {
+            Some(cached) => cached.get()?,
+            None => self.infer(input, self.wanted_by_heads()),
+        };
+        self.predict_from(document, input, output)
     }
 
     /// Runs the backbone on all `inputs` together, for [`Self::predict_from`]. `None` for a causal
@@ -196,6 +208,10 @@ impl Model {
 
     pub(crate) fn spec(&self) -> &ModelSpec {
         &self.blueprint.spec
+    }
+
+    pub(crate) fn inputs(&self) -> &Arc<InputBuilder> {
+        &self.blueprint.inputs
     }
 
     pub(crate) fn parameters(&self) -> &Parameters {
@@ -287,8 +303,12 @@ impl Model {
         Ok(input)
     }
 
-    /// The weighted losses of all heads, summed over `samples`.
-    fn summed_loss(&self, samples: &[Sample], pass: &Pass) -> Result<Option<Tensor>> {
+    /// The backbone's output for each sample: from the cache, or from one pass over all.
+    fn training_outputs(&self, samples: &[Sample], pass: &Pass) -> Result<Vec<EncoderOutput>> {
+        if self.output_cache.is_some() {
+            let cached = samples.iter().filter_map(|sample| self.cached_output(&sample.input));
+            return cached.map(|cached| cached.get()).collect();
+        }
         let inputs: Vec<_> = samples.iter().map(|it| self.training_input(it)).try_collect()?;
         let all = self.run_backbone(
             &self.tables,
@@ -296,8 +316,13 @@ impl Model {
             Wanted::FinalStates,
             pass,
         );
+        all.split(&inputs, pass)
+    }
+
+    /// The weighted losses of all heads, summed over `samples`.
+    fn summed_loss(&self, samples: &[Sample], pass: &Pass) -> Result<Option<Tensor>> {
         let mut losses = Vec::new();
-        for (sample, output) in samples.iter().zip(all.split(&inputs, pass)?) {
+        for (sample, output) in samples.iter().zip(self.training_outputs(samples, pass)?) {
             self.with_context(sample.document, &sample.input, output, pass, |context| {
                 for (name, (weight, head)) in &self.heads {
                     if let Some(target) = sample.targets.get(name) {

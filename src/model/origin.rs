@@ -47,6 +47,12 @@ impl Origin {
         Ok(())
     }
 
+    /// The tokens that the checkpoint's model added to the tokenizer of `inputs`.
+    pub fn added_tokens(&self, inputs: &InputBuilder, registry: &Registry) -> Result<Vec<String>> {
+        let earlier = self.model.inputs(inputs.vocabulary().without_added(), usize::MAX, registry);
+        Ok(earlier?.vocabulary().added().to_vec())
+    }
+
     /// Matches the rows of a model of `spec` to the stored rows, and returns notes on the
     /// differences. A stored head that does not fit its new settings is removed from `weights`.
     pub fn match_rows(

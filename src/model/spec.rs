@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::component::{Choice, is_default};
 use crate::data::input::{Infusion, InputBuilder, InputSettings, Vocabulary};
 use crate::modules::auxiliary::AuxiliarySource;
-use crate::modules::backbone::EncoderSettings;
+use crate::modules::backbone::{EncoderSettings, Learns};
 use crate::modules::graph::Modules;
 use crate::modules::head::HeadSettings;
 use crate::nn::Precision;
@@ -40,6 +40,11 @@ pub(crate) struct ModelSpec {
 }
 
 impl ModelSpec {
+    /// Whether no weight of the backbone trains.
+    pub fn is_frozen(&self) -> bool {
+        self.encoder.shared.learns == Learns::Nothing
+    }
+
     pub fn outputs(&self) -> IndexMap<String, OutputKind> {
         self.heads.iter().map(|(name, head)| (name.clone(), head.output.clone())).collect()
     }

@@ -21,9 +21,14 @@ pub const CONTEXTUAL: &str = "contextual";
 /// The states that every backbone gives.
 pub(crate) const ENCODER_STATES: [&str; 2] = [TOKENS, CONTEXTUAL];
 
+const ONLY_ANCHORS: &str = "the cache has the state `tokens` only at anchors; a head or graph \
+                            module that reads other rows must say so in `reads_every_token`";
+
 /// The named states of one example.
 pub struct Encoded {
     states: IndexMap<String, (Level, Tensor)>,
+    /// The sorted positions that the state `tokens` has rows for, if the cache kept only those.
+    kept_tokens: Option<Vec<usize>>,
     /// These two are a causal model's part of a [`Prompt`].
     keys_and_values: Vec<[Tensor; 2]>,
     target_states: Option<Tensor>,
@@ -37,11 +42,12 @@ impl Encoded {
         backbone: &BackboneInfo,
         pass: &Pass,
     ) -> Result<Self> {
-        let EncoderOutput { tokens, mut states, keys_and_values, .. } = output;
+        let EncoderOutput { tokens, mut states, keys_and_values, kept_tokens, .. } = output;
         let length = input.ids.len() as i64;
         let has_target = backbone.frame.is_causal() && tokens.size()[0] > length;
         let target_states = has_target.then(|| tokens.slice(0, length, None, 1));
-        let mut encoded = Self { states: IndexMap::new(), keys_and_values, target_states };
+        let mut encoded =
+            Self { states: IndexMap::new(), kept_tokens, keys_and_values, target_states };
         states.insert(TOKENS.to_owned(), (Level::Token, tokens));
         for name in backbone.states.keys().map(String::as_str).chain([TOKENS]) {
             let missing = || format!("the backbone does not give its state `{name}`");
@@ -64,7 +70,8 @@ impl Encoded {
         backbone: &BackboneInfo,
         pass: &Pass,
     ) -> Result<()> {
-        let (shape, expected) = (state.size(), [level.rows(input), backbone.width(name)]);
+        let rows = self.kept(name).map_or(level.rows(input), |kept| kept.len() as i64);
+        let (shape, expected) = (state.size(), [rows, backbone.width(name)]);
         ensure!(shape == expected, "state `{name}` has shape {shape:?}, not {expected:?}");
         let earlier = self.states.insert(name.to_owned(), (level, pass.share(state)));
         require!(earlier.is_none(), "the backbone gives a state `{name}`; rename the graph module");
@@ -73,7 +80,20 @@ impl Encoded {
 
     /// A state as fp32 `[rows, width]`, with rows as its [`Level`] says.
     pub fn get(&self, name: &str) -> Result<&Tensor> {
+        ensure!(self.kept(name).is_none(), ONLY_ANCHORS);
         Ok(&self.entry(name)?.1)
+    }
+
+    /// The rows of a state of tokens at these `positions`, as `[positions, width]`.
+    pub fn at_tokens(
+        &self,
+        name: &str,
+        positions: impl IntoIterator<Item = usize>,
+    ) -> Result<Tensor> {
+        let (state, positions) = (&self.entry(name)?.1, positions.into_iter());
+        let Some(kept) = self.kept(name) else { return Ok(rows(state, positions)) };
+        let found = positions.map(|position| kept.binary_search(&position).ok());
+        Ok(rows(state, found.collect::<Option<Vec<_>>>().context(ONLY_ANCHORS)?.into_iter()))
     }
 
     /// A state as `[nodes, width]`. By the state's level, a node gets the row of its anchor token,
@@ -82,7 +102,7 @@ impl Encoded {
         let (level, state) = self.entry(name)?;
         let anchors = input.nodes.iter().map(|span| span.anchor);
         Ok(match level {
-            Level::Token => rows(state, anchors),
+            Level::Token => self.at_tokens(name, anchors)?,
             Level::Node => state.shallow_clone(),
             Level::Section => {
                 let sections = input.sections.iter().enumerate();
@@ -98,7 +118,7 @@ impl Encoded {
         let (level, state) = self.entry(name)?;
         let anchors = input.sections.iter().map(|section| section.anchor);
         Ok(match level {
-            Level::Token => rows(state, anchors),
+            Level::Token => self.at_tokens(name, anchors)?,
             Level::Node => rows(state, input.sections.iter().map(|section| section.nodes.start)),
             Level::Section => state.shallow_clone(),
             Level::Segment => rows(state, segments_of(anchors, input)),
@@ -122,8 +142,8 @@ impl Encoded {
         pass: &Pass,
     ) -> Result<Tensor> {
         let part = |name: &String| {
-            let (level, state) = self.entry(name)?;
-            if *level != Level::Token || !question_once {
+            let state = self.get(name)?;
+            if self.level(name)? != Level::Token || !question_once {
                 return Ok(state.shallow_clone());
             }
             let flags = input.global_attention().into_iter().enumerate();
@@ -144,6 +164,10 @@ impl Encoded {
 
     pub(crate) fn level(&self, name: &str) -> Result<Level> {
         Ok(self.entry(name)?.0)
+    }
+
+    fn kept(&self, name: &str) -> Option<&[usize]> {
+        self.kept_tokens.as_deref().filter(|_| name == TOKENS)
     }
 
     fn entry(&self, name: &str) -> Result<&(Level, Tensor)> {

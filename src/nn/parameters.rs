@@ -133,6 +133,14 @@ impl Loader {
         self.weights.unused()
     }
 
+    /// The tensors that were drawn at random, wholly or in some rows.
+    pub fn drawn(&self) -> Vec<String> {
+        let has_new_rows =
+            |name: &&String| self.rows.tensors.get(*name).is_some_and(|rows| rows.contains(&None));
+        let (drawn, all) = (self.drawn.borrow(), self.tensors.borrow());
+        drawn.iter().chain(all.keys().filter(has_new_rows)).cloned().collect()
+    }
+
     pub fn root(&self) -> Scope<'_> {
         Scope { loader: self, prefix: String::new(), policy: Rc::default() }
     }

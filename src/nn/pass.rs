@@ -60,6 +60,12 @@ impl Pass {
         Self { seed: None, ..self }
     }
 
+    /// The part of this pass that goes through frozen layers, which have no dropout.
+    pub(crate) fn for_frozen_layers(&self) -> Self {
+        let tape = self.tape.clone();
+        Self { kind: self.kind, seed: None, draws: Cell::new(0), tape, weights: None }
+    }
+
     /// A pass in the same precision for decoding token by token. It casts each weight only once.
     pub(crate) fn for_decoding(&self) -> Self {
         let weights = Some(RefCell::default());
@@ -175,7 +181,10 @@ impl Pass {
 
     /// Adds the gradients of `loss` to the parameters'.
     pub(crate) fn backward(self, loss: Tensor) {
-        loss.backward();
+        // With a frozen backbone, an example may have targets only for heads without weights.
+        if loss.requires_grad() {
+            loss.backward();
+        }
         drop(loss);
         for resume in self.tape.map(|tape| tape.take()).unwrap_or_default().into_iter().rev() {
             resume();

@@ -10,6 +10,7 @@ mod downloads;
 mod example_files;
 mod fault;
 mod folds;
+mod frozen;
 mod held_out;
 mod help;
 mod installing;

@@ -130,6 +130,7 @@ impl<'a> BaseModel<'a> {
         let is_long = tokens.into_iter().fold(0, usize::saturating_add) > LONG_ON_A_CPU;
         if !self.device.is_cuda()
             && is_long
+            && !blueprint.spec.is_frozen()
             && context.recipe.other_profiles.iter().any(|name| name == "quick")
         {
             note(

@@ -33,6 +33,7 @@ pub(super) struct Finetuning<'a> {
 
 impl<'a> Finetuning<'a> {
     pub fn new(base: BaseModel<'a>, auxiliaries: IndexMap<String, AuxiliaryStage>) -> Result<Self> {
+        base.check_heads_can_learn()?;
         let (context, builder) = (base.context, &base.blueprint.inputs);
         let inputs = context
             .data
@@ -86,12 +87,14 @@ impl<'a> Finetuning<'a> {
         let base = &self.base;
         // Any predictions so far are those of an earlier model.
         files::remove(&folder.prediction_logs())?;
-        let (model, log) = if train::has_state(&folder.state()) {
+        let (mut model, mut log) = if train::has_state(&folder.state()) {
             (base.blueprint.build(Purpose::Task(seed), base.device, base.registry)?, String::new())
         } else {
             base.start("train", seed)?
         };
+        base.check_can_learn(&model)?;
         self.prepare_graphs(&model)?;
+        log += &base.encode(&mut model, &self.inputs)?;
         let save = || base.save(&model, folder);
         let Some(schedule) = schedule else {
             return files::write_text(&folder.log(), &log).and_then(|()| save());
@@ -171,11 +174,12 @@ impl Method for Finetuning<'_> {
         files::remove(&folder.state())?;
         // Scoring the saved model shows that it opens, and gives the scores that its users will
         // get.
-        let model = Blueprint::of_folder(&folder.model(), base.registry)?.build(
+        let mut model = Blueprint::of_folder(&folder.model(), base.registry)?.build(
             Purpose::Saved,
             base.device,
             base.registry,
         )?;
+        base.share_states(&mut model)?;
         let predict = |split| {
             let records = self.predict(&model, split, folder.prediction_log(split));
             records.inspect(|records| Record::warn_of_cut_answers(records, split))

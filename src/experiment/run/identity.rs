@@ -287,6 +287,17 @@ impl BaseModelIdentity {
         })
     }
 
+    /// The part of the key of cached states that the recipe decides. Input settings and signals are
+    /// not in it, since each file of states is named by its input's ids.
+    pub fn states_key(&self, recipe: &Recipe, registry: &Registry) -> Result<String> {
+        let mut encoder = self.encoder.clone();
+        // An encoder that could train, but does not, gives the same states as a frozen one.
+        encoder.as_object_mut().and_then(|settings| settings.remove("learns"));
+        let version =
+            recipe.settings.encoder.as_ref().map(|it| registry.encoders.version(&it.name));
+        hash::of_value(&(IMPLEMENTATION, encoder, self.precision, version))
+    }
+
     /// The cache key of the pre-trained weights and of the encoder's states. The data counts only
     /// with pre-training, and the components that read the backbone's outputs never count.
     pub fn stage_key(

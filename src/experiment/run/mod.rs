@@ -6,6 +6,7 @@ mod baselines;
 mod context;
 mod cross_validation;
 pub(crate) mod dependencies;
+mod encoding;
 mod finetuning;
 pub(crate) mod folder;
 mod identity;

@@ -81,6 +81,9 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
         if let Some(stage) = &task.pretrain {
             writeln!(text, "  pretrain  {}, once for all seeds", stage.schedule)?;
         }
+        if kind == RunKind::Finetuning && recipe.model_spec(Some(name), registry)?.is_frozen() {
+            writeln!(text, "  encode    each input once, for all seeds")?;
+        }
         if let Some(schedule) = &task.train {
             writeln!(text, "  train     {schedule}, for {}", task.heads.keys().join(" and "))?;
         }

@@ -5,6 +5,7 @@ mod batching;
 mod beams;
 mod behaviour;
 mod families;
+mod frozen;
 mod lengths;
 mod loading;
 mod parity;

@@ -9,6 +9,7 @@ mod checkpoint;
 mod config;
 mod decoder;
 mod embedding;
+mod frozen;
 pub(crate) mod generation;
 mod hub;
 mod led;
@@ -28,13 +29,14 @@ pub(crate) use checkpoint::{
     CHECKPOINT_FORMAT, CONFIG_FILE, SPEC_FILE, TRAINING_EXAMPLES_FILE, WEIGHTS_FILE,
 };
 pub use checkpoint::{Checkpoint, CheckpointName};
+pub(crate) use frozen::{Learns, WithoutDropout};
 pub(crate) use hub::hub_cache;
 pub use names::TensorNames;
 pub use network::{Backbone, Decoding, EncoderInput, EncoderOutput, Prompt};
 pub use pattern::AttentionPattern;
 
 use crate::Result;
-use crate::component::{Catalog, Role, Shared, role};
+use crate::component::{Catalog, Role, Shared, is_default, role};
 use crate::data::input::{Frame, Vocabulary};
 use crate::nn::{Scope, Weights};
 
@@ -77,6 +79,9 @@ pub(crate) fn register(encoders: &mut Catalog<dyn Encoder>) -> Result<()> {
 pub(crate) struct EncoderSettings {
     /// Replaces the pretrained layers by random ones, as a control; `{}` keeps the embeddings.
     pub randomize: Option<randomize::Randomize>,
+    /// Which of the pretrained weights train, by default "all".
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub learns: Learns,
 }
 
 impl Shared for EncoderSettings {

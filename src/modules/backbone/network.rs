@@ -111,13 +111,15 @@ pub struct EncoderOutput {
     pub states: IndexMap<String, (Level, Tensor)>,
     /// Each layer's keys and values, if [`EncoderInput::keeps_keys_and_values`] is set.
     pub keys_and_values: Vec<[Tensor; 2]>,
+    /// The sorted positions that [`Self::tokens`] has rows for, if the cache kept only those.
+    pub(crate) kept_tokens: Option<Vec<usize>>,
 }
 
 impl EncoderOutput {
     /// An output that has only the final states, fp32 `[tokens, hidden]`.
     pub fn new(tokens: Tensor) -> Self {
         let (earlier_layers, states, keys_and_values) = Default::default();
-        Self { tokens, earlier_layers, states, keys_and_values }
+        Self { tokens, earlier_layers, states, keys_and_values, kept_tokens: None }
     }
 
     /// Joins the outputs for consecutive batches of an input's segments.

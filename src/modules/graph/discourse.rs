@@ -16,7 +16,7 @@ use crate::data::input::ModelInput;
 use crate::document::Document;
 use crate::document::discourse::{DiscourseTree, Nuclearity, Relation};
 use crate::modules::auxiliary::AuxiliarySource;
-use crate::modules::encoded::{CONTEXTUAL, Reads, TOKENS};
+use crate::modules::encoded::{CONTEXTUAL, Reads};
 use crate::modules::head::HeadContext;
 use crate::modules::level::Level;
 use crate::nn::{Init, Scope, embed, indices};
@@ -42,6 +42,10 @@ pub(super) struct Discourse {
 impl GraphModule for Discourse {
     fn reads(&self) -> Vec<String> {
         [self.reads.names(), &[CONTEXTUAL.to_owned()]].concat()
+    }
+
+    fn reads_every_token(&self) -> bool {
+        false
     }
 
     fn level(&self) -> Level {
@@ -133,7 +137,7 @@ impl GraphNetwork for Network {
             _ => None,
         });
         let (relations, nuclearities): (Vec<_>, Vec<_>) = labels.unzip();
-        let device = encoded.get(TOKENS)?.device();
+        let device = encoded.get(CONTEXTUAL)?.device();
         let read = |name: &String| encoded.per_node(name, input);
         let read: Vec<_> = self.reads.names().iter().map(read).try_collect()?;
         let states = [

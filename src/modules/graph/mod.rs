@@ -25,6 +25,7 @@ use crate::data::input::ModelInput;
 use crate::document::Document;
 use crate::modules::auxiliary::{AuxiliaryModel, AuxiliarySource};
 use crate::modules::backbone::BackboneInfo;
+use crate::modules::encoded::TOKENS;
 use crate::modules::head::HeadContext;
 use crate::modules::level::Level;
 use crate::nn::Scope;
@@ -34,6 +35,12 @@ use crate::{Registry, Result};
 pub trait GraphModule {
     /// The names of the states that the module reads. It runs after the modules that give them.
     fn reads(&self) -> Vec<String>;
+
+    /// As [`Head::reads_every_token`](crate::plugin::Head::reads_every_token). A module that reads
+    /// `tokens` only through `per_node` and `per_section` should return false.
+    fn reads_every_token(&self) -> bool {
+        self.reads().iter().any(|name| name == TOKENS)
+    }
 
     /// What the module's state has one row for.
     fn level(&self) -> Level;

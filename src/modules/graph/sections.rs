@@ -14,7 +14,7 @@ use crate::document::{Document, NodeId};
 use crate::modules::encoded::{CONTEXTUAL, Reads, TOKENS};
 use crate::modules::head::HeadContext;
 use crate::modules::level::Level;
-use crate::nn::{Scope, indices};
+use crate::nn::Scope;
 
 /// A vector per section, from graph attention to its parent, children and siblings and the question.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -37,6 +37,10 @@ impl Default for Sections {
 impl GraphModule for Sections {
     fn reads(&self) -> Vec<String> {
         [self.reads.names(), &[TOKENS.to_owned()]].concat()
+    }
+
+    fn reads_every_token(&self) -> bool {
+        false
     }
 
     fn level(&self) -> Level {
@@ -90,9 +94,8 @@ impl GraphNetwork for Network {
         let read: Vec<_> = self.reads.names().iter().map(read).try_collect()?;
         let mut states = vec![read.into_iter().sum::<Tensor>()];
         if input.question.is_some() {
-            let tokens = encoded.get(TOKENS)?;
-            let anchors = indices(input.question_anchors.iter().copied(), tokens.device());
-            states.push(tokens.index_select(0, &anchors).mean_dim(0, true, Kind::Float));
+            let copies = encoded.at_tokens(TOKENS, input.question_anchors.iter().copied())?;
+            states.push(copies.mean_dim(0, true, Kind::Float));
         }
         let states =
             self.gat.forward(Tensor::cat(&states, 0), &graph(document, input, self.flat), pass);

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::component::is_default;
 use crate::data::input::{Anchor, segment_rows};
 use crate::modules::backbone::BackboneInfo;
-use crate::modules::encoded::Reads;
+use crate::modules::encoded::{Reads, TOKENS};
 use crate::modules::level::Level;
 use crate::nn::{Scope, indices};
 use crate::support::error::require;
@@ -44,6 +44,10 @@ impl Head for Classifier {
 
     fn reads(&self) -> Vec<String> {
         self.reads.names().to_vec()
+    }
+
+    fn reads_every_token(&self, backbone: &BackboneInfo) -> bool {
+        self.needs_decoder(backbone) && self.reads.names().iter().any(|name| name == TOKENS)
     }
 
     fn needs_decoder(&self, backbone: &BackboneInfo) -> bool {
@@ -95,16 +99,16 @@ impl Network {
             context.backbone.decoder_states(&prompt, &ids, pass)?
         } else {
             let summary = |name: &String| {
-                let state = encoded.get(name)?;
                 Ok(match encoded.level(name)? {
                     Level::Token => {
                         let anchors = segment_rows(&input.segments)
                             .map(|rows| self.anchor.within(rows.start as usize..rows.end as usize));
-                        state
-                            .index_select(0, &indices(anchors, state.device()))
-                            .mean_dim(0, true, None)
+                        encoded.at_tokens(name, anchors)?.mean_dim(0, true, None)
                     }
-                    _ => state.sum_dim_intlist(0, true, None) / state.size()[0].max(1),
+                    _ => {
+                        let state = encoded.get(name)?;
+                        state.sum_dim_intlist(0, true, None) / state.size()[0].max(1)
+                    }
                 })
             };
             Tensor::cat(&self.reads.names().iter().map(summary).collect::<Result<Vec<_>>>()?, 1)

@@ -37,6 +37,13 @@ pub trait Head {
         vec![TOKENS.to_owned()]
     }
 
+    /// Whether the head reads rows of `tokens` besides the anchors of nodes, sections, segments and
+    /// the question. If nothing does, a frozen encoder's cache keeps only those, and
+    /// [`Encoded::get`] refuses `tokens`.
+    fn reads_every_token(&self, _backbone: &BackboneInfo) -> bool {
+        self.reads().iter().any(|name| name == TOKENS)
+    }
+
     /// Whether the head uses the backbone's decoder, which is loaded only if some head does.
     fn needs_decoder(&self, _backbone: &BackboneInfo) -> bool {
         false

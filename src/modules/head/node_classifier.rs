@@ -53,6 +53,10 @@ impl Head for NodeClassifier {
         self.reads.names().to_vec()
     }
 
+    fn reads_every_token(&self, _: &BackboneInfo) -> bool {
+        false
+    }
+
     fn build(
         &self,
         scope: &Scope,

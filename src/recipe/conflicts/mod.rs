@@ -1,5 +1,6 @@
 //! Settings that are each valid but cannot work together.
 
+mod frozen;
 mod graph;
 
 use super::{Settings, TaskSettings};
@@ -50,6 +51,7 @@ pub(super) fn find(settings: &Settings, registry: &Registry) -> Result<Vec<Confl
         finder.task(name, task)?;
     }
     finder.graph()?;
+    finder.frozen_encoder()?;
     Ok(finder.conflicts)
 }
 

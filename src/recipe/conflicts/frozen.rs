@@ -1,0 +1,44 @@
+//! What needs a gradient in the encoder cannot be combined with a frozen one.
+
+use super::{Finder, path};
+use crate::Result;
+use crate::model::is_model_folder;
+use crate::modules::backbone::Learns;
+
+const FROZEN: &str = "`encoder.learns` is \"nothing\"";
+
+impl Finder<'_> {
+    pub(super) fn frozen_encoder(&mut self) -> Result<()> {
+        let (settings, registry) = (self.settings, self.registry);
+        let frozen = settings.encoder.as_ref().filter(|it| it.shared.learns == Learns::Nothing);
+        let Some(encoder) = frozen else { return Ok(()) };
+        let mut new_embeddings = Vec::new();
+        for (pathway, signals) in [("emb", &settings.infusion.emb), ("tok", &settings.infusion.tok)]
+        {
+            if !signals.is_empty() {
+                new_embeddings.push(path(&[], &["infusion", pathway]));
+            }
+        }
+        for (name, task) in &settings.tasks {
+            let at = path(&[], &["tasks", name]);
+            let reason = format!("{FROZEN}, so task `{name}` cannot change the encoder");
+            self.unused(&at, &[("pretrain", task.shared.pretrain.is_some())], &reason);
+            if settings.input_for(Some(task), registry)?.markers {
+                let table = if task.shared.input.contains("markers") { &at[..] } else { &[] };
+                new_embeddings.push(path(table, &["input", "markers"]));
+            }
+        }
+        // Loading the model shows whether an earlier run has trained these very embeddings.
+        if registry.encoders.build(encoder)?.checkpoint().folder().is_some_and(is_model_folder) {
+            return Ok(());
+        }
+        new_embeddings.dedup();
+        for at in new_embeddings {
+            let message =
+                format!("`{}` adds embeddings that would stay random, as {FROZEN}", at.join("."));
+            let help = "remove it, set `encoder.learns = \"all\"`, or give the `model` folder of a run that trained them as `encoder.checkpoint`";
+            self.add(at, message, help).relies_on.push(path(&[], &["encoder", "checkpoint"]));
+        }
+        Ok(())
+    }
+}
