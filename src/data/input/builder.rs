@@ -12,7 +12,8 @@ use super::query::{Query, Template};
 use super::splice::{Layout, TokenizedNode};
 use super::words::WordWriter;
 use super::{
-    AnswerMarkers, Infusion, InputScope, InputSettings, Markers, ModelInput, Signal, Vocabulary,
+    AnswerMarkers, Infusion, InputScope, InputSettings, Markers, ModelInput, Opening, Signal,
+    Vocabulary,
 };
 use crate::Result;
 use crate::component::Catalog;
@@ -90,6 +91,7 @@ impl InputBuilder {
             markers,
             max_tokens,
             tables: emb.len(),
+            truncates_question: vocabulary.reads_pairs(),
         };
         Ok(Self { vocabulary, settings: settings.clone(), tok, emb, text, prompt, layout })
     }
@@ -190,14 +192,19 @@ impl InputBuilder {
             let mut ids = Vec::from_iter(self.layout.markers.map(|markers| markers.node));
             ids.extend(self.tok.iter().map(|tok| tok.ids[label(&*tok.signal)]));
             let text_start = ids.len();
-            let text = self.vocabulary.continued(node.text());
+            let (words, unknown) = writer.write(id)?;
+            let is_first = settings.scope == InputScope::Node || nodes.is_empty();
+            let text = if is_first && words.all(Opening::Segment).is_empty() {
+                self.vocabulary.after_separator(node.text())
+            } else {
+                self.vocabulary.continued(node.text())
+            };
             ids.extend(self.vocabulary.encode(&text)?);
             let rows = |emb: &TableSignal| {
                 let row = label(&*emb.signal) as u32 + 1;
                 [row, if emb.signal.marks_first_token_only() { 0 } else { row }]
             };
             if !ids.is_empty() {
-                let (words, unknown) = writer.write(id)?;
                 nodes.push(TokenizedNode {
                     node: id,
                     heading: document.section_of(id),
@@ -223,7 +230,8 @@ impl InputBuilder {
 
     /// Fails unless `query` leaves room for the document.
     fn with_room(&self, query: Query) -> Result<Query> {
-        let (length, max_tokens) = (query.before.len() + query.after.len(), self.max_tokens());
+        let (length, max_tokens) =
+            (self.layout.before(&query, usize::MAX).len() + query.after.len(), self.max_tokens());
         let subject =
             if self.prompt.is_some() { "the prompt with its question" } else { "the question" };
         // Every chunk of a section repeats the question, so little room would multiply the input.
@@ -240,7 +248,21 @@ impl InputBuilder {
 
     /// Whether the whole document would fit in one segment with `spare` more tokens, whatever the
     /// scope of `input`. The words of `text` signals count only if they make `input` too long.
+    ///
+    /// A model of pairs has too few positions for whole documents, so outside document scope it is
+    /// enough that each node fits.
     pub fn fits_in_one_piece(&self, input: &ModelInput, spare: usize) -> bool {
+        if self.vocabulary.reads_pairs() && self.layout.scope != InputScope::Document {
+            let room = self.max_tokens().saturating_sub(self.layout.framing() + spare.min(1));
+            let mut lengths = input
+                .nodes
+                .iter()
+                .zip(&input.words)
+                .map(|(span, words)| span.tokens.len() - words.len());
+            let is_whole =
+                input.cut.nodes == 0 && input.nodes.iter().map(|span| span.node).all_unique();
+            return is_whole && lengths.all(|length| length <= room);
+        }
         let text: usize = input.nodes.iter().map(|span| span.tokens.len()).sum();
         let text = text - input.words.iter().map(Range::len).sum::<usize>();
         let markers = self.layout.markers.map_or(0, |_| input.sections.len());

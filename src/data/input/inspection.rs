@@ -60,6 +60,9 @@ impl Inspection<'_> {
             "cut": input.cut,
             "unknown_characters": input.unknown.unknown_characters,
         });
+        if input.question_cut > 0 {
+            all["question_cut"] = input.question_cut.into();
+        }
         if !input.token_types.is_empty() {
             all["token_type_ids"] = json!(input.token_types);
         }
@@ -112,7 +115,15 @@ impl fmt::Display for ModelInput {
         if let Some(share) = self.unknown.share() {
             write!(formatter, "{share} is `<unk>`; ")?;
         }
+        if self.question_cut > 0 {
+            write!(
+                formatter,
+                "up to {} of the question cut off; ",
+                count(self.question_cut, "token")
+            )?;
+        }
         match self.cut.tokens {
+            0 if self.question_cut > 0 => write!(formatter, "nothing else cut off"),
             0 => write!(formatter, "nothing cut off"),
             tokens => write!(
                 formatter,

@@ -67,6 +67,8 @@ pub struct ModelInput {
     pub cut: Cut,
     /// The nodes that [`Cut::nodes`] counts.
     pub cut_nodes: Vec<NodeId>,
+    /// The most tokens that any segment lacks of the question's end.
+    pub(crate) question_cut: usize,
     /// How much of the question and the nodes, truncated ones included, tokenises to `<unk>`.
     pub(crate) unknown: UnknownText,
 }

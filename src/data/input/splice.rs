@@ -32,6 +32,8 @@ pub(super) struct Layout {
     pub max_tokens: usize,
     /// The number of `emb` tables.
     pub tables: usize,
+    /// Whether a long question is truncated to make room for the text.
+    pub truncates_question: bool,
 }
 
 impl Layout {
@@ -42,15 +44,31 @@ impl Layout {
         self.frame.prefix.len() + between + self.frame.suffix.len()
     }
 
+    /// The tokens of `query` to write before a text of `text` tokens. As with transformers'
+    /// `longest_first`, the longer of the two is truncated, but not to less than half of the room.
+    pub fn before<'q>(&self, query: &'q Query, text: usize) -> &'q [u32] {
+        if !self.truncates_question || query.question != Some(Side::Before) {
+            return &query.before;
+        }
+        let room = self.max_tokens.saturating_sub(self.framing() + query.after.len());
+        let length = query.before.len();
+        let half = if length > text { room.div_ceil(2) } else { room / 2 };
+        &query.before[..length.min(room.saturating_sub(text).max(half))]
+    }
+
     pub fn splice(&self, nodes: &[TokenizedNode], query: &Query) -> ModelInput {
         let input = ModelInput { signals: vec![Vec::new(); self.tables], ..ModelInput::default() };
-        let mut writer = Writer { layout: self, query, input, start: 0 };
+        let length = |node: &TokenizedNode| node.ids.len() + node.words.all(Opening::Segment).len();
+        let first_text = if self.scope == InputScope::Node { 1 } else { nodes.len() };
+        let before = self.before(query, nodes.iter().take(first_text).map(length).sum());
+        let mut writer = Writer { layout: self, query, before, input, start: 0 };
         writer.open_segment();
         for node in nodes {
             match self.scope {
                 InputScope::Document => writer.push_or_cut(node),
                 InputScope::Section => writer.push_in_chunks(node),
                 InputScope::Node => {
+                    writer.before = self.before(query, length(node));
                     writer.next_segment();
                     writer.push_or_cut(node);
                 }
@@ -65,6 +83,8 @@ impl Layout {
 struct Writer<'a> {
     layout: &'a Layout,
     query: &'a Query,
+    /// What fits of `query.before` in the next segment to open.
+    before: &'a [u32],
     input: ModelInput,
     /// Where the open segment starts.
     start: usize,
@@ -80,12 +100,13 @@ impl Writer<'_> {
         if query.question == Some(Side::Before) {
             input.ids.extend(markers.map(|markers| markers.question));
             let start = input.ids.len();
-            input.question.get_or_insert(start..start + query.before.len());
+            input.question.get_or_insert(start..start + self.before.len());
             // An empty question is represented by the token after it.
-            let end = (start + query.before.len()).max(first + 1);
+            let end = (start + self.before.len()).max(first + 1);
             input.question_anchors.push(frame.anchor.within(first..end));
         }
-        input.ids.extend(&query.before);
+        input.ids.extend(self.before);
+        input.question_cut = input.question_cut.max(query.before.len() - self.before.len());
         if query.is_separated && markers.is_none() {
             input.ids.extend(&frame.separator);
         }
@@ -258,7 +279,14 @@ mod tests {
 
     fn layout(scope: InputScope, has_markers: bool, max_tokens: usize) -> Layout {
         let frame = Frame { separator: vec![END], suffix: vec![END], ..Frame::default() };
-        Layout { scope, frame, markers: has_markers.then_some(MARKERS), max_tokens, tables: 1 }
+        Layout {
+            scope,
+            frame,
+            markers: has_markers.then_some(MARKERS),
+            max_tokens,
+            tables: 1,
+            truncates_question: false,
+        }
     }
 
     /// The anchors of the question's copies, of the nodes and of the sections.
@@ -341,9 +369,12 @@ mod tests {
             scope in prop::sample::select(vec![InputScope::Document, InputScope::Section, InputScope::Node]),
             has_markers: bool,
             max_tokens in 8..40usize,
+            long_question in prop::option::of(0..60usize),
         ) {
             let nodes = nodes(&shapes, has_markers);
-            let input = layout(scope, has_markers, max_tokens).splice(&nodes, &Query::of_ids(vec![9, 9]));
+            let layout = Layout { truncates_question: long_question.is_some(), ..layout(scope, has_markers, max_tokens) };
+            let input = layout.splice(&nodes, &Query::of_ids(vec![9; long_question.unwrap_or(2)]));
+            prop_assert!(scope == InputScope::Document || input.candidates().count() == nodes.len());
             prop_assert!(input.segments.iter().all(|segment| segment.tokens <= max_tokens));
             prop_assert_eq!(input.segments.iter().map(|segment| segment.tokens).sum::<usize>(), input.ids.len());
             prop_assert_eq!(input.signals[0].len(), input.ids.len());

@@ -219,6 +219,12 @@ impl Vocabulary {
         }
     }
 
+    /// `text` as the tokenizer needs it where the document starts. The second text of a pair is
+    /// tokenised as if it stood alone.
+    pub(super) fn after_separator<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if self.reads_pairs { text.into() } else { self.continued(text) }
+    }
+
     fn encode_with(&self, tokenizer: &Tokenizer, text: &str) -> Result<Vec<u32>> {
         if text.is_empty() {
             return Ok(Vec::new());

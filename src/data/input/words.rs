@@ -59,10 +59,13 @@ impl<'a> WordWriter<'a> {
         for opening in [Opening::Nothing, Opening::Section, Opening::Segment] {
             let parts = self.wordings.iter().map(|wording| wording(node, opening)).collect_vec();
             let text = parts.iter().flat_map(|part| part.split_whitespace()).join(" ");
+            let text = match opening {
+                Opening::Segment => self.vocabulary.after_separator(&text).into_owned(),
+                _ => self.vocabulary.continued(&text).into_owned(),
+            };
             if !self.known.contains_key(&text) {
-                let continued = self.vocabulary.continued(&text);
-                let ids = self.vocabulary.encode(&continued)?;
-                unknown = unknown + self.vocabulary.unknown_in(&continued, &ids)?;
+                let ids = self.vocabulary.encode(&text)?;
+                unknown = unknown + self.vocabulary.unknown_in(&text, &ids)?;
                 self.known.insert(text.clone(), ids.into());
             }
             words.0[opening as usize] = self.known[&text].clone();

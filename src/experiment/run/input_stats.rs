@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::base_model::BaseModel;
 use crate::Result;
+use crate::component::is_default;
 use crate::data::dataset::Example;
 use crate::data::input::{Inputs, UnknownText};
 use crate::support::wording::count;
@@ -20,6 +21,8 @@ pub(super) struct InputStats {
     truncated_examples: usize,
     truncated_nodes: usize,
     truncated_tokens: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    truncated_questions: usize,
     evidence_nodes: usize,
     /// Gold evidence that was cut off, or whose type may not be evidence.
     evidence_out_of_reach: usize,
@@ -40,6 +43,7 @@ impl InputStats {
             sums.truncated_examples += usize::from(input.cut.tokens > 0);
             sums.truncated_nodes += input.cut.nodes;
             sums.truncated_tokens += input.cut.tokens;
+            sums.truncated_questions += usize::from(input.question_cut > 0);
             for &node in
                 example.references.iter().flat_map(|reference| &reference.evidence).unique()
             {
@@ -79,6 +83,9 @@ impl fmt::Display for InputStats {
             self.evidence_out_of_reach,
             count(self.evidence_nodes, "evidence node"),
         )?;
+        if self.truncated_questions > 0 {
+            write!(formatter, "; {} truncated", count(self.truncated_questions, "question"))?;
+        }
         if self.targets_too_long > 0 {
             let targets = count(self.targets_too_long, "target");
             write!(formatter, "; {targets} longer than the generator's `max_tokens`")?;

@@ -49,9 +49,14 @@ impl<'a> Probes<'a> {
         let corpus = Corpus::new(&context.data.splits, blueprint, &probes, cache)?;
         require!(
             corpus.documents(Split::Train).next().is_some(),
-            "task `{}` has no training document with text and at most {} tokens; raise `encoder.max_tokens`",
+            "task `{}` has no training document with text and at most {} tokens; raise `encoder.max_tokens`{}",
             context.name,
-            blueprint.inputs.max_tokens()
+            blueprint.inputs.max_tokens(),
+            if blueprint.inputs.vocabulary().reads_pairs() {
+                ", or set `input.scope` to \"section\" or \"node\""
+            } else {
+                ""
+            }
         );
         for (index, choice) in context.settings.shared.probes.iter().enumerate() {
             corpus.nodes_per_example(index, &choice.name)?;

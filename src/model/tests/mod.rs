@@ -4,6 +4,7 @@
 mod batching;
 mod beams;
 mod behaviour;
+mod bert;
 mod families;
 mod frozen;
 mod lengths;

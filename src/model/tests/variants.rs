@@ -20,14 +20,14 @@ use crate::{BadInput, DeviceChoice};
 type Tensors = IndexMap<String, Tensor>;
 
 /// A copy of a tiny checkpoint, to be changed.
-struct Variant {
-    temporary: TempDir,
-    folder: PathBuf,
+pub(super) struct Variant {
+    pub temporary: TempDir,
+    pub folder: PathBuf,
 }
 
 impl Variant {
     /// `settings` join those of its `config.json`.
-    fn of(base: &str, settings: Value) -> Self {
+    pub fn of(base: &str, settings: Value) -> Self {
         let temporary = TempDir::new().unwrap();
         let folder = temporary.path().join(base);
         files::copy_files(&fixture("checkpoints").join(base), &folder).unwrap();
@@ -38,18 +38,18 @@ impl Variant {
         variant
     }
 
-    fn write(&self, name: &str, content: &Value) {
+    pub fn write(&self, name: &str, content: &Value) {
         fs::write(self.folder.join(name), content.to_string()).unwrap();
     }
 
-    fn take_tensors(&self) -> Tensors {
+    pub fn take_tensors(&self) -> Tensors {
         let path = self.folder.join("model.safetensors");
         let tensors = Tensor::read_safetensors(&path).unwrap();
         fs::remove_file(path).unwrap();
         tensors.into_iter().collect()
     }
 
-    fn put_tensors(&self, name: &str, tensors: impl IntoIterator<Item = (String, Tensor)>) {
+    pub fn put_tensors(&self, name: &str, tensors: impl IntoIterator<Item = (String, Tensor)>) {
         let tensors = tensors.into_iter().collect_vec();
         Tensor::write_safetensors(&tensors, self.folder.join(name)).unwrap();
     }
@@ -69,14 +69,14 @@ impl Variant {
     }
 
     /// Saves `model` beside the checkpoint.
-    fn save(&self, model: &Model) -> PathBuf {
+    pub fn save(&self, model: &Model) -> PathBuf {
         let folder = self.temporary.path().join("led-saved");
         model.save(&folder, Value::Null, &Registry::builtin()).unwrap();
         folder
     }
 }
 
-fn reopen(folder: &Path) -> Result<Model> {
+pub(super) fn reopen(folder: &Path) -> Result<Model> {
     Model::open(folder, DeviceChoice::Cpu, &Registry::builtin())
 }
 
