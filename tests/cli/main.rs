@@ -43,3 +43,4 @@ mod streams;
 mod sweep_scores;
 mod sweeps;
 mod urgency;
+mod words;

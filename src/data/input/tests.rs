@@ -95,6 +95,26 @@ fn labels_become_words_after_the_structural_tokens() {
 }
 
 #[test]
+fn fields_label_nodes_by_meta_or_pattern_on_every_pathway() {
+    let fields = "[{type='field', name='role', meta='role', labels=['7', 'step']}, {type='field', patterns=[{label='risk', regex='(?i)^warn'}, {label='any', regex='hot|lemon'}]}]";
+    let sets = ["text", "emb", "tok"].map(|pathway| format!("infusion.{pathway}={fields}"));
+    let builder = builder(&[&sets[0], &sets[1], &sets[2], NODE]);
+    let input = builder.build(&manual(), None).unwrap();
+    let texts = segments(&builder, &input);
+    assert_eq!(texts[4..7], ["step: acid", "any: lemon", "water"]);
+    assert_eq!(texts[9..], ["7: 230 | 2000", "risk: Warning: hot."]);
+    assert_eq!(builder.tables().collect_vec(), [("role", 4), ("field", 4)]);
+    let at = |node: usize| {
+        let start = input.nodes[node].tokens.start;
+        let tokens = input.ids[start..][..2].iter().map(|&id| builder.vocabulary().token(id));
+        (tokens.flatten().join(""), input.signals[0][start], input.signals[1][start])
+    };
+    assert_eq!(at(4), ("<step><other>".to_owned(), 2, 3));
+    assert_eq!(at(10), ("<other><risk>".to_owned(), 3, 1));
+    assert_eq!(read(&["infusion.text=[{type='field', meta='role'}]", NODE])[4], "step: acid");
+}
+
+#[test]
 fn a_long_path_gives_way_to_the_text_and_keeps_its_end() {
     let mut outline = Outline::new("d", &"title ".repeat(5000));
     outline.heading(1, "the model");

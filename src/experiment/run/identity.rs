@@ -30,7 +30,7 @@ use crate::{Recipe, Registry, Result};
 /// that alters some results adds a field that only the affected runs have instead.
 const IMPLEMENTATION: u32 = 1;
 /// The signals that are known to ignore `meta`. Any other signal is taken to read it.
-const SIGNALS_WITHOUT_META: [&str; 3] = ["type", "depth", "sep"];
+const SIGNALS_WITHOUT_META: [&str; 4] = ["type", "depth", "sep", "path"];
 /// The parts of an identity that come from files or from the code.
 const OUTSIDE_RECIPE: [&str; 6] =
     ["data", "meta", "encoder.checkpoint", "graph", "implementation", "plugins"];
@@ -394,7 +394,7 @@ impl Components {
     fn of_base_model(recipe: &Recipe, registry: &Registry) -> Self {
         let (settings, mut all) = (&recipe.settings, Self::default());
         settings.encoder.iter().for_each(|encoder| all.add(&registry.encoders, &encoder.name));
-        for signal in settings.infusion.emb.iter().chain(&settings.infusion.tok) {
+        for signal in settings.infusion.signals() {
             all.add(&registry.signals, &signal.name);
             all.reads_meta |= !SIGNALS_WITHOUT_META.contains(&signal.name.as_str());
         }

@@ -8,6 +8,7 @@ mod node_classifier;
 mod scorer;
 mod selection;
 mod tree_parser;
+mod verbalizer;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -72,6 +73,7 @@ role!(Head, "head");
 pub(crate) fn register(heads: &mut Catalog<dyn Head>) -> Result<()> {
     heads.add::<generator::Generator>(GENERATOR)?;
     heads.add::<classifier::Classifier>(CLASSIFIER)?;
+    heads.add::<verbalizer::Verbalizer>("verbalizer")?;
     heads.add::<node_classifier::NodeClassifier>("node-classifier")?;
     heads.add::<tree_parser::TreeParser>("tree-parser")?;
     heads.add::<checkpoint::CheckpointHead>(CHECKPOINT)

@@ -2,6 +2,7 @@
 
 mod frozen;
 mod graph;
+mod infusion;
 
 use super::{Settings, TaskSettings};
 use crate::component::{Catalog, Choice, Role, Shared};
@@ -43,10 +44,9 @@ pub(super) fn find(settings: &Settings, registry: &Registry) -> Result<Vec<Confl
             .relies_on
             .push(Vec::new());
     }
-    for (pathway, signals) in [("emb", &settings.infusion.emb), ("tok", &settings.infusion.tok)] {
-        finder.repeats(&path(&[], &["infusion", pathway]), signals);
-    }
-    finder.input(&settings.input_for(None, registry)?, &|key| path(&[], &["input", key]));
+    let input = settings.input_for(None, registry)?;
+    finder.infusion(&input)?;
+    finder.input(&input, &|key| path(&[], &["input", key]));
     for (name, task) in &settings.tasks {
         finder.task(name, task)?;
     }
@@ -71,6 +71,7 @@ impl Finder<'_> {
 
     /// `written_at` gives the path of the table entry that a key of `input` came from.
     fn input(&mut self, input: &InputSettings, written_at: &dyn Fn(&str) -> KeyPath) {
+        self.prompt(input, written_at("prompt"));
         let types = &input.node_types;
         for (alias, target) in input.aliases.iter().filter(|(_, target)| !types.contains(target)) {
             let message = format!("`{alias}` counts as `{target}`, which is not in `node_types`");

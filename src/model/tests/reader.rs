@@ -1,0 +1,67 @@
+//! A prompt and a verbalizer on the tiny Flan-T5, against transformers.
+
+use super::*;
+use crate::data::dataset::evidence_inference::LABELS;
+use crate::task::prediction::Output;
+
+const TASK: &str = "evidence-inference";
+
+fn reader(words: [&str; 3]) -> Model {
+    let words = LABELS.iter().zip(words).map(|(label, words)| format!("'{label}'='{words}'"));
+    let words = words.collect::<Vec<_>>().join(", ");
+    let sets = [
+        "encoder.dropout=0",
+        "input.prompt='Read this. {document} Question: {question} Choose one.'",
+        &format!("tasks.{TASK}.heads.evidence=false"),
+        &format!("tasks.{TASK}.heads.label={{type='verbalizer', weight=1, words={{{words}}}}}"),
+    ];
+    tiny("flan", TASK, &sets)
+}
+
+fn passage() -> Document {
+    Document::of_paragraphs("d", &["We train a model", "on the data set."]).unwrap()
+}
+
+#[test]
+fn a_verbalizer_gives_the_probabilities_and_gradients_of_transformers() {
+    for (case, words) in
+        [("distinct", ["a", "the", "data set"]), ("nested", ["data", "the model", "data set"])]
+    {
+        let (model, document) = (reader(words), passage());
+        let file = expected(&format!("reader/{case}.safetensors"));
+        assert!(model.new_tensors().is_empty());
+        let input = model.input(&document, Some("Which data?")).unwrap();
+        assert_eq!(input.ids, ids(&file, "input_ids"));
+        let prediction = model.predict(&document, &input).unwrap();
+        let Output::Class(ours) = &prediction["label"] else { panic!("{prediction:?}") };
+        let theirs = file.get("log_probabilities").unwrap();
+        assert_close(&Tensor::from_slice(ours).log(), &theirs, case);
+
+        let targets = [("label".to_owned(), Target::Class(2))].into();
+        let sample = Sample { document: &document, input, targets };
+        for checkpointing in [false, true] {
+            let (loss, gradients) = model.gradients(&sample, 0, checkpointing);
+            assert!((loss + theirs.double_value(&[2])).abs() < TOLERANCE);
+            for name in ["lm_head.weight", "encoder.block.0.layer.0.SelfAttention.q.weight"] {
+                assert_close(&gradients[name], &file.get(name).unwrap(), name);
+            }
+        }
+    }
+}
+
+#[test]
+fn words_that_cannot_tell_the_labels_apart_are_refused() {
+    for (words, reason) in [
+        (["a", "the", " a"], "two labels of the verbalizer have the words `a`"),
+        (["a", "the", "保"], "cannot spell `保`"),
+        (["a", "the", ""], "cannot spell ``"),
+    ] {
+        let (model, document) = (reader(words), passage());
+        let input = model.input(&document, Some("Why?")).unwrap();
+        let error = model.predict(&document, &input).unwrap_err().to_string();
+        assert!(error.contains(reason), "{error}");
+    }
+    let head = format!("tasks.{TASK}.heads.label={{type='verbalizer', words={{up='A'}}}}");
+    let error = try_model(&fixture("checkpoints/flan"), TASK, &[&head]).err().unwrap();
+    assert!(error.to_string().contains("`words` for `up`, which is no label"), "{error}");
+}
