@@ -4,6 +4,7 @@ mod applying;
 mod baselines;
 mod caches;
 mod checkpoints;
+mod cross_encoders;
 mod devices;
 mod documents;
 mod downloads;

@@ -255,6 +255,7 @@ fn what_is_not_honoured_is_refused_by_name() {
     assert_refused(try_task(&checkpoint("xlm-roberta"), "qasper", &[]), "as its `label`");
     let generator = "tasks.qasper.heads.answer=generator";
     assert_refused(ranker(&checkpoint("bert"), &[generator]), "needs a decoder");
+    assert_refused(ranker(&checkpoint("bert"), &["input.scope=section"]), "`scope = \"node\"`");
 }
 
 #[test]

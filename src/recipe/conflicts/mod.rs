@@ -8,6 +8,7 @@ use super::{Settings, TaskSettings};
 use crate::component::{Catalog, Choice, Role, Shared};
 use crate::data::input::{InputScope, InputSettings};
 use crate::modules::encoded::ENCODER_STATES;
+use crate::modules::head::{CHECKPOINT, HeadSettings};
 use crate::support::wording::{quoted, suggest};
 use crate::task::Outputs;
 use crate::task::prediction::OutputKind;
@@ -151,6 +152,16 @@ impl Finder<'_> {
                 format!("task `{name}` selects evidence, but no node type may be evidence"),
                 help,
             );
+        }
+        let ranks = |(name, head): (&String, &Choice<HeadSettings>)| {
+            head.name == CHECKPOINT && outputs.get(name) == Some(&OutputKind::Nodes)
+        };
+        if settings.heads.iter().any(ranks) && input.scope != InputScope::Node {
+            let message = format!(
+                "task `{name}` ranks nodes with the head `checkpoint`, which has one score per segment"
+            );
+            let help = "set `scope = \"node\"`, or train a head of type `node-classifier`";
+            self.add(written_at("scope"), message, help).relies_on.push(written_at("scope"));
         }
         if settings.pretrain.is_some() && input.scope != InputScope::Document {
             let help = format!("set `tasks.{name}.pretrain = false`");
