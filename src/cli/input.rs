@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use itertools::Itertools;
+use tch::Device;
 
 use crate::document::Document;
-use crate::model::{Blueprint, Purpose, is_model_folder};
+use crate::model::{Blueprint, Purpose, Selector, is_model_folder};
 use crate::support::error::require;
 use crate::support::progress;
 use crate::{ModelInput, Overrides, Recipe, Registry, Result};
@@ -47,7 +48,13 @@ impl InputArgs {
                 "nodes left out by type: {counts}; `input.as_paragraphs` includes them, as `predict` does"
             ));
         }
-        let input = blueprint.inputs.build(&document, self.question.as_deref())?;
+        let (inputs, question) = (&blueprint.inputs, self.question.as_deref());
+        let input = match Selector::of_saved(&blueprint.spec, Device::Cpu, registry)? {
+            Some(selector) => {
+                inputs.build_selected(&document, selector.select(&document, question)?, question)?
+            }
+            None => inputs.build(&document, question)?,
+        };
         input.unknown.warn(self.document.display());
         Ok(PreparedInput { blueprint, purpose, document, input })
     }
@@ -64,7 +71,13 @@ impl InputArgs {
             );
             return Ok((Blueprint::of_folder(&self.model, registry)?, Purpose::Saved));
         }
-        Recipe::load(&self.model, &self.overrides, registry)?
-            .bare_encoder(self.task.as_deref(), registry)
+        let recipe = Recipe::load(&self.model, &self.overrides, registry)?;
+        let task = self.task.as_deref().map(|name| recipe.task(name)).transpose()?;
+        if recipe.settings.select.is_some() || task.is_some_and(|it| !it.shared.select.is_empty()) {
+            progress::note(
+                "this is the whole document; a run's `model` folder shows the selected nodes",
+            );
+        }
+        recipe.bare_encoder(self.task.as_deref(), registry)
     }
 }

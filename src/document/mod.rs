@@ -177,6 +177,21 @@ impl Document {
         std::iter::successors(self.parent(id), |&node| self.parent(node))
     }
 
+    /// The node's index in [`Self::reading_order`].
+    pub(crate) fn position(&self, id: NodeId) -> usize {
+        self.tree.positions[id.0]
+    }
+
+    /// The root, `nodes` and their ancestors, in reading order. The cost depends on these alone.
+    pub(crate) fn with_ancestors(&self, nodes: impl IntoIterator<Item = NodeId>) -> Vec<NodeId> {
+        let upwards =
+            nodes.into_iter().flat_map(|id| std::iter::once(id).chain(self.ancestors(id)));
+        let mut all: Vec<_> = upwards.chain([self.root()]).collect();
+        all.sort_by_key(|&id| self.position(id));
+        all.dedup();
+        all
+    }
+
     /// The heading whose section holds the node, which may be the node itself; or else the root.
     pub fn section_of(&self, id: NodeId) -> NodeId {
         let mut upwards = std::iter::once(id).chain(self.ancestors(id));

@@ -15,6 +15,8 @@ pub(super) struct Tree {
     pub parents: Vec<Option<NodeId>>,
     pub children: Vec<Vec<NodeId>>,
     pub depths: Vec<usize>,
+    /// Each node's index in `order`.
+    pub positions: Vec<usize>,
 }
 
 impl Tree {
@@ -85,7 +87,10 @@ impl Tree {
                 nodes[stray].ix
             );
         }
+        let mut positions = vec![0; count];
+        order.iter().enumerate().for_each(|(position, &node)| positions[node] = position);
         Ok(Self {
+            positions,
             order: order.into_iter().map(NodeId).collect(),
             parents: parents.into_iter().map(|parent| parent.map(NodeId)).collect(),
             children,

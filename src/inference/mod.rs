@@ -3,6 +3,7 @@
 mod documents;
 mod evaluation;
 mod held_out;
+mod loading;
 mod page;
 mod predictor;
 mod questions;

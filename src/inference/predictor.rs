@@ -7,17 +7,18 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use serde::Deserialize;
 
+use super::loading::{Loader, Models};
 use super::untrained;
-use super::worker::{Request, Worker};
+use super::worker::{Request, Response};
 use crate::component::Choice;
-use crate::data::dataset::Example;
-use crate::data::input::{InputBuilder, InputSettings, TokenizedDocument};
-use crate::document::{Document, NodeId};
-use crate::model::{Blueprint, Model, Purpose, SavedModel};
+use crate::data::dataset::{Example, Selection};
+use crate::data::input::{IndexedDocument, InputBuilder};
+use crate::document::{Document, Node, NodeId};
+use crate::model::{SavedModel, best_nodes};
 use crate::recipe::TaskSettings;
 use crate::support::error::{Blame, require};
 use crate::task::{Record, Task};
-use crate::{DeviceChoice, Overrides, Recipe, Registry, Result, Seed};
+use crate::{DeviceChoice, Overrides, Recipe, Registry, Result};
 
 /// A line of JSON lists at most this many unread nodes, since a long document can have thousands.
 const MAX_UNREAD_LISTED: usize = 10;
@@ -47,10 +48,8 @@ pub struct Predictor {
 }
 
 struct Shared {
-    worker: Worker,
+    models: Models,
     task: Box<dyn Task>,
-    inputs: Arc<InputBuilder>,
-    input_settings: InputSettings,
     /// Keyed by the document's address.
     documents: Mutex<HashMap<usize, Arc<CachedDocument>>>,
 }
@@ -66,7 +65,7 @@ struct CachedDocument {
 }
 
 struct Tokens {
-    nodes: TokenizedDocument,
+    nodes: IndexedDocument,
     /// The nodes with text whose types the model does not read.
     skipped: Vec<NodeId>,
 }
@@ -80,10 +79,9 @@ impl Predictor {
             let recipe = Recipe::load(model, &Overrides::default(), registry)?;
             return Self::from_recipe(&recipe, None, device, registry);
         }
-        let mut saved = SavedModel::read(model, registry)?;
-        saved.spec.input.read_every_type();
+        let saved = SavedModel::read(model, registry)?;
         let task = registry.tasks.build(&task_of(&saved)?)?;
-        Self::new(saved, task, device, registry)
+        Ok(Self::of(task, Loader { device, registry, reads_every_type: true }.saved(saved)?))
     }
 
     /// The model of a recipe whose checkpoint has all of its weights, for `task` or else for the
@@ -95,20 +93,8 @@ impl Predictor {
         registry: &Registry,
     ) -> Result<Self> {
         let name = untrained::task(recipe, task)?;
-        let mut spec = recipe.model_spec(Some(name), registry)?;
-        require!(
-            spec.auxiliaries(registry)?.is_empty(),
-            "`{}` needs a second model; `docstruct run` gives a `model` folder with both",
-            recipe.name
-        );
-        spec.input.read_every_type();
-        let (task, input) = (registry.tasks.build(recipe.task(name)?)?, spec.input.clone());
-        let (name, registry) = (recipe.name.clone(), registry.clone());
-        Self::start(task, input, move || {
-            let blueprint = Blueprint::open(spec, None, &registry)?;
-            let model = blueprint.build(Purpose::Task(Seed(0)), device.resolve()?, &registry)?;
-            untrained::check_weights(&model, &name).map(|()| model)
-        })
+        let models = Loader { device, registry, reads_every_type: true }.recipe(recipe, name)?;
+        Ok(Self::of(registry.tasks.build(recipe.task(name)?)?, models))
     }
 
     pub(super) fn new(
@@ -117,24 +103,16 @@ impl Predictor {
         device: DeviceChoice,
         registry: &Registry,
     ) -> Result<Self> {
-        let registry = registry.clone();
-        Self::start(task, saved.spec.input.clone(), move || {
-            saved.blueprint(&registry)?.build(Purpose::Saved, device.resolve()?, &registry)
-        })
+        Ok(Self::of(task, Loader { device, registry, reads_every_type: false }.saved(saved)?))
     }
 
-    fn start(
-        task: Box<dyn Task>,
-        input_settings: InputSettings,
-        load: impl FnOnce() -> Result<Model> + Send + 'static,
-    ) -> Result<Self> {
-        let (worker, inputs) = Worker::start(load)?;
-        let shared = Shared { worker, task, inputs, input_settings, documents: Mutex::default() };
-        Ok(Self { shared: Arc::new(shared), top_evidence: None })
+    fn of(task: Box<dyn Task>, models: Models) -> Self {
+        let shared = Shared { models, task, documents: Mutex::default() };
+        Self { shared: Arc::new(shared), top_evidence: None }
     }
 
     /// Lists the best `count` nodes as evidence, whatever their scores. Other clones are not
-    /// affected.
+    /// affected, and a model with `[select]` still reads its own `top` nodes.
     pub fn with_top_evidence(self, count: usize) -> Self {
         Self { top_evidence: Some(count), ..self }
     }
@@ -153,18 +131,35 @@ impl Predictor {
 
     /// Returns the record, which lists only the first unread nodes, and all the unread nodes.
     pub(crate) fn predict_example(&self, example: &Example) -> Result<(Record, Vec<NodeId>)> {
-        let Shared { worker, task, inputs, .. } = &*self.shared;
+        let Shared { models, task, .. } = &*self.shared;
         let (document, question) = (&example.document, example.question.as_deref());
         require!(
             !task.needs_question() || question.is_some_and(|text| !text.trim().is_empty()),
             "this model was trained on questions, so it needs one"
         );
         let tokens = self.tokenize(document)?;
-        let input = inputs.build_from(&tokens.nodes, question)?;
-        let unread = [&tokens.skipped[..], &input.cut_nodes[..]].concat();
-        let (cut, unknown, top_evidence) = (input.cut, input.unknown, self.top_evidence);
-        let response =
-            worker.predict(Request { document: document.clone(), input, top_evidence })?;
+        let input = models.first.inputs.build_indexed(document, &tokens.nodes, question)?;
+        let mut unread = [&tokens.skipped[..], &input.cut_nodes[..]].concat();
+        let (mut cut, mut unknown) = (input.cut, input.unknown);
+        let top = models.reader.as_ref().map(|(_, select)| select.top);
+        let top_evidence = self.top_evidence.max(top);
+        let request = |input| Request { document: document.clone(), input, top_evidence };
+        let mut response = models.first.worker.predict(request(input))?;
+        if let Some((reader, select)) = &models.reader {
+            let ranked = best_nodes(response.prediction, usize::MAX)?;
+            let mut selection = Selection::new(document, ranked, &[], select.top);
+            selection.evidence.truncate(self.top_evidence.unwrap_or(select.top));
+            // A selected node counts as unread only if the reader misses some of it.
+            unread.retain(|node| !selection.read.contains(node));
+            let is_skipped = |&&id: &&NodeId| is_skipped(&reader.inputs, document.node(id));
+            unread.extend(selection.read.iter().filter(is_skipped));
+            let input = reader.inputs.build_selected(document, selection, question)?;
+            unread.extend(&input.cut_nodes);
+            (cut.tokens, cut.nodes) = (cut.tokens + input.cut.tokens, cut.nodes + input.cut.nodes);
+            unknown = unknown + input.unknown;
+            let evidence_threshold = response.evidence_threshold;
+            response = Response { evidence_threshold, ..reader.worker.predict(request(input))? };
+        }
         let record = Record {
             question: example.question.clone(),
             cut,
@@ -210,14 +205,18 @@ impl Predictor {
         if let Some(tokens) = &*tokens {
             return Ok(tokens.clone());
         }
-        let is_skipped = |&id: &NodeId| {
-            let node = document.node(id);
-            !node.text().is_empty() && self.shared.input_settings.type_of(node).is_none()
-        };
-        let nodes = self.shared.inputs.tokenize_document(document)?;
-        let skipped = document.reading_order().iter().copied().filter(is_skipped).collect();
+        let Models { first, reader } = &self.shared.models;
+        let shortlist = reader.as_ref().and_then(|(_, select)| select.shortlist);
+        let nodes = first.inputs.index(document, shortlist)?;
+        let skipped = document.reading_order().iter().copied();
+        let skipped = skipped.filter(|&id| is_skipped(&first.inputs, document.node(id))).collect();
         Ok(tokens.insert(Arc::new(Tokens { nodes, skipped })).clone())
     }
+}
+
+/// Whether the node has text, and a type that the model does not read.
+fn is_skipped(inputs: &InputBuilder, node: &Node) -> bool {
+    !node.text().is_empty() && inputs.settings().type_of(node).is_none()
 }
 
 fn ids(document: &Document, nodes: &[NodeId]) -> Vec<String> {

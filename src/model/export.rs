@@ -94,6 +94,10 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
         let then = answer.as_ref().map_or("", |_| ", and give the decoder their states end to end");
         notes.push(format!("encode each of the `segments` there on its own{then}"));
     }
+    if model.spec().select.is_some() {
+        let selector = folder.join("selector");
+        notes.push(format!("this is the reader alone; its selector is {}", selector.display()));
+    }
     if !heads.is_empty() {
         let names = heads.iter().filter_map(|(name, _)| name.split('.').nth(1)).unique();
         notes.push(format!(

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::paths::{self, PathFinder};
 use super::spec::FORMAT;
 use super::training_examples::TrainingExamples;
-use super::{Blueprint, GRAPH_PREFIX, Model, ModelSpec, Purpose};
+use super::{Blueprint, GRAPH_PREFIX, Model, ModelSpec, Purpose, SELECTOR};
 use crate::component::{Provided, is_default};
 use crate::data::input::TOKENIZER_FILE;
 use crate::modules::backbone::{CONFIG_FILE, CheckpointName, SPEC_FILE, WEIGHTS_FILE};
@@ -50,7 +50,7 @@ fn write_spec(folder: &Path, spec: &impl Serialize) -> Result<()> {
 }
 
 fn auxiliary_folder(model: &Path, module: &str) -> PathBuf {
-    model.join(GRAPH_PREFIX).join(module)
+    if module == SELECTOR { model.join("selector") } else { model.join(GRAPH_PREFIX).join(module) }
 }
 
 /// A model folder's `docstruct.json`, with its paths restored.
@@ -89,7 +89,8 @@ impl SavedModel {
                 finder.restore_graph_setting(module, key, setting);
             }
         }
-        let names = spec.auxiliaries(registry)?.into_keys();
+        let names =
+            spec.auxiliaries(registry)?.into_keys().chain(spec.select.map(|_| SELECTOR.to_owned()));
         spec.auxiliary_folders =
             names.map(|name| (name.clone(), auxiliary_folder(folder, &name))).collect();
         Ok(Self { folder: folder.to_owned(), spec, task })
@@ -111,7 +112,13 @@ impl Blueprint {
 impl Model {
     /// Opens the `model/` folder of a run.
     pub fn open(folder: &Path, device: DeviceChoice, registry: &Registry) -> Result<Self> {
-        Blueprint::of_folder(folder, registry)?.build(Purpose::Saved, device.resolve()?, registry)
+        let (blueprint, device) = (Blueprint::of_folder(folder, registry)?, device.resolve()?);
+        require!(
+            blueprint.spec.select.is_none(),
+            "{} has a selector, so open it as a `Predictor`",
+            folder.display()
+        );
+        blueprint.build(Purpose::Saved, device, registry)
     }
 
     /// [`Self::save_trained`] for a model that has seen no examples.

@@ -8,6 +8,7 @@ mod folder;
 mod origin;
 mod output_cache;
 mod paths;
+mod selector;
 mod spec;
 pub(crate) mod states;
 #[cfg(test)]
@@ -26,9 +27,11 @@ pub(crate) use blueprint::{Blueprint, Purpose};
 pub(crate) use export::export;
 pub(crate) use folder::{SavedModel, is_model_folder, training_examples};
 pub(crate) use paths::RECIPE_FILE;
-pub(crate) use spec::{HeadSpec, ModelSpec};
+pub(crate) use selector::{Selector, best_nodes};
+pub(crate) use spec::{HeadSpec, ModelSpec, SELECTOR, SelectSpec};
 pub(crate) use training_examples::TrainingExamples;
 
+use crate::data::dataset::EVIDENCE;
 use crate::data::input::{InputBuilder, ModelInput};
 use crate::document::Document;
 use crate::modules::backbone::generation::Search;
@@ -38,7 +41,7 @@ use crate::modules::graph::GraphNetwork;
 use crate::modules::head::{HeadContext, HeadNetwork};
 use crate::modules::level::Level;
 use crate::nn::{Parameters, Pass, embed, indices};
-use crate::task::prediction::{Prediction, Targets};
+use crate::task::prediction::{Output, Prediction, Targets};
 use crate::{Result, Seed};
 
 /// The prefixes of the parameter names of heads and of graph modules.
@@ -156,6 +159,9 @@ impl Model {
                 prediction.insert(name.clone(), output);
                 is_cut |= cut;
             }
+            if let Some(selection) = &input.selection {
+                prediction.insert(EVIDENCE.to_owned(), Output::Nodes(selection.evidence.clone()));
+            }
             Ok((prediction, is_cut))
         })
     }
@@ -203,7 +209,8 @@ impl Model {
 
     /// The score that a node must exceed to be selected as evidence on its own merit.
     pub(crate) fn evidence_threshold(&self) -> Option<f64> {
-        self.heads.values().find_map(|(_, head)| head.threshold())
+        let own = || self.heads.values().find_map(|(_, head)| head.threshold());
+        self.spec().select.map_or_else(own, |select| select.threshold)
     }
 
     pub(crate) fn spec(&self) -> &ModelSpec {

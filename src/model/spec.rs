@@ -6,12 +6,14 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::component::{Choice, is_default};
+use crate::data::dataset::EVIDENCE;
 use crate::data::input::{Infusion, InputBuilder, InputSettings, Vocabulary};
 use crate::modules::auxiliary::AuxiliarySource;
 use crate::modules::backbone::{EncoderSettings, Learns};
 use crate::modules::graph::Modules;
 use crate::modules::head::HeadSettings;
 use crate::nn::Precision;
+use crate::support::error::require;
 use crate::task::prediction::OutputKind;
 use crate::{Registry, Result};
 
@@ -19,6 +21,18 @@ use crate::{Registry, Result};
 pub(super) const FORMAT: u32 = 1;
 /// The prefix of the `emb` tables' parameter names.
 pub(super) const INFUSION_PREFIX: &str = "infusion";
+
+/// The selector's name among a model's auxiliary models. No graph module can have this name.
+pub(crate) const SELECTOR: &str = ".selector";
+
+/// How a model uses its selector.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct SelectSpec {
+    pub top: usize,
+    pub shortlist: Option<usize>,
+    /// The selector's own threshold for evidence, if it has one. It is set once the selector exists.
+    pub threshold: Option<f64>,
+}
 
 /// The part of a recipe that a model needs to be built again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -34,12 +48,25 @@ pub(crate) struct ModelSpec {
     /// Whether the vocabulary has `[ANS]` and `[CON]`, for answers with conditions.
     #[serde(default, skip_serializing_if = "is_default")]
     pub answer_markers: bool,
-    /// The folder of each graph module's auxiliary model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub select: Option<SelectSpec>,
+    /// The folder of each graph module's auxiliary model, and of the [`SELECTOR`].
     #[serde(skip)]
     pub auxiliary_folders: IndexMap<String, PathBuf>,
 }
 
 impl ModelSpec {
+    /// Fails unless a model of this kind can be a selector.
+    pub fn check_as_selector(&self) -> Result<()> {
+        let ranks = self.heads.get(EVIDENCE).is_some_and(|head| head.output == OutputKind::Nodes);
+        require!(ranks, "it has no head `{EVIDENCE}`");
+        require!(
+            self.select.is_none() && self.auxiliary_folders.is_empty(),
+            "it needs a further model itself"
+        );
+        Ok(())
+    }
+
     /// Whether no weight of the backbone trains.
     pub fn is_frozen(&self) -> bool {
         self.encoder.shared.learns == Learns::Nothing

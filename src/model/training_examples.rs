@@ -50,6 +50,13 @@ impl TrainingExamples {
         self.hashes.is_empty()
     }
 
+    /// Adds the examples of a model that this one depends on.
+    pub fn merge(&mut self, other: Self) {
+        self.complete &= other.complete;
+        self.hashes.extend(other.hashes);
+        self.validation_hashes.extend(other.validation_hashes);
+    }
+
     /// Adds training examples.
     pub fn with(mut self, examples: &[Example]) -> Result<Self> {
         self.hashes.extend(short_hashes(examples)?);

@@ -8,6 +8,7 @@ pub(crate) mod problem;
 #[cfg(test)]
 mod reference;
 pub(crate) mod schema;
+mod selection;
 mod settings;
 pub(crate) mod sources;
 pub(crate) mod starter;
@@ -21,10 +22,11 @@ use anyhow::Context;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-pub(crate) use settings::{Pretraining, Settings, TaskSettings};
+pub(crate) use selection::SelectorSource;
+pub(crate) use settings::{Pretraining, SelectSettings, Settings, TaskSettings};
 
 use crate::component::{Choice, schema_of};
-use crate::model::{Blueprint, HeadSpec, ModelSpec, Purpose};
+use crate::model::{Blueprint, HeadSpec, ModelSpec, Purpose, SelectSpec};
 use crate::modules::graph;
 use crate::support::error::bad_input;
 use crate::support::wording::suggest;
@@ -72,7 +74,7 @@ pub struct Recipe {
     pub(crate) settings: Settings,
     /// The profiles that the recipe defines but that were not applied.
     pub(crate) other_profiles: Vec<String>,
-    /// The recipes of the models that graph modules need, by module, where a sweep has read them
+    /// The recipes of the models that graph modules need, by module, and of the selector, where a sweep has read them
     /// ahead. The others are read from their files when they are needed.
     pub(crate) auxiliaries: IndexMap<String, Recipe>,
 }
@@ -151,6 +153,7 @@ impl Recipe {
         let spec = ModelSpec {
             heads: IndexMap::new(),
             graph: IndexMap::new(),
+            select: None,
             ..self.model_spec(task, registry)?
         };
         Ok((Blueprint::open(spec, None, registry)?, Purpose::Task(Seed(self.settings.seeds[0]))))
@@ -189,6 +192,7 @@ impl Recipe {
             graph: IndexMap::new(),
             heads: IndexMap::new(),
             answer_markers: false,
+            select: None,
             auxiliary_folders: IndexMap::new(),
         };
         if let Some(task) = task {
@@ -203,6 +207,12 @@ impl Recipe {
             }
             spec.answer_markers =
                 spec.heads.values().any(|head| head.output == OutputKind::Answers);
+            let select = settings.select_for(&task.shared)?;
+            spec.select = select.map(|it| SelectSpec {
+                top: it.top,
+                shortlist: it.shortlist,
+                threshold: None,
+            });
             spec.graph =
                 graph::in_order(&settings.graph, task.shared.reads(registry)?, registry)?.0;
         }

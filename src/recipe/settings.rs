@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::component::{Choice, Override, Role, Shared};
-use crate::data::dataset::DataSettings;
+use crate::data::dataset::{DataSettings, Location};
 use crate::data::input::denoising::Noise;
 use crate::data::input::{Infusion, InputSettings};
+use crate::modules::auxiliary::RECIPE_FORMAT;
 use crate::modules::backbone::EncoderSettings;
 use crate::modules::graph::Modules;
 use crate::modules::head::HeadSettings;
@@ -35,6 +36,8 @@ pub(crate) struct Settings {
     /// Graph modules, by the name of the state that each gives.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub graph: Modules,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub select: Option<SelectSettings>,
     #[serde(default)]
     pub optimizer: OptimizerSettings,
     #[serde(default)]
@@ -52,6 +55,12 @@ impl Settings {
             fit.train_tables &= !self.infusion.emb.is_empty();
         }
         self
+    }
+
+    /// The `select` settings of `task`, if it has a model that reads selected nodes.
+    pub fn select_for(&self, task: &TaskSettings) -> Result<Option<SelectSettings>> {
+        let selects = !task.heads.is_empty() && (self.select.is_some() || !task.select.is_empty());
+        selects.then(|| task.select.apply(&self.select.clone().unwrap_or_default())).transpose()
     }
 
     /// The input settings of `task`, or else those outside any task. Unless they say otherwise, a
@@ -97,6 +106,9 @@ pub(crate) struct TaskSettings {
     /// Keys of `[input]` that differ in this task.
     #[serde(default, skip_serializing_if = "Override::is_empty")]
     pub input: Override<InputSettings>,
+    /// Keys of `[select]` that differ in this task.
+    #[serde(default, skip_serializing_if = "Override::is_empty")]
+    pub select: Override<SelectSettings>,
     /// Span denoising on the training documents, before fine-tuning or probing.
     pub pretrain: Option<Pretraining>,
     /// Fine-tuning on the task.
@@ -106,6 +118,11 @@ pub(crate) struct TaskSettings {
 }
 
 impl TaskSettings {
+    /// Whether the task trains its model.
+    pub fn trains(&self) -> bool {
+        self.train.is_some() || self.pretrain.is_some()
+    }
+
     /// Whether the task's probes train `emb` tables, and so cannot use cached encoder states.
     pub fn trains_tables(&self) -> bool {
         self.fit.as_ref().is_some_and(|fit| fit.train_tables)
@@ -131,4 +148,46 @@ pub(crate) struct Pretraining {
     pub seed: u64,
     #[serde(default)]
     pub noise: Noise,
+}
+
+/// A second model, the selector, ranks the document's nodes. The recipe's model reads only the best
+/// of them, under their headings, and they are its evidence.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct SelectSettings {
+    /// The selector's recipe. Its head `evidence` is trained on this task's training split.
+    #[schemars(extend("format" = RECIPE_FORMAT))]
+    pub recipe: Option<String>,
+    /// The task of `recipe` that gives the selector's head, input and training. By default it is
+    /// the one with this task's name, or else the first.
+    pub task: Option<String>,
+    /// The profiles to apply to `recipe`.
+    pub profiles: Vec<String>,
+    /// Keys to set in `recipe`, each as `--set` takes it.
+    pub set: Vec<String>,
+    /// The `model` folder of a finished run with a head `evidence`. With it, `recipe` is not used.
+    pub model: Option<Location>,
+    /// How many nodes to read.
+    #[schemars(range(min = 1))]
+    pub top: usize,
+    /// Lets the selector see only this many nodes: those that BM25 ranks best, with their headings.
+    #[schemars(range(min = 1))]
+    pub shortlist: Option<usize>,
+    /// In training, reads the gold evidence in place of the worst selected nodes.
+    pub gold: bool,
+}
+
+impl Default for SelectSettings {
+    fn default() -> Self {
+        Self {
+            recipe: None,
+            task: None,
+            profiles: Vec::new(),
+            set: Vec::new(),
+            model: None,
+            top: 3,
+            shortlist: None,
+            gold: true,
+        }
+    }
 }

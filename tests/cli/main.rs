@@ -36,6 +36,7 @@ mod runs;
 mod sandbox;
 mod sdhg;
 mod secrets;
+mod selecting;
 mod set_up;
 mod slurm;
 mod slurm_scripts;

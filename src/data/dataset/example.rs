@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use unicode_normalization::UnicodeNormalization;
 
+use super::selection::Selection;
 use crate::Result;
 use crate::document::{Document, NodeId};
 use crate::support::hash;
@@ -28,6 +29,8 @@ pub struct Example {
     pub question: Option<String>,
     /// The gold annotations. Training uses each as a sample; evaluation scores against all together.
     pub references: Vec<Reference>,
+    /// The part of the document to read, if a selector has chosen one.
+    pub(crate) selection: Option<Arc<Selection>>,
 }
 
 impl Example {
@@ -38,7 +41,7 @@ impl Example {
         question: Option<String>,
         references: Vec<Reference>,
     ) -> Self {
-        Self { id, document, question, references }
+        Self { id, document, question, references, selection: None }
     }
 
     pub(crate) fn references_with(&self, part: &str) -> impl Iterator<Item = &Reference> {

@@ -14,6 +14,7 @@ mod location;
 pub(crate) mod qasper;
 mod rst;
 mod sampling;
+mod selection;
 mod split_files;
 
 use std::collections::BTreeMap;
@@ -29,6 +30,7 @@ pub(crate) use example::{content_hashes, documents_of, fingerprint};
 pub use files::DataFiles;
 pub(crate) use folds::Folds;
 pub(crate) use location::{LOCATION_FORMAT, Location, Locations};
+pub(crate) use selection::{EVIDENCE, Selection};
 pub(crate) use split_files::split_of;
 
 use crate::Result;

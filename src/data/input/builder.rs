@@ -17,8 +17,8 @@ use super::{
 };
 use crate::Result;
 use crate::component::Catalog;
-use crate::data::dataset::{Example, documents_of};
-use crate::document::Document;
+use crate::data::dataset::{Example, Selection, documents_of};
+use crate::document::{Document, NodeId};
 use crate::support::error::{Blame, require};
 use crate::support::limits;
 use crate::support::progress::note;
@@ -100,6 +100,10 @@ impl InputBuilder {
         &self.vocabulary
     }
 
+    pub fn settings(&self) -> &InputSettings {
+        &self.settings
+    }
+
     pub fn max_tokens(&self) -> usize {
         self.layout.max_tokens
     }
@@ -126,12 +130,23 @@ impl InputBuilder {
     /// The document with neither a question nor a prompt, as pre-training reads it.
     pub fn build_bare(&self, document: &Document) -> Result<ModelInput> {
         let query = self.with_room(Query::default())?;
-        Ok(self.layout.splice(&self.tokenize(document)?, &query))
+        Ok(self.layout.splice(&self.tokenize_document(document)?.0, &query))
     }
 
     /// The tokens of a document, for [`Self::build_from`] with any number of questions.
     pub fn tokenize_document(&self, document: &Document) -> Result<TokenizedDocument> {
-        self.tokenize(document).map(TokenizedDocument)
+        self.tokenize_nodes(document, document.reading_order())
+    }
+
+    /// The input that holds only the nodes of `selection`.
+    pub fn build_selected(
+        &self,
+        document: &Document,
+        selection: Selection,
+        question: Option<&str>,
+    ) -> Result<ModelInput> {
+        let input = self.build_from(&self.tokenize_nodes(document, &selection.read)?, question)?;
+        Ok(ModelInput { selection: Some(Arc::new(selection)), ..input })
     }
 
     pub fn build_from(
@@ -142,17 +157,25 @@ impl InputBuilder {
         Ok(self.layout.splice(&document.0, &self.query(question)?))
     }
 
-    /// Tokenises all `examples` in parallel, each document once.
+    /// Tokenises all `examples` in parallel: each document once, or else each selection.
     pub fn prepare(self: &Arc<Self>, examples: &[Example]) -> Result<Inputs> {
         self.warn_of_missing_meta(examples);
         let key = |document: &Arc<Document>| Arc::as_ptr(document).addr();
-        let tokenize = |document| Ok((key(document), Arc::from(self.tokenize(document)?)));
-        let documents: HashMap<usize, Arc<[TokenizedNode]>> =
-            documents_of(examples).into_par_iter().map(tokenize).collect::<Result<_>>()?;
+        let tokenize = |document| Ok((key(document), Arc::new(self.tokenize_document(document)?)));
+        let whole = examples.iter().filter(|it| it.selection.is_none()).map(|it| &it.document);
+        let whole = whole.unique_by(|document| key(document)).collect_vec();
+        let documents: HashMap<usize, Arc<TokenizedDocument>> =
+            whole.into_par_iter().map(tokenize).collect::<Result<_>>()?;
         let prepare = |example: &Example| {
             let query = self.query(example.question.as_deref());
             let query = query.with_context(|| format!("example {}", example.id))?;
-            Ok(TokenizedExample { nodes: documents[&key(&example.document)].clone(), query })
+            let nodes = match &example.selection {
+                Some(selection) => {
+                    Arc::new(self.tokenize_nodes(&example.document, &selection.read)?)
+                }
+                None => documents[&key(&example.document)].clone(),
+            };
+            Ok(TokenizedExample { nodes, query, selection: example.selection.clone() })
         };
         Ok(Inputs {
             builder: self.clone(),
@@ -178,11 +201,16 @@ impl InputBuilder {
         }
     }
 
-    fn tokenize(&self, document: &Document) -> Result<Vec<TokenizedNode>> {
+    /// Tokenises `part`, some nodes in reading order. Signals still see the whole document.
+    pub(super) fn tokenize_nodes(
+        &self,
+        document: &Document,
+        part: &[NodeId],
+    ) -> Result<TokenizedDocument> {
         let settings = &self.settings;
         let mut writer = WordWriter::new(&self.text, settings, &self.vocabulary, document);
         let mut nodes = Vec::new();
-        for &id in document.reading_order() {
+        for &id in part {
             let node = document.node(id);
             // An empty node is skipped, unless a structural token tells the model about it.
             if settings.type_of(node).is_none() || (node.text().is_empty() && self.tok.is_empty()) {
@@ -217,7 +245,7 @@ impl InputBuilder {
                 });
             }
         }
-        Ok(nodes)
+        Ok(TokenizedDocument(nodes))
     }
 
     fn query(&self, question: Option<&str>) -> Result<Query> {
@@ -274,7 +302,8 @@ impl InputBuilder {
 pub(crate) struct TokenizedDocument(Vec<TokenizedNode>);
 
 struct TokenizedExample {
-    nodes: Arc<[TokenizedNode]>,
+    nodes: Arc<TokenizedDocument>,
+    selection: Option<Arc<Selection>>,
     query: Query,
 }
 
@@ -288,7 +317,8 @@ pub(crate) struct Inputs {
 impl Inputs {
     pub fn get(&self, index: usize) -> ModelInput {
         let example = &self.examples[index];
-        self.builder.layout.splice(&example.nodes, &example.query)
+        let input = self.builder.layout.splice(&example.nodes.0, &example.query);
+        ModelInput { selection: example.selection.clone(), ..input }
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = ModelInput> {

@@ -8,6 +8,7 @@ mod markers;
 mod packing;
 mod query;
 mod settings;
+mod shortlist;
 pub(crate) mod signal;
 mod splice;
 #[cfg(test)]
@@ -18,6 +19,7 @@ mod vocabulary;
 mod words;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +31,7 @@ pub(crate) use packing::packs;
 pub(crate) use query::Template;
 pub(crate) use settings::InputScope;
 pub use settings::InputSettings;
+pub(crate) use shortlist::IndexedDocument;
 pub(crate) use signal::Infusion;
 pub use signal::{Opening, Signal, Wording};
 pub(crate) use tokenizer::{
@@ -37,6 +40,7 @@ pub(crate) use tokenizer::{
 pub(crate) use unknown::UnknownText;
 pub use vocabulary::Vocabulary;
 
+use crate::data::dataset::Selection;
 use crate::document::NodeId;
 
 /// One example as the encoder reads it.
@@ -71,6 +75,8 @@ pub struct ModelInput {
     pub(crate) question_cut: usize,
     /// How much of the question and the nodes, truncated ones included, tokenises to `<unk>`.
     pub(crate) unknown: UnknownText,
+    /// The selection that the input was made of, if it was made of one.
+    pub(crate) selection: Option<Arc<Selection>>,
 }
 
 impl ModelInput {

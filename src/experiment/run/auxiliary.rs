@@ -15,7 +15,7 @@ use crate::support::progress::note;
 use crate::support::{cache, hash, interrupt};
 use crate::{DeviceChoice, Overrides, Recipe, Registry, Result};
 
-const STAGE: &str = "model";
+pub(super) const STAGE: &str = "model";
 
 #[derive(Clone)]
 pub(super) struct AuxiliaryStage {
@@ -107,6 +107,9 @@ pub(super) fn recipe_of(source: &AuxiliarySource, registry: &Registry) -> Result
 
 fn check(spec: &ModelSpec, source: &AuxiliarySource, registry: &Registry) -> Result<()> {
     require!(spec.heads.contains_key(&source.output), "it has no head `{}`", source.output);
-    require!(spec.auxiliaries(registry)?.is_empty(), "it needs a further model itself");
+    require!(
+        spec.auxiliaries(registry)?.is_empty() && spec.select.is_none(),
+        "it needs a further model itself"
+    );
     Ok(())
 }

@@ -34,8 +34,10 @@ pub(super) struct TaskContext<'a> {
     pub data_identity: DataIdentity,
     /// Whether `data` has the examples that version 0.1.0 chose, in place of today's.
     pub keeps_released_examples: bool,
-    /// What the checkpoint was trained on, if it is the model of an earlier run.
-    inherited: TrainingExamples,
+    /// Whether `data` is that of one fold, whose model is not kept.
+    pub is_fold: bool,
+    /// What the checkpoint and the selector were trained on, if they are models of earlier runs.
+    pub inherited: TrainingExamples,
     pub node_types: NodeTypes,
 }
 
@@ -49,18 +51,21 @@ pub(super) trait Method {
 }
 
 impl<'a> TaskContext<'a> {
-    /// `checkpoint` is the folder of the weights that the task's model starts from.
+    /// `checkpoints` are the folders of the weights that the task's model and its selector start
+    /// from.
     pub fn load(
         recipe: &'a Recipe,
         name: &'a str,
-        checkpoint: Option<&Path>,
+        checkpoints: &[&Path],
         registry: &Registry,
     ) -> Result<Self> {
         let settings = recipe.task(name)?;
         let (source, kind) = (&settings.shared.data, RunKind::of(&settings.shared));
         let mut data = source.shared.load(&*registry.datasets.build(source)?, &registry.formats)?;
-        let inherited =
-            checkpoint.map_or(Ok(TrainingExamples::none()), model::training_examples)?;
+        let mut inherited = TrainingExamples::none();
+        for checkpoint in checkpoints {
+            inherited.merge(model::training_examples(checkpoint)?);
+        }
         leave_out(&inherited, kind, &mut data).blame(format_args!("task `{name}`"))?;
         let components = Components::of_run(recipe, name, registry)?;
         let context = Self {
@@ -74,6 +79,7 @@ impl<'a> TaskContext<'a> {
             components,
             data,
             keeps_released_examples: false,
+            is_fold: false,
             inherited,
         };
         let stages = &settings.shared;
@@ -104,6 +110,33 @@ impl<'a> TaskContext<'a> {
             }
         }
         Ok(context)
+    }
+
+    /// A task whose only examples are `train`, whatever its recipe says of the data.
+    pub fn of_training(
+        recipe: &'a Recipe,
+        name: &'a str,
+        train: Vec<Example>,
+        checkpoint: &Path,
+        registry: &Registry,
+    ) -> Result<Self> {
+        let (settings, mut data) = (recipe.task(name)?, Data::default());
+        data.splits.extend((!train.is_empty()).then_some((Split::Train, train)));
+        let components = Components::of_run(recipe, name, registry)?;
+        Ok(Self {
+            name,
+            recipe,
+            settings,
+            kind: RunKind::of(&settings.shared),
+            task: registry.tasks.build(settings)?.into(),
+            node_types: NodeTypes::new(recipe, name, &data, registry)?,
+            data_identity: DataIdentity::new(&data, &components)?,
+            components,
+            data,
+            keeps_released_examples: false,
+            is_fold: false,
+            inherited: model::training_examples(checkpoint)?,
+        })
     }
 
     /// The same task on other `splits`, which are made of this context's examples.
@@ -173,8 +206,7 @@ impl<'a> TaskContext<'a> {
 
     /// The examples that the task's model will have been trained on, with the checkpoint's own.
     pub fn training_examples(&self) -> Result<TrainingExamples> {
-        let stages = &self.settings.shared;
-        let trains = stages.train.is_some() || stages.pretrain.is_some();
+        let trains = self.settings.shared.trains();
         let used = |split| if trains { self.examples(split) } else { &[] };
         self.inherited.clone().with(used(Split::Train))?.with_validation(used(Split::Dev))
     }

@@ -41,11 +41,13 @@ impl CrossValidation<'_> {
         // Taking the lock deletes what a killed process left half written.
         let _lock = lock::exclusive(part.path())?;
         if let Some(scores) = part.scores()? {
-            return files::remove(&part.prediction_logs()).map(|()| scores);
+            return part.tidy().map(|()| scores);
         }
         // A saved model finds its full paths in the recipe beside it.
         files::write_text(&part.recipe(), &files::read_text(&whole.recipe())?)?;
-        let context = self.setup.context().with_splits(splits)?;
+        let is_fold = splits.len() > 1;
+        let mut context = self.setup.context().with_splits(splits)?;
+        context.is_fold = is_fold;
         self.setup.on(&context)?.into_method()?.run(seed, part)
     }
 

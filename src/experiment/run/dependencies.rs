@@ -31,6 +31,7 @@ impl Dependencies {
         let kind = RunKind::of(settings);
         let spec = kind.has_model().then(|| recipe.model_spec(Some(task), registry)).transpose()?;
         let model = spec.map(|spec| (spec.encoder, spec.graph));
+        let model = (model, recipe.settings.select_for(settings)?);
         let auxiliaries: Vec<_> = recipe.auxiliaries.values().map(|own| &own.settings).collect();
         let components = Components::of_run(recipe, task, registry)?;
         let stored = Manifest::read(&folder.manifest())?.map(|it| it.identity.data().clone());

@@ -27,6 +27,7 @@ pub(crate) const BREAKDOWN_FILE: &str = "breakdown.json";
 const MODEL_FOLDER: &str = "model";
 const STATE_FOLDER: &str = "state";
 const PREDICTION_LOG_FOLDER: &str = "predicting";
+const SELECTING_FOLDER: &str = "selecting";
 const FOLDS_FOLDER: &str = "folds";
 const REPLACEMENT_FOLDER: &str = ".replacement";
 const FORCE_MARK_FILE: &str = ".forced";
@@ -110,6 +111,11 @@ impl RunFolder {
         PredictionLog::new(self.prediction_logs().join(format!("{split}.jsonl")))
     }
 
+    /// The folder of the selections so far, and of a fold's selector, while the run is unfinished.
+    pub fn selecting(&self) -> PathBuf {
+        self.0.join(SELECTING_FOLDER)
+    }
+
     /// The folder of one of the runs that make up a cross-validation.
     pub fn part(&self, name: &str) -> Self {
         Self(self.0.join(FOLDS_FOLDER).join(name))
@@ -152,6 +158,7 @@ impl RunFolder {
             STATE_FOLDER,
             PREDICTION_LOG_FOLDER,
             FOLDS_FOLDER,
+            SELECTING_FOLDER,
             LOG_FILE,
             RECIPE_FILE,
             PROBES_FILE,
@@ -265,6 +272,12 @@ impl RunFolder {
             Events::mirror(&self.log())?;
         }
         files::write_json(&self.0.join(METRICS_FILE), scores)?;
-        files::remove(&self.prediction_logs())
+        self.tidy()
+    }
+
+    /// Deletes what only an unfinished run needs.
+    pub fn tidy(&self) -> Result<()> {
+        files::remove(&self.prediction_logs())?;
+        files::remove(&self.selecting())
     }
 }

@@ -34,6 +34,8 @@ const SIGNALS_WITHOUT_META: [&str; 4] = ["type", "depth", "sep", "path"];
 /// The parts of an identity that come from files or from the code.
 const OUTSIDE_RECIPE: [&str; 6] =
     ["data", "meta", "encoder.checkpoint", "graph", "implementation", "plugins"];
+/// One more such part, which only some runs have.
+const SELECTOR_KEY: &str = "select.selector";
 
 /// Where a run's predictions come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -74,6 +76,9 @@ pub(super) struct Identity {
     data: DataIdentity,
     #[serde(flatten)]
     components: Components,
+    /// The key of the selector, and the settings of its use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub select: Option<Value>,
 }
 
 /// The part of an [`Identity`] that depends on the [`RunKind`].
@@ -177,7 +182,7 @@ impl Identity {
         seed: u64,
     ) -> Self {
         let task = TaskIdentity { r#type: task.name.clone(), settings: task.own.clone() };
-        Self { method, implementation: IMPLEMENTATION, seed, task, data, components }
+        Self { method, implementation: IMPLEMENTATION, seed, task, data, components, select: None }
     }
 
     pub fn with_seed(&self, seed: u64) -> Self {
@@ -207,13 +212,19 @@ impl Identity {
 
     /// The [`Self::differences`] that can arise while the recipe stays the same.
     pub fn differences_outside_recipe(&self, stored: &StoredIdentity) -> Vec<String> {
-        self.differences(stored).into_iter().filter(|key| is_under(key, &OUTSIDE_RECIPE)).collect()
+        self.differences(stored)
+            .into_iter()
+            .filter(|key| is_under(key, &OUTSIDE_RECIPE) || key == SELECTOR_KEY)
+            .collect()
     }
 
     /// A hash of the parts that can change while the recipe stays the same.
     pub fn hash_outside_recipe(&self) -> Result<String> {
         let StoredIdentity(all) = self.to_stored();
-        hash::of_value(&OUTSIDE_RECIPE.map(|key| key.split('.').fold(&all, |it, part| &it[part])))
+        let keys = OUTSIDE_RECIPE.into_iter().chain(self.select.as_ref().map(|_| SELECTOR_KEY));
+        hash::of_value(
+            &keys.map(|key| key.split('.').fold(&all, |it, part| &it[part])).collect_vec(),
+        )
     }
 
     /// Why the data of a run of version 0.1.0 is not accepted, if the user may have changed

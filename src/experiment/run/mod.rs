@@ -18,6 +18,8 @@ mod pretraining;
 mod probes;
 pub(crate) mod released;
 mod replacement;
+mod selecting;
+mod selector;
 mod setup;
 pub(crate) mod stages;
 
@@ -34,7 +36,7 @@ pub(crate) use plan::plan;
 
 use crate::support::error::require;
 use crate::support::progress::note;
-use crate::support::{files, interrupt, lock};
+use crate::support::{interrupt, lock};
 use crate::{Breakdown, DeviceChoice, ProbeReport, Recipe, Registry, Result};
 use context::{Method, TaskContext};
 use identity::Identity;
@@ -229,7 +231,7 @@ impl PlannedRun<'_> {
     fn note_finished(&self, invocation: &Invocation) -> Result<String> {
         let (folder, current) = (&self.folder, self.context.task.protocol());
         // A kill may have come in the middle of `RunFolder::finish`.
-        files::remove(&folder.prediction_logs())?;
+        folder.tidy()?;
         let remark = if invocation.has_marked(folder) {
             ", before this command was stopped"
         } else {

@@ -1,7 +1,7 @@
 //! `run --dry-run`: what would be done. It downloads nothing and loads no weights.
 
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
@@ -12,6 +12,8 @@ use super::manifest::Manifest;
 use super::{RunFolder, RunOptions, released};
 use crate::model::SavedModel;
 use crate::modules::backbone::Checkpoint;
+use crate::recipe::SelectorSource;
+use crate::support::error::Blame;
 use crate::support::{progress, secrets, wording};
 use crate::{Recipe, Registry, Result};
 
@@ -46,9 +48,27 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
             )?;
             is_at_hand &= !needs_download;
         }
-        let kind = RunKind::of(task);
+        let (kind, mut checkpoints) = (RunKind::of(task), Vec::from_iter(checkpoint.clone()));
+        let selector = match recipe.selector(name, registry)? {
+            Some(SelectorSource::Model(folder)) => {
+                if folder.needs_download()? {
+                    is_at_hand = false;
+                } else {
+                    let saved = SavedModel::read(&folder.fetch()?, registry)?;
+                    saved.spec.check_as_selector().blame(format_args!("the selector {folder}"))?;
+                    checkpoints.push(saved.folder);
+                }
+                Some(folder.to_string())
+            }
+            Some(SelectorSource::Recipe(own)) if own.task(name)?.shared.trains() => {
+                Some(format!("{}, trained on this task's training split", own.name))
+            }
+            Some(SelectorSource::Recipe(own)) => Some(own.name),
+            None => None,
+        };
+        let checkpoints = checkpoints.iter().map(PathBuf::as_path).collect_vec();
         let mut context = is_at_hand
-            .then(|| TaskContext::load(recipe, name, checkpoint.as_deref(), registry))
+            .then(|| TaskContext::load(recipe, name, &checkpoints, registry))
             .transpose()?;
         if let Some(context) = &mut context {
             let folders = options.folders(recipe, name);
@@ -77,6 +97,9 @@ pub(crate) fn plan(recipe: &Recipe, options: &RunOptions, registry: &Registry) -
                 text,
                 "  folds     {folds}, by document; what is trained, is trained for each"
             )?;
+        }
+        if let Some((selector, select)) = selector.zip(recipe.settings.select_for(task)?) {
+            writeln!(text, "  select    {}, by {selector}", wording::count(select.top, "node"))?;
         }
         if let Some(stage) = &task.pretrain {
             writeln!(text, "  pretrain  {}, once for all seeds", stage.schedule)?;

@@ -11,7 +11,9 @@ use super::base_model::BaseModel;
 use super::context::TaskContext;
 use super::identity::RunKind;
 use super::probes::Probes;
-use crate::model::{Blueprint, ModelSpec};
+use super::selector::SelectorStage;
+use crate::model::{Blueprint, ModelSpec, SELECTOR};
+use crate::recipe::SelectorSource;
 use crate::support::hash;
 use crate::{DeviceChoice, Recipe, Registry, Result};
 
@@ -66,8 +68,10 @@ impl StageKind {
             return Ok(stage.model);
         }
         let blueprint = Blueprint::open(recipe.model_spec(Some(task), registry)?, None, registry)?;
-        let context =
-            TaskContext::load(recipe, task, Some(blueprint.checkpoint.folder()), registry)?;
+        let selector = SelectorStage::of(recipe, task, registry)?;
+        let checkpoints =
+            selector.iter().map(|it| it.origin()).chain([blueprint.checkpoint.folder()]);
+        let context = TaskContext::load(recipe, task, &checkpoints.collect::<Vec<_>>(), registry)?;
         let base = BaseModel::new(&context, blueprint, device, registry)?;
         match self {
             Self::Encode => Probes::new(base)?.fill_cache(),
@@ -90,6 +94,9 @@ pub(crate) fn with_auxiliaries(
             })?;
             recipe.auxiliaries.insert(module, auxiliary);
         }
+        if let Some(SelectorSource::Recipe(selector)) = recipe.selector(task, registry)? {
+            recipe.auxiliaries.insert(SELECTOR.to_owned(), *selector);
+        }
     }
     Ok(recipe)
 }
@@ -106,7 +113,8 @@ pub(crate) fn of_task(
     if !run_kind.has_model() {
         return Ok(stages);
     }
-    for auxiliary in recipe.auxiliaries.values() {
+    // A selector depends on the seed, so its run trains it.
+    for (_, auxiliary) in recipe.auxiliaries.iter().filter(|(name, _)| *name != SELECTOR) {
         stages.push(SharedStage {
             kind: StageKind::Model,
             recipe: auxiliary.clone(),
@@ -157,6 +165,11 @@ pub(crate) fn download(recipe: &Recipe, task: &str, registry: &Registry) -> Resu
             if location.is_url() {
                 location.fetch()?;
             }
+        }
+        match recipe.selector(task, registry)? {
+            Some(SelectorSource::Model(location)) => drop(location.fetch()?),
+            Some(SelectorSource::Recipe(selector)) => download(&selector, task, registry)?,
+            None => {}
         }
         if registry.encoders.build(&spec.encoder)?.checkpoint().folder().is_none() {
             Blueprint::open(spec, None, registry)?.checkpoint.weights()?;

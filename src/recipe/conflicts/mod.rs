@@ -3,6 +3,7 @@
 mod frozen;
 mod graph;
 mod infusion;
+mod select;
 
 use super::{Settings, TaskSettings};
 use crate::component::{Catalog, Choice, Role, Shared};
@@ -52,6 +53,7 @@ pub(super) fn find(settings: &Settings, registry: &Registry) -> Result<Vec<Confl
         finder.task(name, task)?;
     }
     finder.graph()?;
+    finder.select()?;
     finder.frozen_encoder()?;
     Ok(finder.conflicts)
 }

@@ -1,3 +1,4 @@
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use itertools::Itertools;
@@ -38,7 +39,8 @@ impl Signal for Path {
     }
 
     fn wording<'a>(&'a self, document: &'a Document) -> Option<Wording<'a>> {
-        let lead_ins = lead_ins(document);
+        // By parent, and only when needed, so that a few nodes of a long document cost little.
+        let known = RefCell::new(HashMap::new());
         let has_title = self.title && !document.is_titled_by_name();
         let text = |node| document.node(node).text();
         Some(Box::new(move |node, opening| {
@@ -56,7 +58,10 @@ impl Signal for Path {
             if !words.is_empty() {
                 words += if document.node(node).is_heading() { " >" } else { colon_after(&words) };
             }
-            let before = |node: &NodeId| lead_ins.get(node).copied();
+            let before = |node: &NodeId| {
+                let (parent, mut known) = (document.parent(*node)?, known.borrow_mut());
+                known.entry(parent).or_insert_with(|| lead_ins(document, parent)).get(node).copied()
+            };
             let chain = std::iter::successors(before(&node).filter(|_| opens_segment), before);
             for lead_in in chain.take(MAX_LEAD_INS).collect_vec().into_iter().rev() {
                 let is_header = document.node(lead_in).kind() == kind::TABLE_ROW;
@@ -72,24 +77,22 @@ fn colon_after(text: &str) -> &'static str {
     if text.is_empty() || text.ends_with([':', '.', '?', '!', '：', '。']) { "" } else { ":" }
 }
 
-/// The node that introduces each node that has one: a table's first row for its other rows, the
+/// The node that introduces each child that has one: a table's first row for its other rows, the
 /// paragraph just before a list or a table, and otherwise the list item that holds the node.
-fn lead_ins(document: &Document) -> HashMap<NodeId, NodeId> {
+fn lead_ins(document: &Document, parent: NodeId) -> HashMap<NodeId, NodeId> {
     let mut all = HashMap::new();
     let kind_of = |node: NodeId| document.node(node).kind();
-    for &parent in document.reading_order() {
-        let item = (kind_of(parent) == kind::LIST_ITEM).then_some(parent);
-        let mut paragraph = None;
-        for run in document.children(parent).chunk_by(|&a, &b| kind_of(a) == kind_of(b)) {
-            let kind = kind_of(run[0]);
-            let is_introduced = [kind::LIST_ITEM, kind::TABLE_ROW].contains(&kind);
-            let lead_in = paragraph.filter(|_| is_introduced).or(item);
-            for (index, &node) in run.iter().enumerate() {
-                let header = (kind == kind::TABLE_ROW && index > 0).then_some(run[0]);
-                all.extend(header.or(lead_in).map(|lead_in| (node, lead_in)));
-            }
-            paragraph = run.last().copied().filter(|_| kind == kind::PARAGRAPH);
+    let item = (kind_of(parent) == kind::LIST_ITEM).then_some(parent);
+    let mut paragraph = None;
+    for run in document.children(parent).chunk_by(|&a, &b| kind_of(a) == kind_of(b)) {
+        let kind = kind_of(run[0]);
+        let is_introduced = [kind::LIST_ITEM, kind::TABLE_ROW].contains(&kind);
+        let lead_in = paragraph.filter(|_| is_introduced).or(item);
+        for (index, &node) in run.iter().enumerate() {
+            let header = (kind == kind::TABLE_ROW && index > 0).then_some(run[0]);
+            all.extend(header.or(lead_in).map(|lead_in| (node, lead_in)));
         }
+        paragraph = run.last().copied().filter(|_| kind == kind::PARAGRAPH);
     }
     all
 }
