@@ -12,7 +12,7 @@ use crate::{Overrides, Registry, Result};
 
 #[derive(clap::Args)]
 pub(super) struct SweepArgs {
-    /// A sweep file, or the name of a shipped sweep: structure or sdhg
+    /// A sweep file, or the name of a shipped sweep: structure, sdhg or ranking
     sweep: PathBuf,
     #[command(flatten)]
     overrides: Overrides,

@@ -63,7 +63,11 @@ impl Blueprint {
         let reads_added_tokens = origin.as_ref().is_none_or(|origin| origin.reads_added_tokens);
         let culprit = format!("the tokenizer of {}", checkpoint.name());
         let vocabulary = Vocabulary::new(tokenizer, reads_added_tokens).blame(&culprit)?;
-        let info = architecture.info(&vocabulary)?;
+        let mut info = architecture.info(&vocabulary)?;
+        for (name, choice) in &spec.graph {
+            let width = registry.graph_modules.build(choice)?.width();
+            info.module_widths.extend(width.map(|width| (name.clone(), width)));
+        }
         require_states(&spec, &encoder.states(), &info, registry).blame(checkpoint.name())?;
         let vocabulary = vocabulary.framed(info.frame.clone()).blame(&culprit)?;
         let tokens = vocabulary.size();

@@ -197,6 +197,10 @@ impl Reads {
         Self(vec![name.to_owned()])
     }
 
+    pub fn of(names: &[&str]) -> Self {
+        Self(names.iter().map(|&name| name.to_owned()).collect())
+    }
+
     pub fn names(&self) -> &[String] {
         &self.0
     }

@@ -187,7 +187,12 @@ fn registry() -> Registry {
 }
 
 /// `reads` replaces the states that one head reads.
-fn toy(causal: bool, task: &str, sets: &[&str], reads: Option<(&str, Value)>) -> Result<Model> {
+pub(super) fn toy(
+    causal: bool,
+    task: &str,
+    sets: &[&str],
+    reads: Option<(&str, Value)>,
+) -> Result<Model> {
     let (registry, folder) = (registry(), fixture("checkpoints/led"));
     let encoder =
         format!("encoder={{type='toy', causal={causal}, checkpoint='{}'}}", folder.display());
@@ -204,7 +209,7 @@ fn toy(causal: bool, task: &str, sets: &[&str], reads: Option<(&str, Value)>) ->
     Blueprint::open(spec, None, &registry)?.build(Purpose::Task(Seed(0)), device(), &registry)
 }
 
-fn assert_sound(model: &Model) {
+pub(super) fn assert_sound(model: &Model) {
     let documents = [4, 2].map(document);
     let samples = documents.each_ref().map(|document| model.sample(document));
     check(model, &samples[0], &samples[1], &registry()).unwrap();

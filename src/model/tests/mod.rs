@@ -10,6 +10,7 @@ mod frozen;
 mod lengths;
 mod loading;
 mod parity;
+mod ranking;
 mod reader;
 mod real;
 mod sdhg;

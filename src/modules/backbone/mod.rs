@@ -145,17 +145,28 @@ pub struct BackboneInfo {
     pub max_target_tokens: Option<usize>,
     /// How the model was converted from the checkpoint, if it was, for the run's log.
     pub conversion: Option<String>,
+    /// The width of each of the model's graph modules that has a width of its own.
+    pub(crate) module_widths: IndexMap<String, i64>,
 }
 
 impl BackboneInfo {
     /// A backbone with no named states, no limit on targets and no conversion.
     pub fn new(hidden: i64, embedding_std: f64, frame: Frame) -> Self {
-        let (states, labels, max_target_tokens, conversion) = Default::default();
-        Self { hidden, embedding_std, frame, states, labels, max_target_tokens, conversion }
+        let (states, labels, max_target_tokens, conversion, module_widths) = Default::default();
+        Self {
+            hidden,
+            embedding_std,
+            frame,
+            states,
+            labels,
+            max_target_tokens,
+            conversion,
+            module_widths,
+        }
     }
 
     /// The width of the state that a head or graph module reads under `name`.
     pub fn width(&self, name: &str) -> i64 {
-        self.states.get(name).copied().unwrap_or(self.hidden)
+        self.states.get(name).or(self.module_widths.get(name)).copied().unwrap_or(self.hidden)
     }
 }

@@ -5,6 +5,7 @@ mod biclique;
 mod discourse;
 mod gat;
 pub(crate) mod parser;
+mod ranking;
 mod sections;
 #[cfg(test)]
 mod tests;
@@ -45,6 +46,11 @@ pub trait GraphModule {
     /// What the module's state has one row for.
     fn level(&self) -> Level;
 
+    /// The width of the module's state, if it is not the backbone's.
+    fn width(&self) -> Option<i64> {
+        None
+    }
+
     /// A trained model that the module needs. `run` trains or finds that model, and a saved model
     /// carries a copy.
     fn auxiliary(&self, _registry: &Registry) -> Result<Option<AuxiliarySource>> {
@@ -63,6 +69,8 @@ role!(GraphModule, "graph module");
 
 pub(crate) fn register(modules: &mut Catalog<dyn GraphModule>) -> Result<()> {
     modules.add::<discourse::Discourse>("discourse")?;
+    modules.add::<ranking::Order>("order")?;
+    modules.add::<ranking::Tree>("tree")?;
     modules.add::<sections::Sections>("sections")
 }
 
@@ -92,7 +100,7 @@ pub trait GraphNetwork {
         Ok(())
     }
 
-    /// The module's state for one example: fp32 `[rows, hidden]`, with rows as its [`Level`] says.
+    /// The module's state for one example: fp32 `[rows, width]`, with rows as its [`Level`] says.
     fn forward(&self, context: &HeadContext) -> Result<Tensor>;
 }
 

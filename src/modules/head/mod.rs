@@ -5,6 +5,7 @@ mod checkpoint;
 mod classifier;
 mod generator;
 mod node_classifier;
+mod ranker;
 mod scorer;
 mod selection;
 mod tree_parser;
@@ -75,6 +76,7 @@ pub(crate) fn register(heads: &mut Catalog<dyn Head>) -> Result<()> {
     heads.add::<classifier::Classifier>(CLASSIFIER)?;
     heads.add::<verbalizer::Verbalizer>("verbalizer")?;
     heads.add::<node_classifier::NodeClassifier>("node-classifier")?;
+    heads.add::<ranker::Ranker>("ranker")?;
     heads.add::<tree_parser::TreeParser>("tree-parser")?;
     heads.add::<checkpoint::CheckpointHead>(CHECKPOINT)
 }
