@@ -1,4 +1,4 @@
-//! Compiles the C++ shim, and records where libtorch is, so that binaries start without
+//! Compiles the C++ shim and kernels, and records where libtorch is, so that binaries start without
 //! `LD_LIBRARY_PATH`.
 
 use std::path::Path;
@@ -12,6 +12,8 @@ const PYTHONS: [&str; 7] = ["3.14", "3.14t", "3.13", "3.13t", "3.12", "3.11", "3
 fn main() {
     // The shipped recipes and sample are compiled in.
     println!("cargo::rerun-if-changed=recipes");
+    println!("cargo::rerun-if-changed=src/nn/shim.cpp");
+    println!("cargo::rerun-if-changed=src/nn/cpu/cpp");
     println!("cargo::rustc-env=DOCSTRUCT_LIBTORCH_VERSION={LIBTORCH_VERSION}");
 
     // `torch-sys` leaves this unset under its `doc-only` feature, where nothing is linked.
@@ -23,6 +25,7 @@ fn main() {
              LIBTORCH_USE_PYTORCH=1."
         );
     } else if let Some(libtorch) = Path::new(&folder).parent() {
+        compile_kernels();
         compile_shim(&env::var_os("LIBTORCH_INCLUDE").map_or(libtorch.to_owned(), Into::into));
     }
 
@@ -34,20 +37,42 @@ fn main() {
     }
 }
 
-/// With the flags that `torch-sys` uses. It only passes tensors on, so it needs no optimising.
+/// Optimised in every profile, once for each instruction set. The program chooses when it runs.
+fn compile_kernels() {
+    if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|name| name != "x86_64") {
+        return;
+    }
+    for (name, sets) in [("AVX2", "avx2 fma"), ("AVX512", "avx512bw avx512dq avx512vl fma")] {
+        let mut build = cpp();
+        for set in sets.split(' ') {
+            build.flag(format!("-m{set}"));
+        }
+        build
+            .flags(["-ffp-contract=fast", "-fno-math-errno", "-fno-strict-aliasing"])
+            .opt_level(2)
+            .define("KERNELS", format!("DOCSTRUCT_{name}").as_str())
+            .file("src/nn/cpu/cpp/kernels.cpp")
+            .compile(&format!("docstruct_{name}"));
+    }
+}
+
+/// With the flags that `torch-sys` uses.
 fn compile_shim(libtorch: &Path) {
-    const SOURCE: &str = "src/nn/shim.cpp";
-    println!("cargo::rerun-if-changed={SOURCE}");
     let abi = env::var("LIBTORCH_CXX11_ABI").unwrap_or_else(|_| "1".to_owned());
-    cc::Build::new()
-        .cpp(true)
-        .std("c++17")
-        .opt_level(0)
-        .warnings(false)
-        .define("_GLIBCXX_USE_CXX11_ABI", abi.as_str())
-        .include(libtorch.join("include"))
-        .file(SOURCE)
-        .compile("docstruct_shim");
+    for (name, source, level) in [("shim", "shim.cpp", 0), ("host", "cpu/cpp/host.cpp", 1)] {
+        cpp()
+            .opt_level(level)
+            .define("_GLIBCXX_USE_CXX11_ABI", abi.as_str())
+            .include(libtorch.join("include"))
+            .file(format!("src/nn/{source}"))
+            .compile(&format!("docstruct_{name}"));
+    }
+}
+
+fn cpp() -> cc::Build {
+    let mut build = cc::Build::new();
+    build.cpp(true).std("c++17").warnings(false);
+    build
 }
 
 /// `torch-sys` does not check the version of a Python package that `LIBTORCH` points at.

@@ -5,7 +5,8 @@ use tch::{Device, Kind, Tensor};
 
 use super::print;
 use crate::modules::backbone::hub_cache;
-use crate::nn::{device, libtorch};
+use crate::nn::pattern::flash_is_sound;
+use crate::nn::{cpu, cuda, device, libtorch, tf32};
 use crate::support::{cache, wording};
 use crate::{DeviceChoice, Result};
 
@@ -32,9 +33,24 @@ pub(super) fn execute() -> Result<()> {
 fn self_test(device: Device) -> String {
     let product = Tensor::f_ones([8, 8], (Kind::Float, device))
         .and_then(|ones| ones.f_matmul(&ones)?.f_double_value(&[0, 0]));
-    let outcome = product
-        .map_or_else(|error| error.to_string().lines().take(1).collect(), |_| "works".to_owned());
+    let outcome = product.map_or_else(
+        |error| error.to_string().lines().take(1).collect(),
+        |_| format!("works; {}", kernels(device)),
+    );
     format!("{}: {outcome}", device::describe(device))
+}
+
+/// On a GPU, this runs the checks that come before the first use of its faster kernels.
+fn kernels(device: Device) -> String {
+    if !device.is_cuda() {
+        return cpu::describe();
+    }
+    if !cuda::has_bf16(device) {
+        return "too old for bf16, TF32 and flash attention".to_owned();
+    }
+    let [flash, tf32] = [flash_is_sound(device), tf32::enable(device)]
+        .map(|is_sound| if is_sound { "passes" } else { "fails" });
+    format!("flash attention {flash} its check, and TF32 {tf32}")
 }
 
 fn describe_folder(folder: &Path) -> String {

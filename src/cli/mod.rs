@@ -101,6 +101,7 @@ pub fn main(registry: Registry) -> ExitCode {
         Err(error) => error.exit(),
     };
     crate::keep_freed_memory();
+    crate::nn::tf32::want();
     let Err(error) = failure::guard(|| execute(command, &registry)) else {
         return ExitCode::SUCCESS;
     };

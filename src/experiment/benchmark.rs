@@ -1,5 +1,5 @@
 //! Our side of `benches/speed/compare.py`: times one piece of work, and leaves its inputs and
-//! outputs for transformers to repeat and to agree with.
+//! outputs for the peers to repeat and to agree with.
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -34,7 +34,7 @@ pub(crate) struct Case {
     examples: Vec<Example>,
     /// Timed runs, after one that warms up and gives the outputs.
     repeats: usize,
-    /// The file for the tensors that the transformers side needs.
+    /// The file for the tensors that the peers need.
     tensors: PathBuf,
 }
 
@@ -42,6 +42,10 @@ pub(crate) struct Case {
 #[serde(rename_all = "lowercase")]
 enum Work {
     Encode,
+    /// The checkpoint's score for each node of all examples.
+    Rank,
+    /// Encodes the first example, and generates from it.
+    Read(Search),
     /// A step over all examples.
     Train,
     /// Beam search over `states` random encoder states.
@@ -80,9 +84,13 @@ impl Case {
             .process_results(|pairs| pairs.unzip())?;
         let preparation = started.elapsed().as_secs_f64();
 
+        let first = &samples.first().context("no example")?.input;
         let (mut figures, tensors) = match self.work {
-            Work::Encode => {
-                self.encode(&model, &samples.first().context("no example")?.input, device)?
+            Work::Encode => self.encode(&model, first, device)?,
+            Work::Rank => self.rank(&model, &samples, device)?,
+            Work::Read(search) => {
+                let read = |_| model.search(&model.encode(first), search);
+                (json!({ "ids": read(0)?, "seconds": self.time(device, read)? }), Vec::new())
             }
             Work::Generate { states, search } => {
                 let states = Init::Normal(1.0).draw(&[states, blueprint.info.hidden], Seed(0));
@@ -100,6 +108,15 @@ impl Case {
         let hidden = model.encode(input).to_device(Device::Cpu);
         let seconds = self.time(device, |_| Ok(model.encode(input)))?;
         Ok((json!({ "seconds": seconds }), vec![("hidden".to_owned(), hidden)]))
+    }
+
+    fn rank(&self, model: &Model, samples: &[Sample], device: Device) -> Result<Outcome> {
+        let rank = |_| {
+            let scores = samples.iter().map(|sample| model.segment_scores(&sample.input));
+            let scores: Vec<_> = scores.collect::<Option<_>>().context("the model has no score")?;
+            Ok(Vec::<f32>::try_from(Tensor::cat(&scores, 0).view(-1))?)
+        };
+        Ok((json!({ "scores": rank(0)?, "seconds": self.time(device, rank)? }), Vec::new()))
     }
 
     fn generate(&self, model: &Model, states: Tensor, search: Search) -> Result<Outcome> {
@@ -156,20 +173,23 @@ impl Case {
 }
 
 impl Example {
-    /// A training sample, and its ids and labels as JSON for the transformers side.
+    /// A training sample, and its ids and labels as JSON for the peers.
     fn sample<'a>(
         &self,
         document: &'a Document,
         blueprint: &Blueprint,
     ) -> Result<(Sample<'a>, Value)> {
         let input = blueprint.inputs.build(document, Some(&self.question))?;
-        let frame = blueprint.info.frame.answer.as_ref().context("the model cannot generate")?;
         let text = blueprint.inputs.vocabulary().encode(&self.answer)?;
-        let labels = frame.start.into_iter().chain(text).chain([frame.end]).collect_vec();
+        let labels = match &blueprint.info.frame.answer {
+            Some(frame) => frame.start.into_iter().chain(text).chain([frame.end]).collect(),
+            None => Vec::new(),
+        };
         let evidence =
             input.candidates().step_by(EVIDENCE_EVERY).map(|span| span.node).collect_vec();
         let numbers = json!({
             "ids": input.ids,
+            "token_types": input.token_types,
             "segments": input.segments.iter().map(|segment| segment.tokens).collect_vec(),
             "globals": input.segments[0].globals,
             "labels": labels,

@@ -106,9 +106,7 @@ impl Blueprint {
         device: Device,
         registry: &Registry,
     ) -> Result<Model> {
-        if self.spec.precision == crate::nn::Precision::Bf16 {
-            crate::nn::device::warn_if_bf16_is_emulated(device);
-        }
+        self.spec.precision.warn_if_lacking(device);
         let mut heads = Vec::new();
         let (seed, sentinels) = match purpose {
             Purpose::Task(seed) => (Some(seed), 0),

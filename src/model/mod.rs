@@ -35,12 +35,12 @@ use crate::data::dataset::EVIDENCE;
 use crate::data::input::{InputBuilder, ModelInput};
 use crate::document::Document;
 use crate::modules::backbone::generation::Search;
-use crate::modules::backbone::{Backbone, EncoderInput, EncoderOutput, Prompt};
+use crate::modules::backbone::{Backbone, EncoderInput, EncoderOutput, Prompt, SCORE};
 use crate::modules::encoded::Encoded;
 use crate::modules::graph::GraphNetwork;
 use crate::modules::head::{HeadContext, HeadNetwork};
 use crate::modules::level::Level;
-use crate::nn::{Parameters, Pass, embed, indices};
+use crate::nn::{Parameters, Pass, Precision, embed, indices};
 use crate::task::prediction::{Output, Prediction, Targets};
 use crate::{Result, Seed};
 
@@ -113,6 +113,11 @@ impl Model {
         self.infer(input, Wanted::FinalStates).tokens
     }
 
+    /// The logits of the checkpoint's own head, fp32 `[segments, labels]`, if it has one.
+    pub(crate) fn segment_scores(&self, input: &ModelInput) -> Option<Tensor> {
+        Some(self.infer(input, Wanted::FinalStates).states.get(SCORE)?.1.shallow_clone())
+    }
+
     /// Each head's output for the `input` that [`Self::input`] made of `document`.
     pub fn predict(&self, document: &Document, input: &ModelInput) -> Result<Prediction> {
         Ok(self.predict_with_cut(document, input)?.0)
@@ -179,7 +184,7 @@ impl Model {
     }
 
     pub(crate) fn training(&self, seed: Seed, checkpointing: bool) -> Pass {
-        Pass::training(self.blueprint.spec.precision, seed, checkpointing)
+        Pass::training(self.precision(), seed, checkpointing)
     }
 
     /// Adds `share` times each sample's gradients to the parameters' gradients, in one forward pass
@@ -235,7 +240,11 @@ impl Model {
     }
 
     fn evaluation(&self) -> Pass {
-        Pass::evaluation(self.blueprint.spec.precision)
+        Pass::evaluation(self.precision())
+    }
+
+    fn precision(&self) -> Precision {
+        self.blueprint.spec.precision.on(self.device)
     }
 
     /// Runs the backbone without gradients. Segments go through in batches, so that the working

@@ -51,7 +51,8 @@ impl Model {
         let checksums = tensors.filter(|(name, _)| !is_task_parameter(name));
         let checksums: Vec<_> = checksums.map(|(_, tensor)| checksum(&tensor)).try_collect()?;
         // A GPU rounds differently, and a run on a CPU must repeat bit for bit.
-        let key = (encoder_key, checksums, &self.blueprint.info.states, self.device.is_cuda());
+        let arithmetic = (self.device.is_cuda(), self.precision());
+        let key = (encoder_key, checksums, &self.blueprint.info.states, arithmetic);
         let folder = cache::stage_folder("states", &hash::of_value(&key)?)?;
         self.output_cache = Some(OutputCache { folder: folder.clone() });
         Ok(Some(folder))

@@ -76,7 +76,10 @@ pub(super) fn count() -> Result<usize> {
 pub(super) fn try_out(index: usize) -> Result<()> {
     let sum = Tensor::f_ones([8], (Kind::Float, Device::Cuda(index)))
         .and_then(|ones| ones.f_sum(None)?.f_double_value(&[]));
-    let Err(error) = sum else { return Ok(()) };
+    let Err(error) = sum else {
+        super::tf32::enable(Device::Cuda(index));
+        return Ok(());
+    };
     let cause = error.to_string().lines().take(1).collect::<String>();
     Err(anyhow!("{}", explain_failure(gpu(index), &cause)))
 }
@@ -114,7 +117,7 @@ pub(super) fn name(index: usize) -> &'static str {
 }
 
 /// Whether `device` is a GPU with bf16 arithmetic.
-pub(super) fn has_bf16(device: Device) -> bool {
+pub(crate) fn has_bf16(device: Device) -> bool {
     #[cfg(test)]
     if AS_BEFORE_AMPERE.get() {
         return false;

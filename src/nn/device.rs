@@ -108,18 +108,6 @@ pub(crate) fn describe(device: Device) -> String {
     }
 }
 
-/// Says once if `device` has to emulate bf16, which is then slower than fp32.
-pub(crate) fn warn_if_bf16_is_emulated(device: Device) {
-    static ONCE: Once = Once::new();
-    if device.is_cuda() && !cuda::has_bf16(device) {
-        ONCE.call_once(|| note(format!(
-            "warning: {} has no bf16 arithmetic, so attention is in fp32 and the rest is emulated; \
-             set `runtime.precision = \"fp32\"`",
-            describe(device)
-        )));
-    }
-}
-
 /// Whether few large operations are faster than many small ones that fit a cache.
 pub(crate) fn wants_batches(device: Device) -> bool {
     #[cfg(test)]

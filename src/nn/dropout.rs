@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use rand::Rng;
 use tch::{Device, Kind, Tensor};
 
+use super::cpu;
 use super::shim::{self, with_backward};
 use crate::Seed;
 
@@ -34,11 +35,16 @@ impl Dropout {
     }
 
     pub fn forward(self, values: &Tensor) -> Tensor {
-        let apply = move |values: &Tensor| self.mask(values)(values);
+        let is_supported = matches!(values.kind(), Kind::Float | Kind::BFloat16);
+        let kernels = cpu::kernels(values.device()).filter(|_| is_supported);
+        let apply = move |values: &Tensor| match kernels {
+            Some(kernels) => kernels.drop_out(values, self),
+            None => self.mask(values)(values),
+        };
         with_backward(&[values], || apply(values), move |grad_output| vec![apply(grad_output)])
     }
 
-    /// A function that applies this draw's mask to any tensor with the shape of `like`.
+    /// The portable path: a function that applies a mask to any tensor with the shape of `like`.
     pub fn mask(self, like: &Tensor) -> impl Fn(&Tensor) -> Tensor + use<> {
         let (mut rng, mut words) = (self.seed.rng(), vec![0i64; like.numel().div_ceil(4)]);
         for word in &mut words {

@@ -1,9 +1,12 @@
 //! Linear maps and activations under PyTorch's parameter names.
 
-use serde::{Deserialize, Serialize};
-use tch::Tensor;
+use std::cell::RefCell;
 
-use super::{Adapter, Init, Pass, Scope, matmul};
+use serde::{Deserialize, Serialize};
+use tch::{Kind, Tensor};
+
+use super::cpu::{self, Format, Kernels, Packed};
+use super::{Adapter, Init, LayerNorm, Pass, Scope, matmul, shim};
 use crate::Result;
 
 /// `x Wᵀ + b`, computed in the pass's precision. It applies the parameter policy of its scope.
@@ -12,6 +15,36 @@ pub struct Linear {
     weight: Tensor,
     bias: Option<Tensor>,
     adapter: Option<Box<LowRank>>,
+    /// Only pretrained layers are quantised, since the others were trained in floats.
+    is_pretrained: bool,
+    packed: RefCell<Option<(PackedFrom, Packed)>>,
+}
+
+/// The format of packed weights, and the versions of the matrix and the bias that they hold.
+type PackedFrom = (Format, i64, Option<i64>);
+
+/// What follows a linear layer, in the order of the fields. A CPU fuses it into the multiplication.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Epilogue<'a> {
+    pub activation: Option<Activation>,
+    /// Multiplies the values, as the other half of a gated unit does.
+    pub factor: Option<&'a Tensor>,
+    pub dropout: f64,
+    /// Is added, and makes the result fp32.
+    pub residual: Option<&'a Tensor>,
+    pub norm: Option<&'a LayerNorm>,
+    /// Makes the result fp32.
+    pub gives_logits: bool,
+}
+
+impl<'a> Epilogue<'a> {
+    pub fn activated(activation: Activation) -> Self {
+        Self { activation: Some(activation), ..Self::default() }
+    }
+
+    pub fn added_to(residual: &'a Tensor, dropout: f64) -> Self {
+        Self { residual: Some(residual), dropout, ..Self::default() }
+    }
 }
 
 /// The update that LoRA trains, with its tensors under PEFT's names.
@@ -33,7 +66,7 @@ impl Linear {
             let up = Self::without_bias(&scope.at("lora_B"), rank, outputs, Init::Constant(0.0))?;
             Ok(Box::new(LowRank { down, up, scale: alpha / rank as f64, dropout }))
         });
-        Ok(Self { weight, bias, adapter: adapter.transpose()? })
+        Ok(Self { adapter: adapter.transpose()?, ..Self::tied(weight, bias) })
     }
 
     /// A layer with a bias that a pretrained checkpoint lacks, initialised as in PyTorch.
@@ -46,17 +79,68 @@ impl Linear {
     /// A layer without a bias that a pretrained checkpoint lacks.
     pub fn without_bias(scope: &Scope, inputs: i64, outputs: i64, init: Init) -> Result<Self> {
         let weight = scope.load_or_init("weight", &[outputs, inputs], init)?;
-        Ok(Self { weight, bias: None, adapter: None })
+        Ok(Self { is_pretrained: false, ..Self::tied(weight, None) })
     }
 
     /// A layer on tensors that are already loaded, such as an output layer that shares the token
     /// embeddings `[outputs, inputs]`. It takes no adapter.
     pub fn tied(weight: Tensor, bias: Option<Tensor>) -> Self {
-        Self { weight, bias, adapter: None }
+        Self { weight, bias, adapter: None, is_pretrained: true, packed: RefCell::default() }
     }
 
     /// `[..., inputs]` to `[..., outputs]`.
     pub fn forward(&self, input: &Tensor, pass: &Pass) -> Tensor {
+        self.forward_then(input, Epilogue::default(), pass)
+    }
+
+    /// [`Self::forward`] with an fp32 result.
+    pub(crate) fn logits(&self, input: &Tensor, pass: &Pass) -> Tensor {
+        self.forward_then(input, Epilogue { gives_logits: true, ..Epilogue::default() }, pass)
+    }
+
+    pub(crate) fn forward_then(&self, input: &Tensor, then: Epilogue, pass: &Pass) -> Tensor {
+        let is_fp32 = then.gives_logits || then.residual.is_some() || then.norm.is_some();
+        let kind = if is_fp32 { Kind::Float } else { pass.kind() };
+        let can_fuse =
+            self.adapter.is_none() && matches!(input.kind(), Kind::Float | Kind::BFloat16);
+        if let Some((kernels, format)) = pass.fused(input.device()).filter(|_| can_fuse) {
+            let format = if self.is_pretrained { format } else { cpu::format_for(pass.kind()) };
+            return self.with_packed(kernels, format, |it| it.apply(kernels, input, &then, kind));
+        }
+        if pass.is_training() {
+            self.packed.take();
+        }
+        let mut values = self.product(input, pass);
+        if let Some(activation) = then.activation {
+            values = activation.apply(&values);
+        }
+        if let Some(factor) = then.factor {
+            // Not in place: the backward pass needs both factors.
+            values = values.g_mul(factor);
+        }
+        if then.dropout > 0.0 {
+            values = pass.dropout(&values, then.dropout);
+        }
+        if let Some(residual) = then.residual {
+            values = residual + values;
+        }
+        then.norm.map_or_else(|| values.to_kind(kind), |norm| norm.forward(&values))
+    }
+
+    /// Packs the weights, unless they are packed and have not changed since.
+    fn with_packed<T>(&self, kernels: &Kernels, format: Format, work: impl Fn(&Packed) -> T) -> T {
+        let from = (format, shim::version(&self.weight), self.bias.as_ref().map(shim::version));
+        let mut packed = self.packed.borrow_mut();
+        packed.take_if(|(known, _)| *known != from);
+        let pack = || {
+            let packed = Packed::new(kernels, &self.weight, self.bias.as_ref(), format);
+            shim::release_pages(&self.weight);
+            (from, packed)
+        };
+        work(&packed.get_or_insert_with(pack).1)
+    }
+
+    fn product(&self, input: &Tensor, pass: &Pass) -> Tensor {
         let bias = self.bias.as_ref().map(|bias| pass.cast_weight(bias));
         let output =
             matmul::linear(&pass.cast(input), &pass.cast_weight(&self.weight), bias.as_ref());

@@ -1,6 +1,7 @@
 //! Building blocks of networks. Shapes name their axes: `tokens`, `hidden`, `heads`, `head_size`.
 
 pub(crate) mod attention;
+pub(crate) mod cpu;
 pub(crate) mod cuda;
 pub(crate) mod device;
 mod driver;
@@ -14,19 +15,21 @@ mod parameters;
 mod pass;
 pub(crate) mod pattern;
 mod policy;
+mod precision;
 pub(crate) mod shim;
+pub(crate) mod tf32;
 pub(crate) mod weights;
 
 use tch::{Device, Tensor};
 
 pub use layers::Linear;
-pub(crate) use layers::{Activation, embed};
+pub(crate) use layers::{Activation, Epilogue, embed};
 pub use norm::{LayerNorm, RmsNorm};
 pub use parameters::{Init, Scope};
 pub(crate) use parameters::{Loader, Parameters, RowSources};
 pub use pass::Pass;
-pub(crate) use pass::Precision;
 pub use policy::{Adapter, ParameterPolicy};
+pub(crate) use precision::Precision;
 pub use weights::Weights;
 
 /// An `i64` vector of ids or positions.

@@ -2,8 +2,16 @@
 
 use tch::{Kind, Tensor};
 
-use super::{Init, Scope};
+use super::{Init, Pass, Scope};
 use crate::Result;
+
+/// A norm for a fused kernel. Without a bias it is a root-mean-square norm.
+#[derive(Clone, Copy)]
+pub(super) struct NormWeights<'a> {
+    pub weight: &'a Tensor,
+    pub bias: Option<&'a Tensor>,
+    pub epsilon: f64,
+}
 
 /// Layer normalisation over the last axis.
 pub struct LayerNorm {
@@ -24,6 +32,10 @@ impl LayerNorm {
         let Self { weight, bias, epsilon } = self;
         let input = input.to_kind(Kind::Float);
         input.layer_norm(weight.size(), Some(weight), Some(bias), *epsilon, false)
+    }
+
+    pub(super) fn weights(&self) -> NormWeights<'_> {
+        NormWeights { weight: &self.weight, bias: Some(&self.bias), epsilon: self.epsilon }
     }
 }
 
@@ -47,5 +59,14 @@ impl RmsNorm {
     /// `[..., hidden]` to the same shape.
     pub fn forward(&self, input: &Tensor) -> Tensor {
         input.to_kind(Kind::Float).rms_norm(self.weight.size(), Some(&self.weight), self.epsilon)
+    }
+
+    /// [`Self::forward`], cast for the linear layers that read it.
+    pub(crate) fn operand(&self, input: &Tensor, pass: &Pass) -> Tensor {
+        let weights = NormWeights { weight: &self.weight, bias: None, epsilon: self.epsilon };
+        match pass.fused(input.device()) {
+            Some((kernels, _)) => kernels.normalise(input, weights, pass.kind()),
+            None => pass.cast(&self.forward(input)),
+        }
     }
 }

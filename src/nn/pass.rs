@@ -5,26 +5,16 @@ use std::collections::HashMap;
 use std::ffi::c_void;
 use std::rc::Rc;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
+use super::cpu::{self, Format, Kernels};
 use super::device::wants_batches;
 use super::dropout::Dropout;
+use super::{Precision, shim};
 use crate::Seed;
 
 /// Rows that a row-wise layer takes at once on a CPU.
 pub(super) const ROWS_AT_ONCE: i64 = 1024;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Precision {
-    /// Everything in 32-bit floats.
-    #[default]
-    Fp32,
-    /// Matrix multiplications in bfloat16; weights, norms, residuals and losses stay in 32 bits.
-    Bf16,
-}
 
 /// The backward steps of checkpointed layers, which run in reverse order after autograd's own.
 type Tape = Rc<RefCell<Vec<Box<dyn FnOnce()>>>>;
@@ -32,6 +22,8 @@ type Tape = Rc<RefCell<Vec<Box<dyn FnOnce()>>>>;
 /// How layers compute during one forward pass.
 pub struct Pass {
     kind: Kind,
+    /// Set outside training: the format of packed weights on a CPU.
+    packs: Option<Format>,
     /// Set while training; dropout draws from it.
     seed: Option<Seed>,
     draws: Cell<u64>,
@@ -42,16 +34,23 @@ pub struct Pass {
 }
 
 impl Pass {
+    /// `precision` is what [`Precision::on`] gave for the device.
     pub(crate) fn evaluation(precision: Precision) -> Self {
-        let kind = if precision == Precision::Bf16 { Kind::BFloat16 } else { Kind::Float };
-        Self { kind, seed: None, draws: Cell::new(0), tape: None, weights: None }
+        let kind = precision.kind();
+        let format =
+            if precision == Precision::Int8 { Format::Int8 } else { cpu::format_for(kind) };
+        Self::plain(kind, Some(format))
+    }
+
+    fn plain(kind: Kind, packs: Option<Format>) -> Self {
+        Self { kind, packs, seed: None, draws: Cell::new(0), tape: None, weights: None }
     }
 
     pub(crate) fn training(precision: Precision, seed: Seed, checkpointing: bool) -> Self {
         Self {
             seed: Some(seed),
             tape: checkpointing.then(Tape::default),
-            ..Self::evaluation(precision)
+            ..Self::plain(precision.kind(), None)
         }
     }
 
@@ -62,14 +61,23 @@ impl Pass {
 
     /// The part of this pass that goes through frozen layers, which have no dropout.
     pub(crate) fn for_frozen_layers(&self) -> Self {
-        let tape = self.tape.clone();
-        Self { kind: self.kind, seed: None, draws: Cell::new(0), tape, weights: None }
+        Self { tape: self.tape.clone(), ..Self::plain(self.kind, self.packs) }
+    }
+
+    /// The part of this pass that computes a score, which fewer bits would tie with others.
+    pub(crate) fn in_fp32(&self) -> Self {
+        Self { seed: self.draw(), ..Self::plain(Kind::Float, self.packs.map(|_| Format::Fp32)) }
     }
 
     /// A pass in the same precision for decoding token by token. It casts each weight only once.
     pub(crate) fn for_decoding(&self) -> Self {
-        let weights = Some(RefCell::default());
-        Self { kind: self.kind, seed: None, draws: Cell::new(0), tape: None, weights }
+        Self { weights: Some(RefCell::default()), ..Self::plain(self.kind, self.packs) }
+    }
+
+    /// The CPU's fused kernels and the format of packed weights, if no gradient will be needed.
+    /// Training never gets them, so that a checkpointed layer computes the same both times.
+    pub(super) fn fused(&self, device: Device) -> Option<(&'static Kernels, Format)> {
+        cpu::kernels(device).zip(self.packs).filter(|_| !shim::records_gradients())
     }
 
     /// Whether dropout is on.
@@ -121,10 +129,14 @@ impl Pass {
         inputs: [&Tensor; N],
         layer: impl Fn([&Tensor; N]) -> Tensor,
     ) -> Tensor {
-        if wants_batches(inputs[0].device()) || inputs[0].size()[0] <= ROWS_AT_ONCE {
+        let device = inputs[0].device();
+        // Fused layers have fewer intermediate states, and each thread needs a block of rows.
+        let threads = self.fused(device).map_or(1, |_| tch::get_num_threads().clamp(2, 8));
+        let rows = ROWS_AT_ONCE * i64::from(threads);
+        if wants_batches(device) || inputs[0].size()[0] <= rows {
             return layer(inputs);
         }
-        let pieces = inputs.map(|rows| rows.split(ROWS_AT_ONCE, 0));
+        let pieces = inputs.map(|input| input.split(rows, 0));
         let outputs =
             (0..pieces[0].len()).map(|index| layer(pieces.each_ref().map(|of| &of[index])));
         Tensor::cat(&outputs.collect::<Vec<_>>(), 0)
@@ -140,10 +152,8 @@ impl Pass {
         input: &Tensor,
         layer: impl Fn(&Pass, &Tensor) -> Tensor + 'static,
     ) -> Tensor {
-        let (kind, seed) = (self.kind, self.draw());
-        let run = move |input: &Tensor| {
-            layer(&Pass { kind, seed, draws: Cell::new(0), tape: None, weights: None }, input)
-        };
+        let (kind, packs, seed) = (self.kind, self.packs, self.draw());
+        let run = move |input: &Tensor| layer(&Pass { seed, ..Pass::plain(kind, packs) }, input);
         if self.tape.is_none() {
             return run(input);
         }

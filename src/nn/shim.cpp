@@ -5,10 +5,15 @@
 #include <ATen/ops/_flash_attention_forward.h>
 #include <ATen/ops/_foreach_norm.h>
 #include <ATen/ops/_fused_adamw.h>
+#include <ATen/ops/from_blob.h>
 #include <ATen/ops/stack.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/functions/utils.h>
 
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
 #include <cstdlib>
 #include <cstring>
 
@@ -64,6 +69,20 @@ struct CustomBackward : torch::autograd::Node {
   }
 };
 
+struct Mapping {
+  void* start;
+  size_t bytes;
+};
+
+void unmap(void* context) {
+  const std::unique_ptr<Mapping> mapping(static_cast<Mapping*>(context));
+  munmap(mapping->start, mapping->bytes);
+}
+
+const Mapping* mapping_of(const Tensor* tensor) {
+  return tensor->storage().data_ptr().cast_context<Mapping>(unmap);
+}
+
 }  // namespace
 
 extern "C" {
@@ -79,6 +98,31 @@ char* docstruct_set_backward(const Tensor* output, Tensors inputs, void* state, 
     node->set_next_edges(torch::autograd::collect_next_edges(sources));
     torch::autograd::set_history(*output, node);
   });
+}
+
+bool docstruct_records_gradients() { return at::GradMode::is_enabled(); }
+
+void docstruct_allow_tf32(bool allows) { at::globalContext().setAllowTF32CuBLAS(allows); }
+
+int64_t docstruct_version(const Tensor* tensor) { return tensor->_version(); }
+
+char* docstruct_map(int file, int64_t offset, int64_t count, Tensor** tensor) {
+  return guarded([&] {
+    const size_t before = offset % sysconf(_SC_PAGESIZE), bytes = before + count * sizeof(float);
+    void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, offset - before);
+    TORCH_CHECK(start != MAP_FAILED, "cannot map it: ", strerror(errno));
+    *tensor = new Tensor(at::for_blob(static_cast<char*>(start) + before, {count})
+                             .context(new Mapping{start, bytes}, unmap)
+                             .options(at::TensorOptions(at::kFloat))
+                             .make_tensor());
+  });
+}
+
+bool docstruct_is_mapped(const Tensor* tensor) { return mapping_of(tensor); }
+
+void docstruct_release_pages(const Tensor* tensor) {
+  const Mapping* mapping = mapping_of(tensor);
+  if (mapping && tensor->_version() == 0) madvise(mapping->start, mapping->bytes, MADV_DONTNEED);
 }
 
 char* docstruct_norms(Tensors tensors, Tensor** norms) {
@@ -147,7 +191,11 @@ char* docstruct_adamw(Tensors parameters, Tensors gradients, Tensors means, Tens
                       variable_list(weights.size(), *step), settings.lr, settings.beta1,
                       settings.beta2, settings.weight_decay, settings.eps, false, false,
                       divisor ? std::optional(*divisor) : std::nullopt, *skip);
-    for (const auto& weight : weights) weight.mutable_grad().reset();
+    for (const auto& weight : weights) {
+      weight.mutable_grad().reset();
+      // Packed copies of a weight are renewed by its version.
+      weight.unsafeGetTensorImpl()->bump_version();
+    }
   });
 }
 }

@@ -1,6 +1,8 @@
 //! Safe calls of `shim.cpp`. Like `tch`'s own, they panic with libtorch's message if it fails.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 
@@ -60,6 +62,18 @@ unsafe extern "C" {
         drop: unsafe extern "C" fn(*mut c_void),
     ) -> Failure;
 
+    safe fn docstruct_records_gradients() -> bool;
+
+    safe fn docstruct_allow_tf32(allows: bool);
+
+    fn docstruct_version(tensor: *const C_tensor) -> i64;
+
+    fn docstruct_map(file: c_int, offset: i64, count: i64, tensor: *mut *mut C_tensor) -> Failure;
+
+    fn docstruct_is_mapped(tensor: *const C_tensor) -> bool;
+
+    fn docstruct_release_pages(tensor: *const C_tensor);
+
     fn docstruct_norms(tensors: Tensors, norms: *mut *mut C_tensor) -> Failure;
 
     fn docstruct_onednn_linear(
@@ -93,7 +107,7 @@ unsafe extern "C" {
 
 /// # Safety
 /// `failure` is what a function of the shim has just returned.
-unsafe fn raise(failure: Failure) {
+pub(super) unsafe fn raise(failure: Failure) {
     if !failure.is_null() {
         // SAFETY: the text is ours now, and is copied before it is freed.
         let message = unsafe {
@@ -148,6 +162,50 @@ where
         raise(docstruct_set_backward(output.as_ptr(), inputs, closure, call::<F>, release::<F>));
     }
     output
+}
+
+/// Whether this thread is outside `no_grad`.
+pub(super) fn records_gradients() -> bool {
+    docstruct_records_gradients()
+}
+
+/// Lets cuBLAS multiply fp32 matrices in TF32, in the whole process.
+pub(super) fn allow_tf32(allows: bool) {
+    docstruct_allow_tf32(allows);
+}
+
+/// A number that grows whenever the tensor is changed in place.
+pub(super) fn version(tensor: &Tensor) -> i64 {
+    // SAFETY: the tensor outlives the call.
+    unsafe { docstruct_version(tensor.as_ptr()) }
+}
+
+/// `count` fp32 values of `file` from byte `offset` on, which are read when they are first used.
+/// Writing to the tensor leaves the file as it is.
+///
+/// # Safety
+/// The file holds these values, and is not changed while the tensor lives.
+pub(super) unsafe fn mapped(file: &File, offset: usize, count: usize) -> Tensor {
+    let mut tensor = ptr::null_mut();
+    // SAFETY: on success the call gives us a new tensor.
+    unsafe {
+        raise(docstruct_map(file.as_raw_fd(), offset as i64, count as i64, &mut tensor));
+        Tensor::from_ptr(tensor)
+    }
+}
+
+/// Gives a [`mapped`] tensor memory of its own, for all its clones.
+pub(crate) fn unmap(tensor: &mut Tensor) {
+    // SAFETY: the tensor outlives the call.
+    if unsafe { docstruct_is_mapped(tensor.as_ptr()) } {
+        tensor.set_data(&tensor.detach().copy());
+    }
+}
+
+/// Frees the memory of a [`mapped`] tensor that was never changed. A later use reads it again.
+pub(super) fn release_pages(tensor: &Tensor) {
+    // SAFETY: the tensor outlives the call.
+    unsafe { docstruct_release_pages(tensor.as_ptr()) }
 }
 
 /// The Euclidean norm of each of `tensors`, in a few kernels for all.

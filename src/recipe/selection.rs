@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-
 use super::{Overrides, Recipe, TaskSettings};
 use crate::component::Choice;
 use crate::data::dataset::{EVIDENCE, Location};

@@ -55,7 +55,8 @@ pub(crate) struct AdamW {
 impl AdamW {
     /// Optimizes the trainable tensors of `all`, of which there must be at least one.
     pub fn new(settings: OptimizerSettings, all: &Parameters) -> Self {
-        let (names, parameters): (Vec<_>, Vec<_>) = all.trainable().into_iter().unzip();
+        let (names, mut parameters): (Vec<_>, Vec<_>) = all.trainable().into_iter().unzip();
+        parameters.iter_mut().for_each(shim::unmap);
         let lr_factors = names.iter().map(|name| all.lr_factor(name)).collect();
         let zeros = || parameters.iter().map(Tensor::zeros_like).collect();
         Self { settings, names, lr_factors, means: zeros(), square_means: zeros(), parameters }

@@ -46,7 +46,8 @@ fn pairs() -> (Pairs, Document) {
 }
 
 fn open(task: &str, sets: impl IntoIterator<Item = String>) -> Result<Model> {
-    let overrides = Overrides { sets: sets.into_iter().collect(), ..Overrides::default() };
+    let sets = std::iter::once("runtime.precision=fp32".to_owned()).chain(sets);
+    let overrides = Overrides { sets: sets.collect(), ..Overrides::default() };
     let registry = Registry::builtin();
     let recipe = Recipe::load(Path::new("minilm-vanilla"), &overrides, &registry)?;
     let blueprint = Blueprint::open(recipe.model_spec(Some(task), &registry)?, None, &registry)?;

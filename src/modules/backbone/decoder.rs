@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use super::{Backbone, Decoding, EncoderInput, EncoderOutput, Prompt};
 use crate::Result;
@@ -46,7 +46,7 @@ pub(super) struct EncoderDecoder<E, L> {
 
 impl<E, L> EncoderDecoder<E, L> {
     fn logits(&self, states: &Tensor, pass: &Pass) -> Tensor {
-        self.head.forward(&(states * self.output_scale), pass).to_kind(Kind::Float)
+        self.head.logits(&(states * self.output_scale), pass)
     }
 }
 

@@ -1,12 +1,12 @@
 //! Ready-made attention patterns over the segments of an input.
 
-use itertools::{Itertools, izip};
+use itertools::izip;
 use tch::Tensor;
 
 use super::EncoderInput;
 use crate::data::input::segment_rows;
 use crate::nn::attention::{Attention, hiding};
-use crate::nn::pattern::{Block, Pattern, Rows, WindowedSegment};
+use crate::nn::pattern::{Block, Pattern, Rows, WindowedSegment, Windows};
 use crate::nn::{Pass, indices};
 
 /// Which tokens of an input attend to which. Build it once in [`Backbone::encode`], and use it in
@@ -22,10 +22,15 @@ impl AttentionPattern {
     /// Each token attends to `radius` tokens on either side. `head_size` decides whether a GPU can
     /// use flash attention.
     pub fn window(input: &EncoderInput, radius: i64, head_size: i64, pass: &Pass) -> Self {
-        let segment = |tokens| WindowedSegment { tokens, shared: 0..0 };
-        let segments = segment_rows(input.segments).map(segment).collect_vec();
-        let radius = radius.min(input.ids.size()[0]);
+        let (segments, radius) = (windowed(input), radius.min(input.ids.size()[0]));
         Self(Pattern::windows(&segments, radius, head_size, input.ids.device(), pass))
+    }
+
+    /// Each token attends to itself and to the `radius` tokens before it.
+    pub fn causal(input: &EncoderInput, radius: i64, head_size: i64, pass: &Pass) -> Self {
+        let (segments, radius) = (windowed(input), radius.min(input.ids.size()[0]));
+        let windows = Windows { is_causal: true, ..Windows::new(&segments, radius) };
+        Self(Pattern::of_windows(&windows, head_size, input.ids.device(), pass))
     }
 
     /// As [`Self::window`], but each segment's [global tokens](crate::Segment::globals) attend to
@@ -51,22 +56,17 @@ impl AttentionPattern {
 
     /// As [`Self::window`], with a `bias` on the scores, which may be learned. It maps key
     /// positions minus query positions, `[blocks, queries, keys]`, to fp32
-    /// `[blocks, heads or 1, queries, keys]`. A bias of `-inf` hides a key, so hiding all positive
-    /// offsets gives causal attention.
+    /// `[blocks, heads or 1, queries, keys]`. A bias of `-inf` hides a key.
     pub fn biased(
         input: &EncoderInput,
         radius: i64,
         bias: impl Fn(&Tensor) -> Tensor,
         pass: &Pass,
     ) -> Self {
-        let radius = radius.min(input.ids.size()[0]);
-        let blocks =
-            segment_rows(input.segments).flat_map(|rows| Block::window(rows, radius, 0..0));
-        let bias = |rows: &Rows| {
-            let offsets = &rows.near - &rows.queries;
-            bias(&offsets) + hiding(&offsets.abs().gt(radius)).unsqueeze(1)
-        };
-        Self(Pattern::new(blocks.collect(), bias, input.ids.device(), pass))
+        let (segments, radius) = (windowed(input), radius.min(input.ids.size()[0]));
+        let windows = Windows { near_bias: Some(&bias), ..Windows::new(&segments, radius) };
+        // Flash attention takes no bias, so the head size does not matter.
+        Self(Pattern::of_windows(&windows, 0, input.ids.device(), pass))
     }
 
     /// From queries, keys and values, each `[tokens, heads * head_size]`, to the same shape.
@@ -75,8 +75,13 @@ impl AttentionPattern {
     }
 }
 
+fn windowed(input: &EncoderInput) -> Vec<WindowedSegment> {
+    segment_rows(input.segments).map(|tokens| WindowedSegment { tokens, shared: 0..0 }).collect()
+}
+
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
     use tch::{Device, Kind};
 
     use super::*;
@@ -119,6 +124,9 @@ mod tests {
             check(AttentionPattern::window(&input, i64::MAX, 4, &pass), &|_, _| true);
             check(AttentionPattern::window_and_globals(&input, 5, &pass), &|q, k| {
                 (q - k).abs() <= 5 || is_global(q) || is_global(k)
+            });
+            check(AttentionPattern::causal(&input, 9, 4, &pass), &|q, k| {
+                (0..=9).contains(&(q - k))
             });
             let causal = |offsets: &Tensor| hiding(&offsets.gt(0)).unsqueeze(1);
             check(AttentionPattern::biased(&input, 5, causal, &pass), &|q, k| {

@@ -5,6 +5,7 @@ use tch::Kind;
 
 use super::*;
 use crate::Seed;
+use crate::nn::attention::hiding;
 use crate::nn::cuda::AS_BEFORE_AMPERE;
 use crate::nn::{Init, Precision};
 use crate::testing::device;

@@ -11,14 +11,18 @@ mod self_check;
 mod serial;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 use std::ops::Range;
 
 use tch::{Device, Tensor};
 
-use super::attention::{Attention, hiding};
+pub(crate) use self_check::flash_is_sound;
+pub(crate) use windows::{OffsetBias, WindowedSegment, Windows};
+
+use super::attention::Attention;
 use super::device::wants_batches;
-use super::{Pass, fused};
+use super::{Pass, cpu};
 
 /// Rows of the tables of queries and of keys.
 #[derive(Debug, Clone)]
@@ -47,12 +51,6 @@ impl Block {
     }
 }
 
-/// Rows that each see a window of their own kind, and all of the rows `shared`.
-pub(crate) struct WindowedSegment {
-    pub tokens: Range<i64>,
-    pub shared: Range<i64>,
-}
-
 fn length(rows: &Range<i64>) -> i64 {
     rows.end - rows.start
 }
@@ -72,6 +70,7 @@ pub(crate) enum Pattern {
     Serial(serial::Serial),
     Batched(batched::Batched),
     Flash(flash::Flash),
+    Tiled(cpu::Tiled),
 }
 
 impl Pattern {
@@ -90,40 +89,6 @@ impl Pattern {
         }
     }
 
-    /// Windows without a bias. There must be a segment, and none is without tokens.
-    pub fn windows(
-        segments: &[WindowedSegment],
-        radius: i64,
-        head_size: i64,
-        device: Device,
-        pass: &Pass,
-    ) -> Self {
-        if fused::has_flash(device, pass.kind(), head_size)
-            && self_check::flash_is_sound(device)
-            && let Some(flash) = flash::Flash::new(segments, radius, device)
-        {
-            return Self::Flash(flash);
-        }
-        Self::masked_windows(segments, radius, device, pass)
-    }
-
-    /// [`Self::windows`] as blocks with a mask, which every device can compute.
-    fn masked_windows(
-        segments: &[WindowedSegment],
-        radius: i64,
-        device: Device,
-        pass: &Pass,
-    ) -> Self {
-        let blocks = segments.iter().flat_map(|segment| {
-            Block::window(segment.tokens.clone(), radius, segment.shared.clone())
-        });
-        let bias = |rows: &Rows| {
-            let is_far = (&rows.near - &rows.queries).abs().gt(radius);
-            hiding(&is_far.constant_pad_nd([0, rows.shared.size()[2]])).unsqueeze(1)
-        };
-        Self::new(blocks.collect(), bias, device, pass)
-    }
-
     /// From `tables` of queries, keys and values, each `[rows, inner]`, to `[queries, inner]`: a row
     /// for each query of each block, in order.
     pub fn attend(&self, attention: Attention, tables: [&Tensor; 3], pass: &Pass) -> Tensor {
@@ -131,6 +96,7 @@ impl Pattern {
             Self::Serial(serial) => serial.attend(attention, tables, pass),
             Self::Batched(batched) => batched.attend(attention, tables, pass),
             Self::Flash(flash) => flash.attend(attention, tables, pass),
+            Self::Tiled(tiled) => tiled.attend(attention, tables, pass),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use tch::{Device, Kind, Tensor};
 
 use super::flash::Flash;
-use super::{Pattern, WindowedSegment};
+use super::{Pattern, WindowedSegment, Windows};
 use crate::Seed;
 use crate::nn::attention::Attention;
 use crate::nn::{Init, Pass, Precision};
@@ -21,7 +21,7 @@ const RADIUS: i64 = 16;
 const TOLERANCE: f64 = 0.03;
 
 /// Whether [`Flash`] gives the portable path's outputs and gradients. Warns if it does not.
-pub(super) fn flash_is_sound(device: Device) -> bool {
+pub(crate) fn flash_is_sound(device: Device) -> bool {
     static IS_SOUND: OnceLock<bool> = OnceLock::new();
     *IS_SOUND.get_or_init(|| {
         let flash = Flash::new(&SEGMENTS, RADIUS, device).expect("every segment shares keys");
@@ -43,7 +43,7 @@ fn matches_portable_path(pattern: &Pattern, device: Device) -> bool {
             let values = Init::Normal(1.0).draw(&[SEGMENTS[1].tokens.end, 128], Seed(seed));
             pass.cast(&values).to_device(device).set_requires_grad(true)
         });
-        let portable = Pattern::masked_windows(&SEGMENTS, RADIUS, device, &pass);
+        let portable = Windows::new(&SEGMENTS, RADIUS).masked(device, &pass);
         let [actual, expected] = [pattern, &portable].map(|pattern| {
             let output = pattern.attend(attention, tables.each_ref(), &pass);
             let loss = output.square().sum(Kind::Float);

@@ -1,4 +1,4 @@
-//! A block at a time, for a CPU: nothing is padded, and a block's scores stay in the cache. The
+//! The portable path of a CPU, a block at a time: nothing is padded, and a block's scores stay in the cache. The
 //! backward pass computes them again, so only queries, keys and values are kept for it.
 
 use std::ops::Range;

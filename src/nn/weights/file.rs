@@ -15,6 +15,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::{Weights, from_bytes};
 use crate::Result;
+use crate::nn::shim;
 use crate::support::files;
 
 const NOTE_KEY: &str = "docstruct";
@@ -22,6 +23,8 @@ const NOTE_KEY: &str = "docstruct";
 const CHECKSUMS: &str = "docstruct.checksums";
 /// The header's length comes first.
 const HEADER_START: usize = size_of::<u64>();
+/// Smaller tensors are copied, since a process has a limited number of mappings.
+const LEAST_MAPPED_BYTES: usize = 1 << 16;
 
 impl Weights {
     pub(super) fn open_safetensors(&mut self, path: &Path) -> Result<()> {
@@ -50,8 +53,18 @@ impl Weights {
                     other => bail!("its type is {other:?}"),
                 };
                 let (start, end) = info.data_offsets;
+                let offset = data_start + start;
+                let can_map = kind == Kind::Float && offset.is_multiple_of(size_of::<f32>());
+                if can_map && checksum.is_none() && end - start >= LEAST_MAPPED_BYTES {
+                    let shape: Vec<_> = info.shape.iter().map(|&size| size as i64).collect();
+                    // SAFETY: the header's offsets were checked against the file's length, and our
+                    // files are replaced, never changed.
+                    let values =
+                        unsafe { shim::mapped(&file, offset, info.shape.iter().product()) };
+                    return Ok(values.view(&shape[..]).detach());
+                }
                 let mut bytes = vec![0; end - start];
-                file.read_exact_at(&mut bytes, (data_start + start) as u64)?;
+                file.read_exact_at(&mut bytes, offset as u64)?;
                 verify(&bytes, checksum)?;
                 from_bytes(&bytes, &info.shape, kind)
             };

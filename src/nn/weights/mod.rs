@@ -17,7 +17,7 @@ use crate::Result;
 use crate::support::error::{Blame, bad_input};
 use crate::support::files;
 
-/// Reads a tensor into memory of its own, floats as fp32.
+/// Gives a tensor that may be changed freely, floats as fp32.
 type Reader = Rc<dyn Fn() -> Result<Tensor>>;
 
 /// The tensors of a checkpoint, by name.

@@ -1,13 +1,30 @@
-//! What needs a gradient in the encoder cannot be combined with a frozen one.
+//! What needs a gradient in the encoder cannot be combined with a frozen or a quantised one.
 
 use super::{Finder, path};
 use crate::Result;
 use crate::model::is_model_folder;
 use crate::modules::backbone::Learns;
+use crate::nn::Precision;
 
 const FROZEN: &str = "`encoder.learns` is \"nothing\"";
 
 impl Finder<'_> {
+    pub(super) fn quantised_encoder(&mut self) {
+        let settings = self.settings;
+        let learns =
+            settings.encoder.as_ref().is_some_and(|it| it.shared.learns != Learns::Nothing);
+        let mut tasks = settings.tasks.iter().map(|(name, task)| (name, &task.shared));
+        let trained = tasks.find(|(_, task)| task.train.is_some() || task.pretrain.is_some());
+        if let (Precision::Int8, true, Some((name, _))) =
+            (settings.runtime.precision, learns, trained)
+        {
+            let message = format!("int8 has no gradients, but task `{name}` trains the encoder");
+            let help =
+                "set `encoder.learns = \"nothing\"`, or train with `runtime.precision = \"auto\"`";
+            self.add(path(&[], &["runtime", "precision"]), message, help);
+        }
+    }
+
     pub(super) fn frozen_encoder(&mut self) -> Result<()> {
         let (settings, registry) = (self.settings, self.registry);
         let frozen = settings.encoder.as_ref().filter(|it| it.shared.learns == Learns::Nothing);

@@ -55,6 +55,7 @@ pub(super) fn find(settings: &Settings, registry: &Registry) -> Result<Vec<Confl
     finder.graph()?;
     finder.select()?;
     finder.frozen_encoder()?;
+    finder.quantised_encoder();
     Ok(finder.conflicts)
 }
 

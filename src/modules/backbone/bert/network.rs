@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use super::config::{Config, Family};
 use super::names;
@@ -12,7 +12,7 @@ use crate::modules::backbone::embedding::TokenTable;
 use crate::modules::backbone::{AttentionPattern, Backbone, EncoderInput, EncoderOutput, SCORE};
 use crate::modules::level::Level;
 use crate::nn::attention::Attention;
-use crate::nn::{Activation, Init, LayerNorm, Linear, Pass, Scope, embed, indices};
+use crate::nn::{Activation, Epilogue, Init, LayerNorm, Linear, Pass, Scope, embed, indices};
 
 pub(super) struct Network {
     embeddings: Embeddings,
@@ -54,7 +54,7 @@ impl Backbone for Network {
             output.tokens = pass.share(output.tokens);
             let starts = segment_rows(input.segments).map(|rows| rows.start);
             let first = output.tokens.index_select(0, &indices(starts, input.ids.device()));
-            let score = classifier.forward(&first, pass);
+            let score = classifier.forward(&first, &pass.in_fp32());
             output.states.insert(SCORE.to_owned(), (Level::Segment, score));
         }
         output
@@ -142,7 +142,8 @@ impl Layer {
         let mixed = pattern.attend(self.attention, projected.each_ref(), pass);
         pass.by_rows([states, &mixed], |[states, mixed]| {
             let attended = self.attention_output.forward(mixed, states, pass);
-            let wide = self.activation.apply(&self.intermediate.forward(&attended, pass));
+            let activated = Epilogue::activated(self.activation);
+            let wide = self.intermediate.forward_then(&attended, activated, pass);
             self.output.forward(&wide, &attended, pass)
         })
     }
@@ -165,7 +166,8 @@ impl Residual {
     }
 
     fn forward(&self, values: &Tensor, input: &Tensor, pass: &Pass) -> Tensor {
-        self.norm.forward(&(input + pass.dropout(&self.dense.forward(values, pass), self.dropout)))
+        let then = Epilogue { norm: Some(&self.norm), ..Epilogue::added_to(input, self.dropout) };
+        self.dense.forward_then(values, then, pass)
     }
 }
 
@@ -195,6 +197,6 @@ impl Classifier {
     /// `[segments, hidden]` to fp32 logits `[segments, labels]`.
     fn forward(&self, states: &Tensor, pass: &Pass) -> Tensor {
         let pooled = self.dense.forward(&pass.dropout(states, self.dropout[0]), pass).tanh();
-        self.output.forward(&pass.dropout(&pooled, self.dropout[1]), pass).to_kind(Kind::Float)
+        self.output.forward(&pass.dropout(&pooled, self.dropout[1]), pass)
     }
 }

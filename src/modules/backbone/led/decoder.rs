@@ -69,7 +69,7 @@ impl AttentionBlock {
     }
 
     fn finish(&self, input: &Tensor, mixed: &Tensor, pass: &Pass) -> Tensor {
-        self.residual.forward(input, &self.output.forward(mixed, pass), pass)
+        self.output.forward_then(mixed, self.residual.around(input), pass)
     }
 }
 

@@ -152,7 +152,7 @@ impl Layer {
     ) -> Tensor {
         let mixed = self.attend(&pass.cast(states), window, globals, pass);
         let output = pass.by_rows([states, &mixed], |[states, mixed]| {
-            let attended = self.residual.forward(states, &self.output.forward(mixed, pass), pass);
+            let attended = self.output.forward_then(mixed, self.residual.around(states), pass);
             self.feed_forward.forward(&attended, pass)
         });
         layers::layer_drop(states, output, self.layer_drop, pass)

@@ -5,7 +5,7 @@ use tch::{Kind, Tensor};
 use super::config::Config;
 use crate::Result;
 use crate::nn::attention::Attention;
-use crate::nn::{Activation, LayerNorm, Linear, Pass, Scope, embed};
+use crate::nn::{Activation, Epilogue, LayerNorm, Linear, Pass, Scope, embed};
 
 /// PyTorch's default, which LED and BART have no setting for.
 const NORM_EPSILON: f64 = 1e-5;
@@ -73,8 +73,9 @@ impl Residual {
         })
     }
 
-    pub fn forward(&self, input: &Tensor, output: &Tensor, pass: &Pass) -> Tensor {
-        self.norm.forward(&(input + pass.dropout(output, self.dropout)))
+    /// What follows the last linear layer of the sublayer that read `input`.
+    pub fn around<'a>(&'a self, input: &'a Tensor) -> Epilogue<'a> {
+        Epilogue { norm: Some(&self.norm), ..Epilogue::added_to(input, self.dropout) }
     }
 }
 
@@ -98,8 +99,8 @@ impl FeedForward {
     }
 
     pub fn forward(&self, states: &Tensor, pass: &Pass) -> Tensor {
-        let wide = self.activation.apply(&self.widen.forward(states, pass));
-        let output = self.narrow.forward(&pass.dropout(&wide, self.dropout), pass);
-        self.residual.forward(states, &output, pass)
+        let then = Epilogue { dropout: self.dropout, ..Epilogue::activated(self.activation) };
+        let wide = self.widen.forward_then(states, then, pass);
+        self.narrow.forward_then(&wide, self.residual.around(states), pass)
     }
 }

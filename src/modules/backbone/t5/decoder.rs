@@ -91,12 +91,12 @@ impl DecoderLayer for Layer {
         pass: &Pass,
     ) -> Tensor {
         let Self { own, cross, feed_forward } = self;
-        let normed = own.norm.forward(states);
+        let normed = own.norm.operand(states, pass);
         let projected = [&own.query, &own.key, &own.value].map(|map| map.forward(&normed, pass));
         let states =
             own.finish(states, &own.attention.attend_to_past(projected, bias, cache, pass), pass);
 
-        let queries = cross.query.forward(&cross.norm.forward(&states), pass);
+        let queries = cross.query.forward(&cross.norm.operand(&states, pass), pass);
         let maps = [&cross.key, &cross.value];
         let mixed = cross.attention.attend_to_memory(&queries, memory, maps, cache, pass);
         feed_forward.forward(&cross.finish(&states, &mixed, pass), pass)

@@ -9,13 +9,14 @@ use super::layers::{AttentionBlock, FeedForward, RelativeBias, norm};
 use crate::Result;
 use crate::data::input::segment_rows;
 use crate::modules::backbone::{Backbone, EncoderInput, EncoderOutput};
-use crate::nn::pattern::{Block, Pattern, Rows};
+use crate::nn::pattern::{OffsetBias, Pattern, WindowedSegment, Windows};
 use crate::nn::{Pass, RmsNorm, Scope, embed, indices};
 
 pub(super) struct T5Encoder {
     tokens: Tensor,
     /// `None` is full attention.
     radius: Option<i64>,
+    head_size: i64,
     bias: RelativeBias,
     /// For transient-global attention: the tokens per block summary, and the summaries' bias.
     summaries: Option<(i64, RelativeBias)>,
@@ -36,6 +37,7 @@ impl T5Encoder {
         Ok(Self {
             tokens: shared.shallow_clone(),
             radius: config.encoder_attention_type.map(|_| config.local_radius),
+            head_size: config.d_kv,
             bias: bias("relative_attention_bias")?,
             summaries: summary_bias.map(|bias| (config.global_block_size, bias)),
             layers: (0..config.num_layers).map(layer).collect::<Result<_>>()?,
@@ -49,7 +51,7 @@ impl T5Encoder {
         let radius = self.radius.unwrap_or(tokens);
         // Summaries follow the tokens in the table of keys. Summary 0 belongs to no segment: it
         // collects the tokens of segments shorter than a block, and nothing attends to it.
-        let (mut blocks, mut summary_of, mut count) = (Vec::new(), Vec::new(), 1);
+        let (mut segments, mut summary_of, mut count) = (Vec::new(), Vec::new(), 1);
         for rows in segment_rows(input.segments) {
             let (first, length) = (count, rows.end - rows.start);
             if let Some((size, _)) = self.summaries {
@@ -60,22 +62,19 @@ impl T5Encoder {
                 };
                 summary_of.extend((0..length).map(of));
             }
-            blocks.extend(Block::window(rows, radius, tokens + first..tokens + count));
+            segments.push(WindowedSegment { tokens: rows, shared: tokens + first..tokens + count });
         }
         let summary_of = indices(summary_of, device);
-        let bias = |rows: &Rows| {
-            let offsets = &rows.near - &rows.queries;
-            let near = self.bias.at(&offsets, Some(&offsets.abs().gt(radius)));
-            let Some((_, summary_bias)) =
-                self.summaries.as_ref().filter(|_| rows.shared.numel() > 0)
-            else {
-                return near;
-            };
-            let offsets = &rows.shared - (summary_of.take(&rows.queries) + tokens);
-            Tensor::cat(&[near, summary_bias.at(&offsets, None)], 3)
+        let near_bias = |offsets: &Tensor| self.bias.at(offsets, None);
+        let shared_bias =
+            self.summaries.as_ref().map(|(size, bias)| (*size, |at: &Tensor| bias.at(at, None)));
+        let windows = Windows {
+            near_bias: Some(&near_bias),
+            shared_bias: shared_bias.as_ref().map(|(size, bias)| (*size, bias as OffsetBias)),
+            ..Windows::new(&segments, radius)
         };
         Plan {
-            pattern: Pattern::new(blocks, bias, device, pass),
+            pattern: Pattern::of_windows(&windows, self.head_size, device, pass),
             summaries: (count > 1).then_some((count, summary_of)),
         }
     }
@@ -128,14 +127,16 @@ impl Layer {
 
     fn attend(&self, states: &Tensor, plan: &Plan, pass: &Pass) -> Tensor {
         let block = &self.block;
-        let mut sources = block.norm.forward(states);
-        if let (Some((count, summary_of)), Some(norm)) = (&plan.summaries, &self.summary_norm) {
-            let sums = sources
-                .new_zeros([*count, sources.size()[1]], (Kind::Float, sources.device()))
-                .index_add(0, summary_of, &sources);
-            sources = Tensor::cat(&[sources, norm.forward(&sums)], 0);
-        }
-        let sources = pass.cast(&sources);
+        let sources = match (&plan.summaries, &self.summary_norm) {
+            (Some((count, summary_of)), Some(norm)) => {
+                let normed = block.norm.operand(states, &pass.in_fp32());
+                let sums = normed
+                    .new_zeros([*count, normed.size()[1]], (Kind::Float, normed.device()))
+                    .index_add(0, summary_of, &normed);
+                Tensor::cat(&[pass.cast(&normed), norm.operand(&sums, pass)], 0)
+            }
+            _ => block.norm.operand(states, pass),
+        };
         let queries = block.query.forward(&sources.narrow(0, 0, states.size()[0]), pass);
         let [keys, values] = [&block.key, &block.value].map(|map| map.forward(&sources, pass));
         plan.pattern.attend(block.attention, [&queries, &keys, &values], pass)

@@ -5,7 +5,7 @@ use tch::{Kind, Tensor};
 use super::config::Config;
 use crate::Result;
 use crate::nn::attention::Attention;
-use crate::nn::{Activation, Linear, Pass, RmsNorm, Scope};
+use crate::nn::{Activation, Epilogue, Linear, Pass, RmsNorm, Scope};
 
 pub(super) fn norm(scope: &Scope, config: &Config) -> Result<RmsNorm> {
     RmsNorm::load(scope, config.d_model, config.layer_norm_epsilon)
@@ -42,7 +42,7 @@ impl AttentionBlock {
 
     /// Projects the attention output `mixed`, and adds it to the sublayer's `input`.
     pub fn finish(&self, input: &Tensor, mixed: &Tensor, pass: &Pass) -> Tensor {
-        input + pass.dropout(&self.output.forward(mixed, pass), self.attention.dropout)
+        self.output.forward_then(mixed, Epilogue::added_to(input, self.attention.dropout), pass)
     }
 }
 
@@ -70,14 +70,12 @@ impl FeedForward {
     }
 
     pub fn forward(&self, states: &Tensor, pass: &Pass) -> Tensor {
-        let normed = pass.cast(&self.norm.forward(states));
-        let mut wide = self.activation.apply(&self.widen.forward(&normed, pass));
-        if let Some(gated) = &self.gated {
-            // Not in place: the backward pass needs both factors.
-            wide = wide.g_mul(&gated.forward(&normed, pass));
-        }
-        let output = self.narrow.forward(&pass.dropout(&wide, self.dropout), pass);
-        states + pass.dropout(&output, self.dropout)
+        let (normed, dropout) = (self.norm.operand(states, pass), self.dropout);
+        let factor = self.gated.as_ref().map(|gated| gated.forward(&normed, pass));
+        let then =
+            Epilogue { factor: factor.as_ref(), dropout, ..Epilogue::activated(self.activation) };
+        let wide = self.widen.forward_then(&normed, then, pass);
+        self.narrow.forward_then(&wide, Epilogue::added_to(states, dropout), pass)
     }
 }
 
