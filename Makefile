@@ -53,7 +53,8 @@ schema: build
 	$(DOCSTRUCT) schema --sweep > target/sweep.json
 	mv target/recipe.json target/sweep.json schemas/
 
-# For example: make bench ARGS="--rows led-encode --repeats 1"
+# For example: make bench ARGS="--rows led-encode --repeats 1". PEERS=0 installs neither ONNX
+# Runtime nor CTranslate2.
 bench: build
-	@$(SETUP) --reference
+	@$(SETUP) --reference $(if $(filter 0,$(PEERS)),,--peers)
 	$(BIN)/python benches/speed/compare.py $(ARGS)

@@ -18,8 +18,23 @@ libtorch=$("$python" -c 'import torch; print(torch.__path__[0])')
 export LD_LIBRARY_PATH=$libtorch/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 device=${DOCSTRUCT_TEST_DEVICE:-cuda}
 
+# The checks of flash attention and of TF32.
+"$docstruct" doctor
+
 # One at a time, since the largest attention tests take much of a GPU's memory.
 (cd "$root" && DOCSTRUCT_TEST_DEVICE=$device "$tests" --test-threads=1 \
     model:: nn:: modules::)
-"$python" "$root/benches/speed/compare.py" --docstruct "$docstruct" --device "$device" \
-    --precision bf16 --offline --sides docstruct transformers compiled "$@"
+
+# Whole runs on tiny checkpoints: training, the frozen encoder's cache, saving and prediction.
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+for precision in fp32 auto; do
+    for pair in led-emb-depth-tok-type:led longt5-vanilla:t5 minilm-tree:bert; do
+        DOCSTRUCT_CACHE=$scratch/cache "$docstruct" run "${pair%:*}" --profile quick --task qasper \
+            --device "$device" --out "$scratch/$precision-${pair#*:}" \
+            --set "runtime.precision=$precision" --set encoder.max_tokens=64 \
+            --set "encoder.checkpoint=$root/tests/fixtures/checkpoints/${pair#*:}"
+    done
+done
+
+"$python" "$root/benches/speed/compare.py" --docstruct "$docstruct" --device "$device" --offline "$@"

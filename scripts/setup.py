@@ -22,6 +22,7 @@ TORCH = f"torch=={TORCH_VERSION}"
 # All that the wheel's CPU library needs of CUDA: 1.2 GB in place of 4.5 GB.
 SLIM = [TORCH, "nvidia-cuda-cupti==13.0.85", "nvidia-cuda-runtime==13.0.96"]
 REFERENCE = ["transformers==5.27.1", "tensorboard==2.22.0", "sentencepiece==0.2.3"]
+PEERS = ["onnxruntime==1.32.0", "onnx==1.24.0", "ctranslate2==4.9.5"]
 LINT = ["ruff==0.17.8", "mypy==2.5.0"]
 
 
@@ -137,12 +138,12 @@ def link_libtorch(site: Path) -> None:
         link.symlink_to(os.path.relpath(target, VENV.resolve()))
 
 
-def set_up(*, cuda: bool, reference: bool, lint: bool) -> None:
+def set_up(*, cuda: bool, reference: bool, peers: bool, lint: bool) -> None:
     check_build_tools()
     own_libtorch = os.environ.get("LIBTORCH")
     if own_libtorch is not None:
         check_own_libtorch(Path(own_libtorch))
-        if not (reference or lint):
+        if not (reference or peers or lint):
             return
 
     create_venv()
@@ -158,6 +159,8 @@ def set_up(*, cuda: bool, reference: bool, lint: bool) -> None:
         # Python imports the wheel even if Rust links another libtorch.
         install_whole_torch(site)
         install_missing(site, REFERENCE)
+    if peers:
+        install_missing(site, PEERS)
     if lint:
         install_missing(site, LINT)
 
@@ -167,6 +170,7 @@ def main() -> None:
     for flag, description in [
         ("--cuda", "install all of torch, for a GPU (the default if nvidia-smi is on PATH)"),
         ("--reference", "also install transformers and all of torch, for fixtures and benchmarks"),
+        ("--peers", "also install ONNX Runtime and CTranslate2, for benchmarks"),
         ("--lint", "also install ruff and mypy"),
     ]:
         parser.add_argument(flag, action="store_true", help=description)

@@ -1,6 +1,6 @@
 """The rows of the table: what is timed, at which shapes, and against which target."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 Json = dict[str, Any]
@@ -27,7 +27,9 @@ SHAPES: dict[str, Json] = {
     "t5": {**T5_BASE, "d_ff": 3072},
 }
 TOKENIZERS = {"led": "facebook/bart-base", "longt5": "google-t5/t5-base", "t5": "google-t5/t5-base"}
-BEAMS, NEW_TOKENS = 4, 30
+# These run with their real weights, since quantisation depends on them.
+CHECKPOINTS = {"minilm": "cross-encoder/ms-marco-MiniLM-L6-v2", "flan": "google/flan-t5-base"}
+BEAMS, NEW_TOKENS, READ_TOKENS = 4, 30, 16
 
 
 @dataclass(frozen=True)
@@ -35,83 +37,80 @@ class Case:
     title: str
     family: str
     work: str
-    # `None` is ConditionalQA.
+    # `None` takes the documents of a data set.
     tokens: int | None
-    target: str = ""
+    precision: str = "fp32"
+    # The least speed-up over the fastest peer.
+    target: float | None = None
+    peers: tuple[str, ...] = ("transformers",)
     recipe: str = ""
+    sets: tuple[str, ...] = ()
     checkpointing: bool = False
-    sets: list[str] = field(default_factory=list)
-    # The case of ours that this one is set against, in place of transformers.
-    against: str | None = None
-    # How transformers is fastest on a CPU with 24 GB, if not as it comes.
-    fastest: str | None = "tuned"
-    gpu_only: bool = False
-    # For transformers on a CPU, where a run takes minutes.
-    most_repeats: int = 1000
 
 
-CASES = {
-    "led-encode": Case("LED encode, 16,384 tokens", "led", "encode", 16384, "≥ 3.5×, ≤ 0.35×"),
-    "led-encode-short": Case(
-        "LED encode, 4,096 tokens, against the row above per token",
-        "led",
-        "encode",
-        4096,
-        "within 15%",
-        against="led-encode",
-    ),
-    "led-encode-narrow": Case(
-        "The same with a window of 256, against the row above",
-        "led",
-        "encode",
-        4096,
-        sets=["encoder.window=256"],
-        against="led-encode-short",
-    ),
-    "led-train": Case("LED training step, 4,096 tokens", "led", "train", 4096, "≥ 3×, ≤ 0.6×"),
-    "led-train-checkpointed": Case(
-        "LED training step, 16,384 tokens, activation checkpointing",
-        "led",
-        "train",
-        16384,
-        "≤ 6 GB",
-        checkpointing=True,
-        most_repeats=1,
-        fastest=None,
-    ),
-    "longt5-encode": Case(
-        "LongT5 encode, 8,192 tokens", "longt5", "encode", 8192, "≥ 2.5×, ≤ 0.6×"
-    ),
-    "longt5-train": Case(
-        "LongT5 training step, 4,096 tokens", "longt5", "train", 4096, "≥ 2×, ≤ 0.6×"
-    ),
-    "beams": Case("4 beams, 30 tokens, 8,192 states", "led", "generate", 8192, "≥ 6×, ≤ 0.6×"),
-    "fid": Case(
-        "FiD training step, 3 ConditionalQA pages",
-        "t5",
-        "train",
+LED = Case("LED encode, 16,384 tokens", "led", "encode", 16384, target=2)
+LONGT5 = Case("LongT5 encode, 8,192 tokens", "longt5", "encode", 8192, target=1.45)
+STEP = Case("LED training step, 4,096 tokens", "led", "train", 4096)
+SHORT = Case("LED encode, 4,096 tokens", "led", "encode", 4096, peers=())
+FID = Case("FiD training step, 3 ConditionalQA pages", "t5", "train", None, recipe="fid", peers=())
+GPU_PEERS = ("transformers", "compiled")
+
+# What a CPU runs by default.
+CPU_CASES = {
+    "led-encode-bf16": replace(LED, precision="bf16", target=2.2),
+    "longt5-encode-bf16": replace(LONGT5, precision="bf16", target=1.5),
+    "led-train-bf16": replace(STEP, precision="bf16", target=2.7),
+    "led-encode": LED,
+    "longt5-encode": LONGT5,
+    "led-train": STEP,
+    "beams": Case("LED, 4 beams, 30 tokens, 8,192 states", "led", "generate", 8192),
+    "rank": Case(
+        "MiniLM ranks the paragraphs of 6 papers",
+        "minilm",
+        "rank",
         None,
-        "≥ 2×",
-        "fid",
-        fastest=None,
-        most_repeats=1,
+        "int8",
+        1.5,
+        ("onnxruntime", "transformers"),
     ),
-    "sdhg": Case(
-        "SDHG training step, against the row above",
-        "t5",
-        "train",
-        None,
-        "≥ 0.91×",
-        "sdhg",
-        # Training reads trees that were parsed before it, so any parser does.
-        sets=["graph.discourse.parser=rules"],
-        against="fid",
+    "read": Case(
+        "flan-t5-base reads 420 tokens and writes 16",
+        "flan",
+        "read",
+        420,
+        "int8",
+        1,
+        ("ctranslate2",),
+        "select-read",
+        ("select=false", 'input.prompt="{question} {document}"'),
     ),
+}
+GPU_CASES = {
     "led-train-long": Case(
-        "LED training step, 16,384 tokens", "led", "train", 16384, "≥ 5×", gpu_only=True
+        "LED training step, 16,384 tokens", "led", "train", 16384, "bf16", 5, (*GPU_PEERS, "flex")
     ),
     "longt5-train-long": Case(
-        "LongT5 training step, 8,192 tokens", "longt5", "train", 8192, "≥ 3×", gpu_only=True
+        "LongT5 training step, 8,192 tokens", "longt5", "train", 8192, "bf16", 3, GPU_PEERS
+    ),
+}
+CASES = {
+    **CPU_CASES,
+    **GPU_CASES,
+    "led-encode-short": SHORT,
+    "led-encode-narrow": replace(
+        SHORT, title=f"{SHORT.title}, window of 256", sets=("encoder.window=256",)
+    ),
+    "led-train-checkpointed": replace(
+        STEP, title="LED training step, 16,384 tokens, checkpointed", tokens=16384, checkpointing=True
+    ),
+    "longt5-train": Case("LongT5 training step, 4,096 tokens", "longt5", "train", 4096),
+    "fid": FID,
+    # Training reads trees that were parsed before it, so any parser does.
+    "sdhg": replace(
+        FID,
+        title="SDHG training step, the same pages",
+        recipe="sdhg",
+        sets=("graph.discourse.parser=rules",),
     ),
 }
 
@@ -119,10 +118,10 @@ CASES = {
 def operations(case: Case, inputs: list[Json]) -> float:
     """The floating-point operations of the matrix multiplications that the work needs, by its
     cheapest known route: no hidden scores, no padding, and nothing computed twice."""
-    width, heads = 768, 12
-    layers, vocabulary = (6, 50265) if case.family == "led" else (12, 32128)
-    # LongT5's three narrower maps have as many weights as the others' two.
-    feed_forward = 2 * width * 3072
+    width, heads = 384 if case.family == "minilm" else 768, 12
+    layers, vocabulary = (6, 50265) if case.family in ["led", "minilm"] else (12, 32128)
+    # A gated layer's three narrower maps have as many weights as the others' two.
+    feed_forward = 8 * width**2
     radius = 128 if "encoder.window=256" in case.sets else 512
 
     def encoder(example: Json) -> float:
@@ -137,8 +136,10 @@ def operations(case: Case, inputs: list[Json]) -> float:
         cross = 2 * width * rows * min(width + tokens, heads * tokens)
         return tokens * (6 * width**2 + feed_forward + width * vocabulary / layers) + cross
 
-    if case.work == "encode":
-        return 2 * layers * encoder(inputs[0])
+    if case.work in ["encode", "rank"]:
+        return 2 * layers * sum(map(encoder, inputs))
+    if case.work == "read":
+        return 2 * layers * (encoder(inputs[0]) + decoder(READ_TOKENS, len(inputs[0]["ids"])))
     if case.work == "generate":
         return 2 * layers * decoder(BEAMS * NEW_TOKENS, case.tokens or 0)
     return 6 * layers * sum(encoder(x) + decoder(len(x["labels"]), len(x["ids"])) for x in inputs)

@@ -1,10 +1,11 @@
-"""Times docstruct against transformers at base size, and checks that they agree: `make bench`.
+"""Times docstruct against its fastest peers, and checks that they agree: `make bench`.
 
-Both get the same weights, inputs, precision and number of threads (OMP_NUM_THREADS, or else every
-core), and run in turn. The table has every row that was ever measured into the folder.
+All sides get the same weights, inputs and number of threads (OMP_NUM_THREADS, or else every core),
+and run in turn, each in a process of its own.
 """
 
 import argparse
+import functools
 import json
 import statistics
 import sys
@@ -14,132 +15,150 @@ from pathlib import Path
 # Nothing here imports torch: on Linux, a child's peak memory starts from its parent's.
 import documents
 import process
-from cases import BEAMS, CASES, NEW_TOKENS, Case, Json, operations
+from cases import (
+    BEAMS,
+    CASES,
+    CHECKPOINTS,
+    CPU_CASES,
+    GPU_CASES,
+    NEW_TOKENS,
+    READ_TOKENS,
+    Case,
+    Json,
+    operations,
+)
 
 ROOT = Path(__file__).resolve().parents[2]
-REFERENCE = [sys.executable, Path(__file__).with_name("reference.py")]
-# `tuned` is transformers with the settings that docstruct gives glibc, and `compiled` adds
-# `torch.compile` to that.
-SIDES = ["docstruct", "transformers", "tuned", "compiled"]
+# Each peer's name, script and package.
+PEERS = {
+    "transformers": ("transformers", "reference.py", "transformers"),
+    "compiled": ("torch.compile", "reference.py", "torch"),
+    "flex": ("FlexAttention", "reference.py", "torch"),
+    "onnxruntime": ("ONNX Runtime", "ort.py", "onnxruntime"),
+    "ctranslate2": ("CTranslate2", "ct2.py", "ctranslate2"),
+}
+# docstruct gives glibc these settings, so every peer gets them too.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
-COLUMNS = ["Work", "docstruct", "Rate", "transformers", "Speed-up", "Memory", "Target"]
-COLUMNS += ["Tuned transformers", "Speed-up", "Difference"]
-# Relative to the states' norm, or to the loss and the gradients' norm.
-TOLERANCES = {"fp32": 1e-3, "bf16": 5e-2}
+COLUMNS = ["Work", "docstruct", "Rate", "Peers, the fastest first", "Speed-up", "Target"]
+COLUMNS += ["Difference"]
+# Relative to the norm of the states or scores, or to the loss and the gradients' norm.
+TOLERANCES = {"fp32": 1e-3, "bf16": 5e-2, "int8": 0.2}
 
 
 class Bench:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.on_gpu = args, args.device != "cpu"
-        self.shared = {"device": args.device, "precision": args.precision}
-        # Only results under the same conditions share a table.
-        conditions = [args.device, args.precision, process.pin_threads(), version("transformers")]
-        self.folder: Path = args.out / "-".join(conditions + ["offline"] * args.offline)
+        self.folder: Path = args.out
         self.folder.mkdir(parents=True, exist_ok=True)
+        self.packages = {"torch"}
+        self.failures: list[str] = []
+        self.rate = functools.cache(self.measure_rate)
 
-    def run(self, command: list[object], job: Json, is_tuned: bool = False) -> Json:
-        variables = KEEP_FREED_MEMORY if is_tuned else {}
+    def run(self, command: list[object], job: Json, variables: Json) -> Json:
         return process.run(command, job, self.folder / "job.json", self.on_gpu, variables)
 
-    def result(self, name: str, side: str) -> Json | None:
-        path = self.folder / f"{name}.{side}.json"
-        return json.loads(path.read_bytes()) if path.exists() else None
+    def run_peer(self, side: str, command: str, job: Json) -> Json:
+        script = Path(__file__).with_name(PEERS[side][1])
+        job = {"device": self.args.device, "side": side, **job}
+        return self.run([sys.executable, script, command], job, KEEP_FREED_MEMORY)
 
-    def checkpoint(self, family: str) -> Path:
-        folder: Path = self.args.out / (f"{family}-offline" if self.args.offline else family)
-        if not (folder / "tokenizer.json").exists():
-            job = {"family": family, "folder": str(folder), "offline": self.args.offline}
-            self.run([*REFERENCE, "build"], job)
-        return folder
+    def measure_rate(self, precision: str) -> float:
+        return float(self.run_peer("transformers", "rate", {"precision": precision})["rate"])
+
+    def built(self, side: str, name: str, job: Json) -> str:
+        """The folder that `side` builds its model in, the first time."""
+        folder = self.folder / name
+        if not (folder / "built").exists():
+            self.run_peer(side, "build", {**job, "folder": str(folder)})
+            (folder / "built").touch()
+        return str(folder)
+
+    def checkpoint(self, family: str) -> str:
+        if family in CHECKPOINTS:
+            return CHECKPOINTS[family]
+        name, job = family + "-offline" * self.args.offline, {"offline": self.args.offline}
+        return self.built("transformers", name, {**job, "family": family})
 
     def our_job(self, case: Case) -> Json:
         sets = [
-            f"encoder.checkpoint={json.dumps(str(self.checkpoint(case.family)))}",
-            f"runtime.precision={self.args.precision}",
+            f"encoder.checkpoint={json.dumps(self.checkpoint(case.family))}",
+            f"runtime.precision={case.precision}",
             f"runtime.activation_checkpointing={json.dumps(case.checkpointing)}",
             *case.sets,
         ]
-        if case.tokens is None:
-            task, read = "conditionalqa", documents.conditionalqa(self.args.pages, self.folder)
-        else:
-            task, read = "qasper", documents.long_paper(case.tokens, self.folder)
+        task = "qasper"
+        if case.tokens:
+            write = documents.prompt if case.work == "read" else documents.long_paper
+            examples = write(case.tokens, self.folder)
             sets.append(f"encoder.max_tokens={case.tokens}")
+        elif case.work == "rank":
+            examples = documents.qasper(self.args.qasper, self.folder)
+        else:
+            task = "conditionalqa"
+            examples = documents.conditionalqa(self.args.conditionalqa, self.folder)
         if case.work == "encode":
             sets.append("tasks.qasper.heads.answer=false")
-        search = {"beams": BEAMS, "max_tokens": NEW_TOKENS + 1}
-        generation = {"generate": {"states": case.tokens, "search": search}}
+        # `max_tokens` counts the decoder's first token.
+        beams = {"beams": BEAMS, "max_tokens": NEW_TOKENS + 1}
+        settings = {
+            "generate": {"states": case.tokens, "search": beams},
+            "read": {"beams": 1, "max_tokens": READ_TOKENS + 1},
+        }
         return {
             "recipe": case.recipe or f"{case.family}-vanilla",
             "sets": sets,
             "task": task,
             "device": self.args.device,
-            "work": generation if case.work == "generate" else case.work,
-            "examples": read,
+            "work": {case.work: settings[case.work]} if case.work in settings else case.work,
+            "examples": examples,
         }
 
-    def measure(self, name: str, side: str) -> None:
-        case = CASES[name]
-        print(f"{name}: {side}", file=sys.stderr)
-        repeats = self.args.repeats
-        if side != "docstruct" and not self.on_gpu:
-            repeats = min(repeats, case.most_repeats)
-        job = {"repeats": repeats, "tensors": str(self.folder / f"{name}.safetensors")}
-        if side == "docstruct":
-            result = self.run([self.args.docstruct, "measure"], job | self.our_job(case))
-        elif ours := self.result(name, "docstruct"):
-            job |= {**self.shared, "case": name, "ours": ours, "compile": side == "compiled"}
-            job["checkpoint"] = str(self.checkpoint(case.family))
-            result = self.run([*REFERENCE, "measure"], job, side in SIDES[2:])
-        else:
-            sys.exit(f"error: measure docstruct on `{name}` first, since it makes the inputs")
-        (self.folder / f"{name}.{side}.json").write_text(json.dumps(result))
+    def measure(self, name: str) -> tuple[Json, dict[str, Json]]:
+        """Our result, and that of each peer that runs."""
+        case, peers = CASES[name], {}
+        print(f"{name}: docstruct", file=sys.stderr)
+        job = {"repeats": self.args.repeats, "tensors": str(self.folder / "tensors.safetensors")}
+        ours = self.run([self.args.docstruct, "measure"], job | self.our_job(case), {})
+        job |= {"case": name, "ours": ours, "checkpoint": self.checkpoint(case.family)}
+        job |= {"precision": case.precision, "has_bf16": has_bf16(self.args.device)}
+        for side in case.peers if self.args.peers is None else self.args.peers:
+            print(f"{name}: {side}", file=sys.stderr)
+            try:
+                if side in ["onnxruntime", "ctranslate2"]:
+                    job["folder"] = self.built(side, side, job)
+                peers[side] = self.run_peer(side, "measure", job)
+            except process.SideFailed as error:
+                self.failures.append(f"`{name}` was not compared with {side}: {error}")
+                continue
+            self.packages.add(PEERS[side][2])
+            # Written so that NaN fails too.
+            if not peers[side]["difference"] <= TOLERANCES[case.precision]:
+                self.failures.append(f"the outputs of `{name}` differ from those of {side}")
+        return ours, peers
 
-    def row(self, name: str, ours: Json, rate: float) -> str:
-        case, own = CASES[name], seconds(ours)
-        plain, tuned, agreement = ["", "", ""], ["", ""], ""
-        others = {side: other for side in SIDES[1:] if (other := self.result(name, side))}
-        if case.against and (other := self.result(case.against, "docstruct")):
-            plain[1] = f"{seconds(other) / own * per_token(case):.2f}×"
-        if others:
-            agreement = f"{max(other['difference'] for other in others.values()):.0e}"
-        if other := others.pop("transformers", None):
-            memory = ours["gigabytes"] / other["gigabytes"]
-            plain = [cost(other), f"{seconds(other) / own:.2f}×", f"{memory:.2f}×"]
-        if others:
-            side = min(others, key=lambda side: seconds(others[side]))
-            label = ", compiled" if side == "compiled" else ""
-            tuned = [cost(others[side]) + label, f"{seconds(others[side]) / own:.2f}×"]
-        share = f"{operations(case, ours['inputs']) / own / rate:.0%}"
-        cells = [case.title, cost(ours), share, *plain, case.target, *tuned, agreement]
+    def row(self, name: str) -> str:
+        case, (ours, peers) = CASES[name], self.measure(name)
+        share = operations(case, ours["inputs"]) / seconds(ours) / self.rate(case.precision)
+        ranked = sorted(peers, key=lambda side: seconds(peers[side]))
+        speed_up = ""
+        if ranked:
+            ratio = seconds(peers[ranked[0]]) / seconds(ours)
+            speed_up = f"**{ratio:.2f}×, missed**" if ratio < (case.target or 0) else f"{ratio:.2f}×"
+        cells = [
+            f"{case.title}, {case.precision}",
+            cost(ours),
+            f"{share:.0%}",
+            "; ".join(f"{PEERS[side][0]} {cost(peers[side])}" for side in ranked),
+            speed_up,
+            f"{case.target}×" if case.target else "",
+            "; ".join(f"{peers[side]['difference']:.0e}" for side in ranked),
+        ]
+        print(*cells, sep=" | ", file=sys.stderr)
         return f"| {' | '.join(cells)} |"
 
-    def report(self, threads: str) -> None:
-        rate = self.run([*REFERENCE, "rate"], self.shared, True)["rate"]
-        results = {name: ours for name in CASES if (ours := self.result(name, "docstruct"))}
-        print(f"| {' | '.join(COLUMNS)} |\n|---|" + "---:|" * (len(COLUMNS) - 1))
-        for name, ours in results.items():
-            print(self.row(name, ours, rate))
-        hardware = process.gpu("name") if self.on_gpu else process.processor()
-        print(
-            f"\n{self.args.precision} on {hardware}, {threads} threads, {rate / 1e9:,.0f} GFLOP/s; "
-            f"transformers {version('transformers')}, torch {version('torch')}."
-        )
-        for name, ours in results.items():
-            if CASES[name].work == "train":
-                share = ours["preparation_seconds"] / seconds(ours)
-                print(f"{name}: reading and tokenising take {share:.2%} of a step")
 
-    def disagreements(self) -> list[str]:
-        precision = self.args.precision
-        return [
-            name
-            for name, case in CASES.items()
-            for side in SIDES[1:]
-            # Rounding in bf16 sends a search another way.
-            if (other := self.result(name, side)) and (case.work, precision) != ("generate", "bf16")
-            # Written so that NaN fails too.
-            if not other["difference"] <= TOLERANCES[precision]
-        ]
+def has_bf16(device: str) -> bool:
+    return device != "cpu" or process.has_flag("avx512_bf16")
 
 
 def seconds(result: Json) -> float:
@@ -150,33 +169,29 @@ def cost(result: Json) -> str:
     return f"{seconds(result):.3g} s, {result['gigabytes']:.1f} GB"
 
 
-def per_token(case: Case) -> float:
-    """Makes the times of two of our own cases compare by the token."""
-    other = CASES[case.against].tokens if case.against else None
-    return case.tokens / other if case.tokens and other else 1
-
-
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--conditionalqa", dest="pages", type=Path, help="the folder with its dev.json")
-    add("--rows", nargs="*", choices=CASES, help="by default all")
-    add("--sides", nargs="+", choices=SIDES, help="by default the first two, and the fastest other")
+    add("--qasper", type=Path, default=documents.SAMPLE, help="its folder, for the row `rank`")
+    add("--conditionalqa", type=Path, help="its folder, for the rows `fid` and `sdhg`")
+    add("--rows", nargs="+", choices=CASES, help="by default those that suit the device")
+    add("--peers", nargs="*", choices=PEERS, help="by default each row's fastest")
     add("--repeats", type=int, default=3, help="timed runs, of which the median counts")
     add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--precision", choices=TOLERANCES, default="fp32")
     add("--offline", action="store_true", help="use the tests' tiny tokenizers, not the hub's")
     add("--docstruct", type=Path, default=ROOT / "target" / "debug" / "docstruct")
-    add("--out", type=Path, default=ROOT / "target" / "bench", help="for weights and results")
+    add("--out", type=Path, default=ROOT / "target" / "bench", help="for the peers' weights")
     args = parser.parse_args()
     if args.repeats < 1:
         parser.error("--repeats must be positive")
     if args.rows is None:
-        args.rows = [n for n, case in CASES.items() if args.device != "cpu" or not case.gpu_only]
-        if not args.pages:
-            print("Without --conditionalqa, `fid` and `sdhg` are left out.", file=sys.stderr)
-            args.rows = [name for name in args.rows if CASES[name].tokens]
-    if not args.pages and not all(CASES[name].tokens for name in args.rows):
+        cases = CPU_CASES if args.device == "cpu" else GPU_CASES
+        args.rows = [name for name in cases if not (args.offline and name in ["rank", "read"])]
+        args.rows += ["fid", "sdhg"] if args.conditionalqa else []
+        if not has_bf16(args.device):
+            print("This processor has no bf16, so those rows are left out.", file=sys.stderr)
+            args.rows = [name for name in args.rows if CASES[name].precision != "bf16"]
+    if not args.conditionalqa and {"fid", "sdhg"} & set(args.rows):
         parser.error("`fid` and `sdhg` need --conditionalqa")
     return args
 
@@ -184,19 +199,20 @@ def arguments() -> argparse.Namespace:
 def main() -> None:
     args, threads = arguments(), process.pin_threads()
     bench = Bench(args)
-    for name in args.rows:
-        case = CASES[name]
-        for side in args.sides or [*SIDES[:2], *filter(None, [case.fastest])]:
-            try:
-                if side == "docstruct" or not case.against:
-                    bench.measure(name, side)
-            except process.SideFailed as error:
-                if side in SIDES[:2]:
-                    sys.exit(f"error: {error}")
-                print(f"{name} does not work {side}, and is left out: {error}", file=sys.stderr)
-    bench.report(threads)
-    if names := bench.disagreements():
-        sys.exit(f"error: the outputs differ in {', '.join(names)}")
+    try:
+        rows = [bench.row(name) for name in args.rows]
+    except process.SideFailed as error:
+        sys.exit(f"error: {error}")
+    print(f"| {' | '.join(COLUMNS)} |", "|---|" + "---:|" * (len(COLUMNS) - 1), *rows, sep="\n")
+    hardware = process.gpu("name") if bench.on_gpu else process.processor()
+    precisions = sorted({CASES[name].precision for name in args.rows})
+    rates = ", ".join(f"{bench.rate(it) / 1e9:,.0f} GFLOP/s in {it}" for it in precisions)
+    versions = ", ".join(f"{package} {version(package)}" for package in sorted(bench.packages))
+    print(f"\n{hardware}, {threads} threads, {rates}; {versions}.")
+    if "rank" in args.rows and args.qasper == documents.SAMPLE:
+        print("Without --qasper, `rank` reads the bundled sample, whose papers are short.")
+    if bench.failures:
+        sys.exit("\n".join(f"error: {failure}" for failure in bench.failures))
 
 
 if __name__ == "__main__":

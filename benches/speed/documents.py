@@ -1,4 +1,4 @@
-"""The documents and questions that both sides read."""
+"""The documents and questions that all sides read."""
 
 import html
 import itertools
@@ -32,6 +32,23 @@ def long_paper(tokens: int, folder: Path) -> list[Json]:
     path = folder / f"paper-{tokens}.html"
     path.write_text("\n".join(parts), encoding="utf-8")
     return [{"document": str(path), "question": QUESTION, "answer": ANSWER}]
+
+
+def prompt(tokens: int, folder: Path) -> list[Json]:
+    """A request that an instruction-tuned model answers at length."""
+    return [{**long_paper(tokens, folder)[0], "question": "Write a long summary of this article."}]
+
+
+def qasper(data: Path, folder: Path) -> list[Json]:
+    """The first six papers of train, each with its first question."""
+    papers, examples = json.loads(next(data.glob("*train*.json")).read_bytes()).values(), []
+    for paper in itertools.islice(papers, 6):
+        texts = [text for section in paper["full_text"] for text in section["paragraphs"]]
+        path = folder / f"qasper-{len(examples)}.html"
+        path.write_text("".join(f"<p>{html.escape(text)}</p>" for text in texts), encoding="utf-8")
+        question = paper["qas"][0]["question"]
+        examples.append({"document": str(path), "question": question, "answer": ""})
+    return examples
 
 
 def conditionalqa(data: Path, folder: Path) -> list[Json]:

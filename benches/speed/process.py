@@ -47,14 +47,23 @@ def run(command: list[object], job: Json, file: Path, on_gpu: bool, variables: J
 
 
 def pin_threads() -> str:
-    """Fixes the count for both sides, whose defaults need not agree."""
+    """Fixes the count for all sides, whose defaults need not agree."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     threads = os.environ.get("OMP_NUM_THREADS") or str(cores or 1)
     os.environ.update(OMP_NUM_THREADS=threads, MKL_NUM_THREADS=threads)
     return threads
 
 
-def processor() -> str:
+def cpu_info(key: str) -> str:
     info = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.+)", info.read_text() if info.exists() else "")
-    return name[1] if name else platform.machine()
+    value = re.search(rf"{key}\s*: (.+)", info.read_text() if info.exists() else "")
+    return value[1] if value else ""
+
+
+def has_flag(name: str) -> bool:
+    return name in cpu_info("flags").split()
+
+
+def processor() -> str:
+    flags = ", ".join(filter(has_flag, ["avx2", "avx512_vnni", "avx512_bf16", "amx_bf16"]))
+    return f"{cpu_info('model name') or platform.machine()} ({flags})"

@@ -1,13 +1,13 @@
 """The transformers side of `compare.py`, which runs each command in a process of its own."""
 
-import json
 import shutil
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import flex
+import peer
 import torch
 import transformers
 from cases import BEAMS, CASES, NEW_TOKENS, SHAPES, TOKENIZERS, Json
@@ -42,14 +42,12 @@ def build(job: Json) -> Json:
 
 
 def timed(work: Callable[[], object], job: Json) -> list[float]:
-    seconds = []
-    for _ in range(job["repeats"]):
-        start = time.perf_counter()
+    def finished() -> None:
         work()
         if job["device"] != "cpu":
             torch.cuda.synchronize()
-        seconds.append(time.perf_counter() - start)
-    return seconds
+
+    return peer.timed(finished, job)
 
 
 def rate(job: Json) -> Json:
@@ -64,6 +62,10 @@ def rate(job: Json) -> Json:
         multiplications.append(
             lambda: torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
         )
+    if job["precision"] == "int8":
+        bytes_ = torch.quantize_per_tensor(right, 0.05, 0, torch.qint8)
+        packed = torch.ops.quantized.linear_prepack(bytes_, None)
+        multiplications = [lambda: torch.ops.quantized.linear_dynamic(left, packed, True)]
     best = min(min(timed(multiply, {**job, "repeats": 40})) for multiply in multiplications)
     return {"rate": 2 * rows * 768 * 3072 / best}
 
@@ -79,8 +81,12 @@ class Reference:
         if report["missing_keys"]:
             sys.exit(f"error: the checkpoint lacks {sorted(report['missing_keys'])}")
         model = model.get_encoder() if self.case.work == "encode" else model
-        self.model = model.to(job["device"]).eval()
         self.ours = job["ours"]
+        # Without training, bf16 weights spare autocast its copies.
+        is_cast = job["precision"] == "bf16" and self.case.work != "train"
+        self.model = model.to(job["device"], torch.bfloat16 if is_cast else torch.float32).eval()
+        if job["side"] == "flex":
+            flex.replace_attention(self.model, self.ours["inputs"][0])
 
     def tensor(self, values: object) -> torch.Tensor:
         return torch.tensor(values, device=self.job["device"])
@@ -91,7 +97,7 @@ class Reference:
 
     def compile(self, work: Callable[[], object]) -> None:
         """Compiles each layer, if that is asked for, and runs `work` to have it done."""
-        if self.job["compile"]:
+        if self.job["side"] in ["compiled", "flex"]:
             for module in self.model.modules():
                 if type(module).__name__.endswith(("Block", "EncoderLayer", "DecoderLayer")):
                     module.compile()
@@ -116,7 +122,7 @@ class Reference:
                 return self.model(**inputs).last_hidden_state[0]
 
         self.compile(work)
-        hidden, ours = work().cpu(), load_file(self.job["tensors"])["hidden"]
+        hidden, ours = work().cpu().float(), load_file(self.job["tensors"])["hidden"]
         difference = float((hidden - ours).norm() / hidden.norm())
         del hidden, ours
         return {"seconds": timed(work, self.job), "difference": difference}
@@ -195,18 +201,28 @@ class Reference:
         return {"seconds": timed(step, self.job), "difference": difference}
 
 
+def rank(job: Json) -> Json:
+    """In bf16 where the device has it."""
+    kind = torch.bfloat16 if job["has_bf16"] else torch.float32
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        job["checkpoint"], dtype=kind
+    ).to(job["device"])
+
+    def scores(batch: Json) -> Any:
+        with torch.inference_mode():
+            inputs = {name: torch.tensor(rows, device=model.device) for name, rows in batch.items()}
+            return model(**inputs).logits[:, 0].tolist()
+
+    return peer.rank(scores, job)
+
+
 def measure(job: Json) -> Json:
-    reference = Reference(job)
-    result: Json = getattr(reference, reference.case.work)()
+    work = CASES[job["case"]].work
+    result: Json = rank(job) if work == "rank" else getattr(Reference(job), work)()
     return result
 
 
-def main() -> None:
+if __name__ == "__main__":
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    command = {"build": build, "rate": rate, "measure": measure}[sys.argv[1]]
-    print(json.dumps(command(json.loads(Path(sys.argv[2]).read_bytes()))))
-
-
-if __name__ == "__main__":
-    main()
+    peer.main(build, rate, measure)
