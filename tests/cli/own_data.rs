@@ -211,10 +211,18 @@ fn the_starter_project_runs_and_overwrites_nothing() {
     sandbox.succeeds("init new");
     assert!(sandbox.read("new/recipe.toml").starts_with("#:schema ./recipe.schema.json\n"));
     assert_eq!(sandbox.read("new/recipe.schema.json"), sandbox.succeeds("schema").stdout);
-    let log = sandbox.succeeds("run new/recipe.toml --set encoder.checkpoint=checkpoints/t5 --set tasks.questions.train.steps=2").stderr;
-    assert_says(&log, "0 of 24 evidence nodes out of reach");
+    let selector = format!(
+        "['encoder.checkpoint={}', 'encoder.max_tokens=64']",
+        sandbox.path("checkpoints/bert").display()
+    );
+    let tiny = "encoder.checkpoint = 'checkpoints/t5'\nselect.profiles = ['quick']";
+    sandbox.write(
+        "tiny.toml",
+        format!("extends = 'new/recipe.toml'\n{tiny}\nselect.set = {selector}"),
+    );
+    assert_says(&sandbox.succeeds("run tiny.toml").stderr, "training the selector minilm-tree");
     assert!(
-        sandbox.json("runs/recipe/questions/seed-42/metrics.json")["test"]["evidence_f1"].is_f64()
+        sandbox.json("runs/tiny/questions/seed-42/metrics.json")["test"]["evidence_f1"].is_f64()
     );
 
     sandbox.write("mine/test.jsonl", "mine");
