@@ -46,7 +46,8 @@ void host::parallel(int64_t count, void (*work)(const void*, int64_t), const voi
   thread_local at::TensorIterator one_each;
   if (one_each.ntensors() == 0 || one_each.numel() != threads()) {
     at::TensorIteratorConfig config;
-    one_each = config.resize_outputs(false).add_owned_output(at::empty({threads()})).build();
+    config.check_all_same_dtype(false).resize_outputs(false);
+    one_each = config.add_owned_output(at::empty({threads()})).build();
   }
   one_each.for_each(drain, 1);
 }
