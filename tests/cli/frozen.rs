@@ -130,6 +130,10 @@ fn what_needs_a_gradient_in_the_encoder_is_refused_unless_the_checkpoint_has_lea
     assert_says(&error, "cannot change the encoder, and so takes no `pretrain`");
     let bare = "--set graph.sections=false --set tasks.t.heads.evidence=false";
     assert_says(&sandbox.fails(2, &format!("{RUN} {bare} {GENERATOR}")), "has nothing to train");
+    let quantised = "check r.toml --set runtime.precision=int8";
+    sandbox.succeeds(quantised);
+    let error = sandbox.fails(2, &format!("{quantised} --set encoder.learns=all"));
+    assert_says(&error, "int8 has no gradients, but task `t` trains the encoder");
     assert!(!sandbox.path("runs").exists());
 
     sandbox.succeeds(&format!("{RUN} {infusion} --set encoder.learns=all --out base"));
