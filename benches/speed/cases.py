@@ -101,7 +101,10 @@ CASES = {
         SHORT, title=f"{SHORT.title}, window of 256", sets=("encoder.window=256",)
     ),
     "led-train-checkpointed": replace(
-        STEP, title="LED training step, 16,384 tokens, checkpointed", tokens=16384, checkpointing=True
+        STEP,
+        title="LED training step, 16,384 tokens, checkpointed",
+        tokens=16384,
+        checkpointing=True,
     ),
     "longt5-train": Case("LongT5 training step, 4,096 tokens", "longt5", "train", 4096),
     "fid": FID,

@@ -143,7 +143,9 @@ class Bench:
         speed_up = ""
         if ranked:
             ratio = seconds(peers[ranked[0]]) / seconds(ours)
-            speed_up = f"**{ratio:.2f}×, missed**" if ratio < (case.target or 0) else f"{ratio:.2f}×"
+            speed_up = (
+                f"**{ratio:.2f}×, missed**" if ratio < (case.target or 0) else f"{ratio:.2f}×"
+            )
         cells = [
             f"{case.title}, {case.precision}",
             cost(ours),

@@ -41,7 +41,8 @@ def prompt(tokens: int, folder: Path) -> list[Json]:
 
 def qasper(data: Path, folder: Path) -> list[Json]:
     """The first six papers of train, each with its first question."""
-    papers, examples = json.loads(next(data.glob("*train*.json")).read_bytes()).values(), []
+    papers = json.loads(next(data.glob("*train*.json")).read_bytes()).values()
+    examples: list[Json] = []
     for paper in itertools.islice(papers, 6):
         texts = [text for section in paper["full_text"] for text in section["paragraphs"]]
         path = folder / f"qasper-{len(examples)}.html"

@@ -26,7 +26,9 @@ def replace_attention(model: Any, example: Json) -> None:
         return rows.unflatten(2, (heads, -1)).transpose(1, 2)
 
     def attend(layer: Any, hidden_states: Tensor, **_: Any) -> tuple[Tensor]:
-        tables = [split(project(hidden_states)) for project in [layer.query, layer.key, layer.value]]
+        tables = [
+            split(project(hidden_states)) for project in [layer.query, layer.key, layer.value]
+        ]
         near = flex_attention(*tables, block_mask=mask)
         everywhere = scaled_dot_product_attention(
             split(layer.query_global(hidden_states[:, :shared])),

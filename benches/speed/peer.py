@@ -51,4 +51,7 @@ def rank(scores: Callable[[Json], Iterable[float]], job: Json) -> Json:
 
     theirs, ours = work_in(8)(), [job["ours"]["scores"][index] for index in order]
     work = min(map(work_in, BATCH_SIZES), key=lambda work: timed(work, {"repeats": 1}))
-    return {"seconds": timed(work, job), "difference": math.dist(ours, theirs) / math.hypot(*theirs)}
+    return {
+        "seconds": timed(work, job),
+        "difference": math.dist(ours, theirs) / math.hypot(*theirs),
+    }

@@ -109,3 +109,28 @@ fn conditionalqa_is_read_whole_and_its_own_answers_score_full_marks() {
         54
     );
 }
+
+#[test]
+#[ignore = "needs real data, and downloads the ranker and google/flan-t5-small"]
+fn the_starters_model_finds_the_passage_first_for_half_the_questions_on_real_manuals() {
+    let sandbox = online();
+    sandbox.succeeds("init new");
+    sandbox.succeeds("run new/recipe.toml --set encoder.checkpoint=google/flan-t5-small");
+    let (selector, questions) =
+        ("runs/recipe/questions/seed-42/model/selector", "data/manuals/test.jsonl");
+    let asked = format!("predict {selector} data/manuals/documents --questions {questions} --json");
+    sandbox.write("found.jsonl", sandbox.succeeds(&asked).stdout);
+    let letters = |text: &Value| -> String {
+        text.as_str().unwrap().to_lowercase().chars().filter(|it| it.is_alphanumeric()).collect()
+    };
+    let (gold, found) = (sandbox.json_lines(questions), sandbox.json_lines("found.jsonl"));
+    let (mut answerable, mut first) = (0, 0);
+    for gold in gold.iter().filter(|line| line["answers"] != json!([])) {
+        let record = found.iter().find(|record| record["question"] == gold["question"]).unwrap();
+        let best = letters(&record["evidence"][0]["text"]);
+        let quotations = gold["evidence"].as_array().unwrap();
+        answerable += 1;
+        first += usize::from(quotations.iter().any(|it| best.contains(&letters(it))));
+    }
+    assert!(answerable > 50 && 2 * first >= answerable, "{first} of {answerable}");
+}

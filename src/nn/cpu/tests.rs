@@ -65,7 +65,8 @@ fn assert_attention_agrees(sizes: &[(i64, i64)], radius: i64, head_size: i64, op
         let pass = Pass::evaluation(precision);
         let mut windows = Windows { is_causal, ..Windows::new(&segments, radius) };
         if has_bias {
-            (windows.near_bias, windows.shared_bias) = (Some(&bias), Some((5, &bias)));
+            windows.near_bias = Some(&bias);
+            windows.shared_bias = Some((5, &bias));
         }
         let pattern = Pattern::of_windows(&windows, head_size, Device::Cpu, &pass);
         let tables = [0, 1, 2].map(|index| pass.cast(&leaves[index]));

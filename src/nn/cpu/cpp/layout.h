@@ -24,11 +24,21 @@ struct Window {
     return load(table, row + down, column + across, down < rows ? columns - across : 0);
   }
 
+  // Asks for a row that is read soon. A head's rows lie too far apart for the processor to foresee.
+  INLINE void fetch(int64_t down) const {
+    const int64_t size = table.format == Format::Bf16 ? 2 : 4;
+    const char* from = (const char*)table.data + ((row + down) * table.stride + column) * size;
+    for (int64_t at = 0; down < rows && at < smaller<int64_t>(256, columns * size); at += 64) {
+      __builtin_prefetch(from + at);
+    }
+  }
+
   // Fills `[height, width]` at `to`, row by row.
   template <typename T>
   void copy(T* to, int64_t height, int64_t width, int64_t stride) const {
     for (int64_t down = 0; down < height; ++down, to += stride) {
       int64_t across = 0;
+      fetch(down + 12);
       if (table.format == FORMAT<T> && down < rows) {
         const T* from = (const T*)table.data + (row + down) * table.stride + column;
         for (constexpr int STEP = 64 / sizeof(T); across + STEP <= columns; across += STEP) {
@@ -43,6 +53,7 @@ struct Window {
   template <typename T>
   void interleave(T* to, int64_t height, int64_t width) const {
     for (int64_t down = 0; down < height; down += 2) {
+      fetch(down + 12), fetch(down + 13);
       for (int64_t across = 0; across < width; across += LANES) {
         store_rows(to, width, down, across, at(down, across), at(down + 1, across));
       }

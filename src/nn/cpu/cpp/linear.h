@@ -83,11 +83,13 @@ void linear_block(const LinearCall& call, Range rows, Range panels) {
   const int64_t count = rows.end - rows.start, height = count <= 8 ? count : round_up(count, 16);
   // A stride that is a power of two would put a column into one set of the cache.
   const int64_t width = round_up(call.packed.inputs, PANEL), stride = width + 64 / sizeof(T);
+  // The inputs of one multiplication. Processors without AVX-512 have too small a cache for a panel.
+  const int64_t depth = FORMAT<T> == Format::Fp32 && LANES == 8 && count > 8 ? 128 : width;
   T* block;
-  float* tile;
+  float* tiles;
   Quantised* steps;
   allocate([&](Arena& arena) {
-    arena.take(block, height * stride), arena.take(tile, TILE_ROWS * PANEL);
+    arena.take(block, height * stride), arena.take(tiles, height * PANEL);
     arena.take(steps, height);
   });
   const Window input{call.input, rows.start, count, 0, call.packed.inputs};
@@ -105,15 +107,21 @@ void linear_block(const LinearCall& call, Range rows, Range panels) {
     const char* next = weights + panel_bytes;
     const bool looks_ahead = panel + 1 < panels.end && count > TILE_ROWS;
     Lookahead lookahead{next, next + looks_ahead * panel_bytes, divide_up(panel_bytes / 64, count)};
-    for (int64_t row = 0; row < count; row += TILE_ROWS) {
-      const host::Shape shape{smaller(TILE_ROWS, height - row), PANEL, width, stride, PANEL, PANEL};
-      if (FORMAT<T> == Format::Int8 && !uses_vnni(call.packed)) {
-        multiply_bytes(shape, (const uint8_t*)block + row * stride, weights, tile);
-      } else {
-        host::multiply(FORMAT<T>, shape, false, block + row * stride, weights, tile);
+    for (int64_t at = 0; at < width; at += depth) {
+      for (int64_t row = 0; row < count; row += TILE_ROWS) {
+        const int64_t m = smaller(TILE_ROWS, height - row), k = smaller(depth, width - at);
+        const host::Shape shape{m, PANEL, k, stride, PANEL, PANEL};
+        const T *left = block + row * stride + at, *right = (const T*)weights + at * PANEL;
+        float* tile = tiles + (depth < width ? row * PANEL : 0);
+        if (FORMAT<T> == Format::Int8 && !uses_vnni(call.packed)) {
+          multiply_bytes(shape, (const uint8_t*)left, right, tile);
+        } else {
+          host::multiply(FORMAT<T>, shape, at > 0, left, right, tile);
+        }
+        if (at + k < width) continue;
+        const Range done{rows.start + row, smaller(rows.end, rows.start + row + TILE_ROWS)};
+        FINISH[int(call.activation)](call, tile, steps + row, done, panel * PANEL, lookahead);
       }
-      const Range done{rows.start + row, smaller(rows.end, rows.start + row + TILE_ROWS)};
-      FINISH[int(call.activation)](call, tile, steps + row, done, panel * PANEL, lookahead);
     }
   }
 }
