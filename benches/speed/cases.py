@@ -53,6 +53,10 @@ LONGT5 = Case("LongT5 encode, 8,192 tokens", "longt5", "encode", 8192, target=1.
 STEP = Case("LED training step, 4,096 tokens", "led", "train", 4096)
 SHORT = Case("LED encode, 4,096 tokens", "led", "encode", 4096, peers=())
 FID = Case("FiD training step, 3 ConditionalQA pages", "t5", "train", None, recipe="fid", peers=())
+READER = (
+    *(f"{table}=false" for table in ["select", "tasks.evidence-inference", "tasks.conditionalqa"]),
+    'input.prompt="{question} {document}"',
+)
 GPU_PEERS = ("transformers", "compiled")
 
 # What a CPU runs by default.
@@ -82,7 +86,7 @@ CPU_CASES = {
         1,
         ("ctranslate2",),
         "select-read",
-        ("select=false", 'input.prompt="{question} {document}"'),
+        READER,
     ),
 }
 GPU_CASES = {

@@ -39,27 +39,25 @@ impl Dropout {
         let kernels = cpu::kernels(values.device()).filter(|_| is_supported);
         let apply = move |values: &Tensor| match kernels {
             Some(kernels) => kernels.drop_out(values, self),
-            None => self.mask(values)(values),
+            None => self.mask(values),
         };
         with_backward(&[values], || apply(values), move |grad_output| vec![apply(grad_output)])
     }
 
-    /// The portable path: a function that applies a mask to any tensor with the shape of `like`.
-    pub fn mask(self, like: &Tensor) -> impl Fn(&Tensor) -> Tensor + use<> {
-        let (mut rng, mut words) = (self.seed.rng(), vec![0i64; like.numel().div_ceil(4)]);
+    /// The portable path.
+    fn mask(self, values: &Tensor) -> Tensor {
+        let (mut rng, mut words) = (self.seed.rng(), vec![0i64; values.numel().div_ceil(4)]);
         for word in &mut words {
             *word = rng.next_u64() as i64;
         }
         let bits = Tensor::from_slice(&words).view_dtype(Kind::Int16);
         let uniform =
-            bits.narrow(0, 0, like.numel() as i64).to_kind(Kind::Float).reshape(like.size());
+            bits.narrow(0, 0, values.numel() as i64).to_kind(Kind::Float).reshape(values.size());
         let highest_dropped = ((self.rate - 0.5) * 65536.0).trunc() - 1.0;
         // ReLU's gradient is the one vectorised way to select by another tensor.
-        move |values| {
-            uniform
-                .threshold_backward(values, highest_dropped)
-                .g_mul_scalar_(1.0 / (1.0 - self.rate))
-                .to_kind(values.kind())
-        }
+        uniform
+            .threshold_backward(values, highest_dropped)
+            .g_mul_scalar_(1.0 / (1.0 - self.rate))
+            .to_kind(values.kind())
     }
 }

@@ -63,6 +63,7 @@ fn the_modules_serve_any_scope_and_head_on_a_backbone_without_a_score() {
         let sets = [
             "encoder.dropout=0".to_owned(),
             format!("graph.own={{type='{module}', reads=['tokens']}}"),
+            "tasks.evidence-inference.pretrain=false".to_owned(),
             format!("tasks.evidence-inference.input.scope={scope}"),
             format!("tasks.evidence-inference.heads.evidence={head}"),
             "tasks.evidence-inference.heads.label.reads=['tokens', 'own']".to_owned(),

@@ -1,5 +1,5 @@
-//! The portable path of a CPU, a block at a time: nothing is padded, and a block's scores stay in the cache. The
-//! backward pass computes them again, so only queries, keys and values are kept for it.
+//! The portable path of a CPU, a block at a time: nothing is padded, and a block's scores stay in the
+//! cache. The backward pass computes them again, so only queries, keys and values are kept for it.
 
 use std::ops::Range;
 
@@ -136,9 +136,7 @@ impl Call {
         {
             let grad_output = self.by_head(&grad_output);
             let shares = self.attention.shares(&queries, &keys, Some(bias)); // [1, heads, queries, keys]
-            let mask = dropout.map(|dropout| dropout.mask(&shares));
-            let dropped =
-                |all: &Tensor| mask.as_ref().map_or(all.shallow_clone(), |mask| mask(all));
+            let dropped = |all: &Tensor| dropout.map_or(all.shallow_clone(), |it| it.forward(all));
             let of_shares =
                 dropped(&grad_output.matmul(&values.transpose(2, 3)).to_kind(Kind::Float));
             let of_scores =

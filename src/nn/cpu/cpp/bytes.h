@@ -49,12 +49,27 @@ float quantise_weights(const Window rows, int64_t row, bool is_bounded, uint8_t*
   return step + sum_of(poison);
 }
 
+typedef int32_t Sums __attribute__((vector_size(32)));
+
+// Adds to each of eight sums the products of eight inputs. The compiler would interleave many of
+// these steps, and run out of registers.
+INLINE void add_products(Sums& sums, __m256i first, __m256i second, const __m256i& weights,
+                         const __m256i& next_weights) {
+  __m256i fours, pairs;
+  asm("vpmaddubsw %5, %3, %1; vpmaddubsw %6, %4, %2; vpaddw %2, %1, %1;"
+      "vpmaddwd %7, %1, %1; vpaddd %1, %0, %0"
+      : "+x"(sums), "=&x"(fours), "=&x"(pairs)
+      : "x"(first), "x"(second), "x"(weights), "m"(next_weights), "x"(_mm256_set1_epi16(1)));
+}
+
 // `ROWS` rows against `8 * VECTORS` outputs of a panel `[width / 4, PANEL, 4]`.
 template <int ROWS, int VECTORS>
 INLINE void multiply_byte_tile(const uint8_t* inputs, int64_t stride, int64_t width,
                                const __m256i* weights, __m256i* products) {
   constexpr int ACROSS = PANEL / 8;
-  __m256i sums[ROWS][VECTORS] = {};
+  Sums sums[ROWS * VECTORS];
+#pragma GCC unroll 16
+  for (int at = 0; at < ROWS * VECTORS; ++at) sums[at] = Sums{};
   for (const uint8_t* end = inputs + width; inputs < end; inputs += 8, weights += 2 * ACROSS) {
 #pragma GCC unroll 8
     for (int row = 0; row < ROWS; ++row) {
@@ -62,18 +77,13 @@ INLINE void multiply_byte_tile(const uint8_t* inputs, int64_t stride, int64_t wi
       const __m256i first = _mm256_set1_epi32(words[0]), second = _mm256_set1_epi32(words[1]);
 #pragma GCC unroll 8
       for (int at = 0; at < VECTORS; ++at) {
-        const __m256i fours = _mm256_add_epi16(_mm256_maddubs_epi16(first, weights[at]),
-                                               _mm256_maddubs_epi16(second, weights[ACROSS + at]));
-        sums[row][at] = _mm256_add_epi32(sums[row][at], _mm256_madd_epi16(fours, _mm256_set1_epi16(1)));
-        // Keeps the compiler from starting so many sums at once that it runs out of registers.
-        asm volatile("" : "+x"(sums[row][at]) : : "memory");
+        add_products(sums[row * VECTORS + at], first, second, weights[at], weights[ACROSS + at]);
       }
     }
   }
-#pragma GCC unroll 8
-  for (int row = 0; row < ROWS; ++row) {
-#pragma GCC unroll 8
-    for (int at = 0; at < VECTORS; ++at) products[row * ACROSS + at] = sums[row][at];
+#pragma GCC unroll 16
+  for (int at = 0; at < ROWS * VECTORS; ++at) {
+    products[at / VECTORS * ACROSS + at % VECTORS] = (__m256i)sums[at];
   }
 }
 
