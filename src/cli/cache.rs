@@ -5,7 +5,7 @@ use super::print;
 use crate::Result;
 use crate::support::cache::inventory::{self, Entry};
 use crate::support::error::require;
-use crate::support::{cache, wording};
+use crate::support::{files, wording};
 
 #[derive(clap::Subcommand)]
 pub(super) enum CacheCommand {
@@ -47,7 +47,7 @@ fn list(entries: &[Entry]) -> Result<()> {
         let (bytes, status) = (HumanBytes(bytes).to_string(), status.unwrap_or_default());
         print(&format!("{:<25}  {bytes:>11}  {status:<14}  {}", entry.name, entry.about()))?;
     }
-    print(&format!("{} in {}", HumanBytes(sizes.iter().sum()), cache::root()?.display()))
+    print(&format!("{} in {}", HumanBytes(sizes.iter().sum()), files::cache_root()?.display()))
 }
 
 fn clear(entries: &[Entry], names: &[String], all: bool) -> Result<()> {
@@ -79,6 +79,6 @@ fn clear(entries: &[Entry], names: &[String], all: bool) -> Result<()> {
             }
         });
     }
-    lines.push(format!("freed {} in {}", HumanBytes(freed), cache::root()?.display()));
+    lines.push(format!("freed {} in {}", HumanBytes(freed), files::cache_root()?.display()));
     print(&lines.join("\n"))
 }

@@ -7,7 +7,7 @@ use super::print;
 use crate::modules::backbone::hub_cache;
 use crate::nn::pattern::flash_is_sound;
 use crate::nn::{cpu, cuda, device, libtorch, tf32};
-use crate::support::{cache, wording};
+use crate::support::{cache, files, wording};
 use crate::{DeviceChoice, Result};
 
 pub(super) fn execute() -> Result<()> {
@@ -26,7 +26,10 @@ pub(super) fn execute() -> Result<()> {
         }
         Err(reason) => print(&format!("cuda       none: {reason}"))?,
     }
-    print(&format!("cache      {}; set by DOCSTRUCT_CACHE", describe_folder(&cache::root()?)))?;
+    print(&format!(
+        "cache      {}; set by DOCSTRUCT_CACHE",
+        describe_folder(&files::cache_root()?)
+    ))?;
     print(&format!("hub cache  {}; set by HF_HOME", describe_folder(&hub_cache()?)))
 }
 

@@ -19,7 +19,7 @@ pub(crate) fn names_recipe(path: &Path) -> Result<bool> {
     }
     let (name, shipped) = (path.to_string_lossy(), bundled::recipe_names());
     let is_recipe = files::has_ending(path, &[".toml"])
-        || path.with_added_extension("toml").is_file()
+        || Path::new(&format!("{name}.toml")).is_file()
         || shipped.contains(&name.trim_start_matches(bundled::SCHEME));
     require!(
         is_recipe || path.exists() || path.components().count() > 1,

@@ -18,6 +18,12 @@ pub(super) struct Dropout {
     pub seed: Seed,
 }
 
+impl From<Dropout> for cpu::abi::Dropout {
+    fn from(draw: Dropout) -> Self {
+        Self { seed: draw.seed.0, rate: draw.rate as f32 }
+    }
+}
+
 impl Dropout {
     /// Calls `kernels` while the generator of the GPU `device` has this draw's seed.
     /// The generator's state is put back afterwards, since it belongs to the host program.
@@ -38,7 +44,7 @@ impl Dropout {
         let is_supported = matches!(values.kind(), Kind::Float | Kind::BFloat16);
         let kernels = cpu::kernels(values.device()).filter(|_| is_supported);
         let apply = move |values: &Tensor| match kernels {
-            Some(kernels) => kernels.drop_out(values, self),
+            Some(kernels) => kernels.drop_out(values, self.into()),
             None => self.mask(values),
         };
         with_backward(&[values], || apply(values), move |grad_output| vec![apply(grad_output)])

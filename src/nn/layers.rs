@@ -45,6 +45,19 @@ impl<'a> Epilogue<'a> {
     pub fn added_to(residual: &'a Tensor, dropout: f64) -> Self {
         Self { residual: Some(residual), dropout, ..Self::default() }
     }
+
+    /// For the CPU's kernel, which runs only where nothing is dropped.
+    fn fused(self) -> cpu::Finish<'a> {
+        let activation = match self.activation {
+            None => cpu::abi::Activation::None,
+            Some(Activation::Relu) => cpu::abi::Activation::Relu,
+            Some(Activation::Gelu) => cpu::abi::Activation::Gelu,
+            Some(Activation::GeluNew) => cpu::abi::Activation::GeluTanh,
+            Some(Activation::Silu) => cpu::abi::Activation::Silu,
+        };
+        let norm = self.norm.map(LayerNorm::weights);
+        cpu::Finish { activation, factor: self.factor, residual: self.residual, norm }
+    }
 }
 
 /// The update that LoRA trains, with its tensors under PEFT's names.
@@ -105,6 +118,7 @@ impl Linear {
             self.adapter.is_none() && matches!(input.kind(), Kind::Float | Kind::BFloat16);
         if let Some((kernels, format)) = pass.fused(input.device()).filter(|_| can_fuse) {
             let format = if self.is_pretrained { format } else { cpu::format_for(pass.kind()) };
+            let then = then.fused();
             return self.with_packed(kernels, format, |it| it.apply(kernels, input, &then, kind));
         }
         if pass.is_training() {

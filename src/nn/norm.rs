@@ -2,16 +2,9 @@
 
 use tch::{Kind, Tensor};
 
+use super::cpu::NormWeights;
 use super::{Init, Pass, Scope};
 use crate::Result;
-
-/// A norm for a fused kernel. Without a bias it is a root-mean-square norm.
-#[derive(Clone, Copy)]
-pub(super) struct NormWeights<'a> {
-    pub weight: &'a Tensor,
-    pub bias: Option<&'a Tensor>,
-    pub epsilon: f64,
-}
 
 /// Layer normalisation over the last axis.
 pub struct LayerNorm {

@@ -4,10 +4,9 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tch::Device;
+use tch::{Device, Kind, Tensor};
 
-use super::{Init, shim};
-use crate::Seed;
+use super::shim;
 use crate::support::progress::note;
 
 static IS_WANTED: AtomicBool = AtomicBool::new(false);
@@ -34,7 +33,10 @@ pub(crate) fn enable(gpu: Device) -> bool {
 }
 
 fn agrees_with_cpu(device: Device) -> bool {
-    let [left, right] = [1, 2].map(|seed| Init::Normal(1.0).draw(&[256, 256], Seed(seed)));
+    // Sines of squares are as good as random numbers here.
+    let squares = Tensor::arange(2 << 16, (Kind::Double, Device::Cpu)).square();
+    let values = squares.sin().to_kind(Kind::Float).view([2, 256, 256]);
+    let (left, right) = (values.get(0), values.get(1));
     let (expected, actual) = (left.mm(&right), left.to(device).mm(&right.to(device)));
     ((actual.to(Device::Cpu) - &expected).norm() / expected.norm()).double_value(&[]) < TOLERANCE
 }

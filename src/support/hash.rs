@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 use super::error::{Blame, Result};
-use super::{cache, files};
+use super::files;
 
 /// The hashes of files from this size on are remembered, so that a model is not read at each start.
 const REMEMBERED_BYTES: u64 = 16 << 20;
@@ -31,7 +31,7 @@ pub(crate) fn of_value(value: &impl Serialize) -> Result<String> {
 
 pub(crate) fn of_file(path: &Path) -> Result<String> {
     let file = files::open_input(path).blame(path.display())?;
-    match cache::root() {
+    match files::cache_root() {
         Ok(root) if file.metadata()?.len() >= REMEMBERED_BYTES => {
             remembered(&file, path, &root.join("hashes"), SystemTime::now())
         }

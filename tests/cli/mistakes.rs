@@ -25,7 +25,7 @@ fn unknown_keys() {
 #[test]
 fn unknown_components() {
     assert_snapshot!(errors(
-        "encoder = \"bert\"\ninfusion.emb = [\"dept\"]\n[tasks.qasper]\nheads.answer = { type = \"generater\", weight = -1 }"
+        "encoder = \"gpt\"\ninfusion.emb = [\"dept\"]\n[tasks.qasper]\nheads.answer = { type = \"generater\", weight = -1 }"
     ));
 }
 

@@ -8,7 +8,7 @@ use anyhow::Context;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::query::{Query, Template};
+use super::query::{Query, Template, without_background};
 use super::splice::{Layout, TokenizedNode};
 use super::words::WordWriter;
 use super::{
@@ -250,6 +250,8 @@ impl InputBuilder {
 
     fn query(&self, question: Option<&str>) -> Result<Query> {
         limits::QUESTION_BYTES.check(question.map_or(0, str::len))?;
+        let skips = self.settings.skip_background;
+        let question = question.map(|text| if skips { without_background(text) } else { text });
         self.with_room(match &self.prompt {
             Some(prompt) => prompt.fill(question, &self.vocabulary)?,
             None => Query::plain(question, &self.vocabulary)?,

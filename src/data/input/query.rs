@@ -44,6 +44,17 @@ impl Query {
     }
 }
 
+/// `text` from its first sentence with a question mark on, or else its last sentence. A sentence
+/// starts with no small letter, so "e.g. this" stays whole.
+pub(super) fn without_background(text: &str) -> &str {
+    let text = text.trim();
+    let asked = text.find(['?', '？']).unwrap_or(text.len());
+    let ends =
+        regex::regex!(r"(?:[.!]\s+|[。！]\s*)([\p{Lu}\p{Lo}])").captures_iter(&text[..asked]);
+    let start = ends.last().and_then(|found| found.get(1)).map_or(0, |letter| letter.start());
+    &text[start..]
+}
+
 /// A value of `input.prompt`, split at the document's place.
 pub(crate) struct Template {
     before: String,
@@ -110,4 +121,22 @@ impl Template {
 /// models were trained on running text, which has no separator.
 fn reads_pairs(frame: &Frame) -> bool {
     !frame.prefix.is_empty() && !frame.is_causal()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_background_ends_where_the_first_question_starts() {
+        for (text, asked) in [
+            ("I am 20. I study! Do I pay? If so, how much? ", "Do I pay? If so, how much?"),
+            ("I have £2.50, e.g. in coins. Name the fee.", "Name the fee."),
+            ("Is a fee of 2.5% due, e.g. in May?", "Is a fee of 2.5% due, e.g. in May?"),
+            ("我是学生。要付钱吗？", "要付钱吗？"),
+            (" ", ""),
+        ] {
+            assert_eq!(without_background(text), asked);
+        }
+    }
 }

@@ -22,6 +22,10 @@ pub struct InputSettings {
     /// Words each segment for an instruction-tuned model, as in "{document} Question: {question}".
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) prompt: Option<String>,
+    /// Leaves out the sentences before the first one that ends in a question mark, or else before the
+    /// last. Such background misleads a cross-encoder that was trained on search queries.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) skip_background: bool,
     /// The node types that reach the model, each with a type id of its own. With none, it reads
     /// the question alone.
     #[schemars(extend("uniqueItems" = true))]
@@ -59,6 +63,7 @@ impl Default for InputSettings {
             scope: InputScope::Document,
             markers: false,
             prompt: None,
+            skip_background: false,
             node_types: [kind::ARTICLE_TITLE, kind::ABSTRACT, kind::TITLE, kind::PARAGRAPH]
                 .map(String::from)
                 .into(),

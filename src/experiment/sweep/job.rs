@@ -12,7 +12,7 @@ use crate::data::dataset::Location;
 use crate::experiment::run::RunFolder;
 use crate::experiment::run::dependencies::Dependencies;
 use crate::experiment::run::stages::SharedStage;
-use crate::support::{cache, files, hash};
+use crate::support::{files, hash};
 use crate::{Recipe, Result, RunOptions};
 
 /// The folder, within a sweep's, for job specifications, completion records and stage logs.
@@ -56,7 +56,7 @@ pub(super) struct Job {
 impl Job {
     /// An id that is equal for the stages that one job does.
     pub fn stage_id(shared: &SharedStage) -> Result<String> {
-        let key = hash::of_value(&(&shared.key, cache::root()?))?;
+        let key = hash::of_value(&(&shared.key, files::cache_root()?))?;
         Ok(format!("{}-{}", shared.kind.name(), hash::short(&key)))
     }
 

@@ -16,7 +16,7 @@ pub(in crate::nn) enum Format {
 
 #[repr(i32)]
 #[derive(Clone, Copy)]
-pub(super) enum Activation {
+pub(in crate::nn) enum Activation {
     None,
     Relu,
     Gelu,
@@ -26,7 +26,7 @@ pub(super) enum Activation {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub(super) struct Table {
+pub(in crate::nn) struct Table {
     data: *mut c_void,
     stride: i64,
     format: Format,
@@ -49,7 +49,7 @@ impl Table {
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub(super) struct Range {
+pub(in crate::nn) struct Range {
     pub start: i64,
     pub end: i64,
 }
@@ -62,26 +62,20 @@ impl From<std::ops::Range<i64>> for Range {
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-pub(super) struct Dropout {
-    seed: u64,
-    rate: f32,
-}
-
-impl From<crate::nn::dropout::Dropout> for Dropout {
-    fn from(draw: crate::nn::dropout::Dropout) -> Self {
-        Self { seed: draw.seed.0, rate: draw.rate as f32 }
-    }
+pub(in crate::nn) struct Dropout {
+    pub seed: u64,
+    pub rate: f32,
 }
 
 #[repr(C)]
-pub(super) struct Norm {
+pub(in crate::nn) struct Norm {
     pub weight: *const f32,
     pub bias: *const f32,
     pub epsilon: f32,
 }
 
 #[repr(C)]
-pub(super) struct Packed {
+pub(in crate::nn) struct Packed {
     pub panels: *mut c_void,
     pub bias: *mut f32,
     pub scales: *mut f32,
@@ -93,13 +87,13 @@ pub(super) struct Packed {
 }
 
 #[repr(C)]
-pub(super) struct PackCall {
+pub(in crate::nn) struct PackCall {
     pub weight: Table,
     pub packed: Packed,
 }
 
 #[repr(C)]
-pub(super) struct LinearCall {
+pub(in crate::nn) struct LinearCall {
     pub input: Table,
     pub factor: Table,
     pub residual: Table,
@@ -111,7 +105,7 @@ pub(super) struct LinearCall {
 }
 
 #[repr(C)]
-pub(super) struct NormCall {
+pub(in crate::nn) struct NormCall {
     pub input: Table,
     pub output: Table,
     pub norm: Norm,
@@ -120,7 +114,7 @@ pub(super) struct NormCall {
 }
 
 #[repr(C)]
-pub(super) struct DropoutCall {
+pub(in crate::nn) struct DropoutCall {
     pub input: Table,
     pub output: Table,
     pub dropout: Dropout,
@@ -128,7 +122,7 @@ pub(super) struct DropoutCall {
 }
 
 #[repr(C)]
-pub(super) struct Part {
+pub(in crate::nn) struct Part {
     pub queries: Range,
     pub near: Range,
     pub shared: Range,
@@ -137,13 +131,13 @@ pub(super) struct Part {
 }
 
 #[repr(C)]
-pub(super) struct Bias {
+pub(in crate::nn) struct Bias {
     pub data: *mut f32,
     pub reach: i64,
 }
 
 #[repr(C)]
-pub(super) struct AttentionCall {
+pub(in crate::nn) struct AttentionCall {
     pub queries: Table,
     pub keys: Table,
     pub values: Table,
@@ -165,7 +159,7 @@ pub(super) struct AttentionCall {
 }
 
 #[repr(C)]
-pub(super) struct AttentionGradientCall {
+pub(in crate::nn) struct AttentionGradientCall {
     pub forward: AttentionCall,
     pub of_output: Table,
     pub of_queries: Table,
@@ -178,21 +172,21 @@ pub(super) struct AttentionGradientCall {
 }
 
 /// A kernel may throw, so it is called only through `host.cpp`.
-pub(super) type Kernel<Call> = unsafe extern "C" fn(*const Call);
+pub(in crate::nn) type Kernel<Call> = unsafe extern "C" fn(*const Call);
 
 /// The kernels for one instruction set.
 #[repr(C)]
 pub(crate) struct Kernels {
-    pub(super) pack: Kernel<PackCall>,
-    pub(super) linear: Kernel<LinearCall>,
-    pub(super) norm: Kernel<NormCall>,
-    pub(super) dropout: Kernel<DropoutCall>,
-    pub(super) attend: Kernel<AttentionCall>,
-    pub(super) attention_gradients: Kernel<AttentionGradientCall>,
+    pub(in crate::nn) pack: Kernel<PackCall>,
+    pub(in crate::nn) linear: Kernel<LinearCall>,
+    pub(in crate::nn) norm: Kernel<NormCall>,
+    pub(in crate::nn) dropout: Kernel<DropoutCall>,
+    pub(in crate::nn) attend: Kernel<AttentionCall>,
+    pub(in crate::nn) attention_gradients: Kernel<AttentionGradientCall>,
 }
 
 /// The values of a contiguous fp32 tensor, or null.
-pub(super) fn floats(tensor: Option<&Tensor>) -> *mut f32 {
+pub(in crate::nn) fn floats(tensor: Option<&Tensor>) -> *mut f32 {
     tensor.map_or(ptr::null_mut(), |tensor| {
         let table = Table::of(tensor, 0);
         assert_eq!(table.format, Format::Fp32);

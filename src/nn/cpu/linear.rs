@@ -3,10 +3,18 @@
 use tch::{Device, Kind, Tensor};
 
 use super::abi::{self, Format, Kernels, LinearCall, PackCall, Table, floats};
-use crate::nn::{Activation, Epilogue};
+use super::rowwise::NormWeights;
 
 /// `PANEL` of `linear.h`, to which both axes are padded.
 const PANEL: usize = 64;
+
+/// What follows the multiplication, in the order of the fields.
+pub(in crate::nn) struct Finish<'a> {
+    pub activation: abi::Activation,
+    pub factor: Option<&'a Tensor>,
+    pub residual: Option<&'a Tensor>,
+    pub norm: Option<NormWeights<'a>>,
+}
 
 pub(in crate::nn) struct Packed {
     panels: Tensor,
@@ -45,8 +53,8 @@ impl Packed {
         abi::Packed { panels, bias, scales, sums, inputs, outputs, format, has_vnni }
     }
 
-    /// From `[..., inputs]` to `[..., outputs]` of `kind`. The epilogue's dropout is not applied.
-    pub fn apply(&self, kernels: &Kernels, input: &Tensor, then: &Epilogue, kind: Kind) -> Tensor {
+    /// From `[..., inputs]` to `[..., outputs]` of `kind`.
+    pub fn apply(&self, kernels: &Kernels, input: &Tensor, then: &Finish, kind: Kind) -> Tensor {
         let (input, mut shape) = (input.contiguous(), input.size());
         let width = shape.last_mut().map(|last| std::mem::replace(last, self.outputs));
         assert_eq!(width, Some(self.inputs), "the width of a linear layer's input");
@@ -62,15 +70,9 @@ impl Packed {
             residual,
             output: Table::of(&result, self.outputs),
             packed: self.pointers(),
-            norm: abi::Norm::of(then.norm.map(|norm| norm.weights()), self.outputs),
+            norm: abi::Norm::of(then.norm, self.outputs),
             rows: shape[..shape.len() - 1].iter().product(),
-            activation: match then.activation {
-                None => abi::Activation::None,
-                Some(Activation::Relu) => abi::Activation::Relu,
-                Some(Activation::Gelu) => abi::Activation::Gelu,
-                Some(Activation::GeluNew) => abi::Activation::GeluTanh,
-                Some(Activation::Silu) => abi::Activation::Silu,
-            },
+            activation: then.activation,
         };
         if call.rows > 0 {
             // SAFETY: every table has `rows` rows of its stated width.

@@ -1,8 +1,7 @@
 //! Our kernels for x86 processors with AVX2 or AVX-512, on libtorch's matrix micro-kernels. Other
 //! processors take the portable path through libtorch's operators, which tests compare them with.
 
-mod abi;
-mod attention;
+pub(super) mod abi;
 mod linear;
 mod rowwise;
 #[cfg(test)]
@@ -15,8 +14,8 @@ use tch::{Device, Kind};
 
 pub(super) use abi::Format;
 pub(crate) use abi::Kernels;
-pub(super) use attention::Tiled;
-pub(super) use linear::Packed;
+pub(super) use linear::{Finish, Packed};
+pub(super) use rowwise::NormWeights;
 
 use super::device::wants_batches;
 use super::shim;
@@ -99,7 +98,7 @@ pub(crate) fn describe() -> String {
 
 /// # Safety
 /// `call` points at live tensors of the shapes that it states.
-unsafe fn run<Call>(kernel: abi::Kernel<Call>, call: &Call) {
+pub(super) unsafe fn run<Call>(kernel: abi::Kernel<Call>, call: &Call) {
     // SAFETY: the kernel takes this type of call, and the host returns its failure as the shim does.
     unsafe {
         shim::raise(docstruct_run_kernel(kernel as *const c_void, std::ptr::from_ref(call).cast()));

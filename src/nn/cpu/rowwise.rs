@@ -2,9 +2,15 @@
 
 use tch::{Device, Kind, Tensor};
 
-use super::abi::{self, DropoutCall, Kernels, NormCall, Table, floats};
-use crate::nn::dropout::Dropout;
-use crate::nn::norm::NormWeights;
+use super::abi::{self, Dropout, DropoutCall, Kernels, NormCall, Table, floats};
+
+/// A norm for a fused kernel. Without a bias it is a root-mean-square norm.
+#[derive(Clone, Copy)]
+pub(in crate::nn) struct NormWeights<'a> {
+    pub weight: &'a Tensor,
+    pub bias: Option<&'a Tensor>,
+    pub epsilon: f64,
+}
 
 impl abi::Norm {
     /// `norm` for rows of `width` values.
@@ -40,7 +46,7 @@ impl Kernels {
         let call = DropoutCall {
             input: Table::of(&input, 0),
             output: Table::of(&result, 0),
-            dropout: draw.into(),
+            dropout: draw,
             count: input.numel() as i64,
         };
         // SAFETY: both tables have `count` values.

@@ -11,6 +11,7 @@ mod self_check;
 mod serial;
 #[cfg(test)]
 mod tests;
+mod tiled;
 mod windows;
 
 use std::ops::Range;
@@ -22,7 +23,7 @@ pub(crate) use windows::{OffsetBias, WindowedSegment, Windows};
 
 use super::attention::Attention;
 use super::device::wants_batches;
-use super::{Pass, cpu};
+use super::{Pass, cpu, fused};
 
 /// Rows of the tables of queries and of keys.
 #[derive(Debug, Clone)]
@@ -70,7 +71,7 @@ pub(crate) enum Pattern {
     Serial(serial::Serial),
     Batched(batched::Batched),
     Flash(flash::Flash),
-    Tiled(cpu::Tiled),
+    Tiled(tiled::Tiled),
 }
 
 impl Pattern {
@@ -87,6 +88,33 @@ impl Pattern {
         } else {
             Self::Serial(serial::Serial::new(blocks, bias, pass))
         }
+    }
+
+    /// The fastest kernel that `device` has for `windows`.
+    pub fn of_windows(windows: &Windows, head_size: i64, device: Device, pass: &Pass) -> Self {
+        if let Some(kernels) = cpu::kernels(device) {
+            return Self::Tiled(tiled::Tiled::new(kernels, windows, pass));
+        }
+        let has_bias = windows.near_bias.is_some() || windows.shared_bias.is_some();
+        if !(has_bias || windows.is_causal)
+            && fused::has_flash(device, pass.kind(), head_size)
+            && self_check::flash_is_sound(device)
+            && let Some(flash) = flash::Flash::new(windows.segments, windows.radius, device)
+        {
+            return Self::Flash(flash);
+        }
+        windows.masked(device, pass)
+    }
+
+    /// Windows to both sides, without a bias.
+    pub fn windows(
+        segments: &[WindowedSegment],
+        radius: i64,
+        head_size: i64,
+        device: Device,
+        pass: &Pass,
+    ) -> Self {
+        Self::of_windows(&Windows::new(segments, radius), head_size, device, pass)
     }
 
     /// From `tables` of queries, keys and values, each `[rows, inner]`, to `[queries, inner]`: a row

@@ -1,16 +1,18 @@
-//! Calls of the attention kernel, which stores no scores and no mask.
+//! Calls of the CPU's attention kernel, which stores no scores and no mask.
 
 use std::sync::Arc;
 
 use itertools::Itertools;
 use tch::{Device, Kind, Tensor};
 
-use super::abi::{self, AttentionCall, AttentionGradientCall, Kernels, Part, Table, floats};
-use crate::nn::Pass;
+use super::windows::{OffsetBias, WindowedSegment, Windows};
 use crate::nn::attention::Attention;
+use crate::nn::cpu::abi::{
+    self, AttentionCall, AttentionGradientCall, Kernels, Part, Table, floats,
+};
 use crate::nn::dropout::Dropout;
-use crate::nn::pattern::{OffsetBias, WindowedSegment, Windows};
 use crate::nn::shim::with_backward;
+use crate::nn::{Pass, cpu};
 
 /// A thread packs the keys for this many queries at a time.
 const QUERIES_PER_PART: i64 = 1024;
@@ -38,7 +40,7 @@ struct Layout {
 }
 
 impl Tiled {
-    pub(in crate::nn) fn new(kernels: &'static Kernels, windows: &Windows, pass: &Pass) -> Self {
+    pub(super) fn new(kernels: &'static Kernels, windows: &Windows, pass: &Pass) -> Self {
         let segments = windows.segments;
         let most = |of: fn(&WindowedSegment) -> i64| segments.iter().map(of).max().unwrap_or(0);
         let before = windows.radius.clamp(0, most(|it| it.tokens.end - it.tokens.start));
@@ -95,12 +97,7 @@ impl Tiled {
         }
     }
 
-    pub(in crate::nn) fn attend(
-        &self,
-        attention: Attention,
-        tables: [&Tensor; 3],
-        pass: &Pass,
-    ) -> Tensor {
+    pub(super) fn attend(&self, attention: Attention, tables: [&Tensor; 3], pass: &Pass) -> Tensor {
         let (layout, heads, inner) = (&self.layout, attention.heads, tables[0].size()[1]);
         assert!(heads > 0 && inner % heads == 0, "{inner} values do not make {heads} heads");
         for (table, rows) in tables.iter().zip([0, 1, 1].map(|side| layout.rows[side])) {
@@ -123,7 +120,7 @@ impl Tiled {
             log_sums: Tensor::empty([heads, layout.outputs], (Kind::Float, Device::Cpu)),
         };
         // SAFETY: the tables have the rows that the parts name, and the biases reach all of them.
-        unsafe { super::run(layout.kernels.attend, &operands.call()) };
+        unsafe { cpu::run(layout.kernels.attend, &operands.call()) };
         let learned = biases.iter().flatten().filter(|_| operands.learns_bias);
         let (inputs, output) =
             (tables.into_iter().chain(learned).collect_vec(), operands.output.detach());
@@ -169,7 +166,7 @@ impl Operands {
             queries_per_shared: layout.queries_per_shared,
             dropout: self.dropout.map(Into::into).unwrap_or_default(),
             scale: self.attention.scale as f32,
-            format: super::format_for(self.output.kind()),
+            format: cpu::format_for(self.output.kind()),
         }
     }
 
@@ -196,7 +193,7 @@ impl Operands {
             group_count: groups.len() as i64,
         };
         // SAFETY: each gradient has the shape of its operand, and autograd checks `grad_output`'s.
-        unsafe { super::run(self.layout.kernels.attention_gradients, &call) };
+        unsafe { cpu::run(self.layout.kernels.attention_gradients, &call) };
         let summed = of_biases.iter().flatten().map(|all| all.sum_dim_intlist(0, false, None));
         of_tables.into_iter().chain(summed).collect()
     }

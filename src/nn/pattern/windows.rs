@@ -1,12 +1,12 @@
-//! Sliding windows with shared keys and relative biases, and the fastest kernel for them.
+//! Sliding windows with shared keys and relative biases.
 
 use std::ops::Range;
 
 use tch::{Device, Tensor};
 
-use super::{Block, Pattern, Rows, flash, length, self_check};
+use super::{Block, Pattern, Rows, length};
 use crate::nn::attention::hiding;
-use crate::nn::{Pass, cpu, fused, indices};
+use crate::nn::{Pass, indices};
 
 /// Rows that each see a window of their own kind, and all of the rows `shared`.
 pub(crate) struct WindowedSegment {
@@ -71,33 +71,5 @@ impl<'a> Windows<'a> {
             keys.extend((0..length(tokens)).map(of));
         }
         indices(keys, device)
-    }
-}
-
-impl Pattern {
-    pub fn of_windows(windows: &Windows, head_size: i64, device: Device, pass: &Pass) -> Self {
-        if let Some(kernels) = cpu::kernels(device) {
-            return Self::Tiled(cpu::Tiled::new(kernels, windows, pass));
-        }
-        let has_bias = windows.near_bias.is_some() || windows.shared_bias.is_some();
-        if !(has_bias || windows.is_causal)
-            && fused::has_flash(device, pass.kind(), head_size)
-            && self_check::flash_is_sound(device)
-            && let Some(flash) = flash::Flash::new(windows.segments, windows.radius, device)
-        {
-            return Self::Flash(flash);
-        }
-        windows.masked(device, pass)
-    }
-
-    /// Windows to both sides, without a bias.
-    pub fn windows(
-        segments: &[WindowedSegment],
-        radius: i64,
-        head_size: i64,
-        device: Device,
-        pass: &Pass,
-    ) -> Self {
-        Self::of_windows(&Windows::new(segments, radius), head_size, device, pass)
     }
 }

@@ -11,9 +11,7 @@ use regex::Regex;
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use super::{
-    CONTENT_FOLDER, DATA_AREA, FORMAT, METADATA_FILE, STAGE_AREA, USE_FILE, is_still_at, root,
-};
+use super::{CONTENT_FOLDER, DATA_AREA, FORMAT, METADATA_FILE, STAGE_AREA, USE_FILE, is_still_at};
 use crate::support::error::Result;
 use crate::support::stored::TRAINING_STATE_FILE;
 use crate::support::{files, partial, wording};
@@ -38,7 +36,8 @@ pub(crate) enum KeepReason {
 /// Only folders with an entry's name and its lock file count, since `DOCSTRUCT_CACHE` may name a
 /// folder that holds other things too.
 pub(crate) fn entries() -> Result<Vec<Entry>> {
-    let (root, pattern) = (root()?, Regex::new("^[a-z-]+-[0-9a-f]{16}$").expect("a valid pattern"));
+    let (root, pattern) =
+        (files::cache_root()?, Regex::new("^[a-z-]+-[0-9a-f]{16}$").expect("a valid pattern"));
     let mut entries = Vec::new();
     for area in AREAS.map(|area| root.join(area)).iter().filter(|area| area.is_dir()) {
         for found in WalkDir::new(area).min_depth(1).max_depth(1).sort_by_file_name() {
@@ -55,7 +54,7 @@ pub(crate) fn entries() -> Result<Vec<Entry>> {
 
 /// Deletes what remains of entries whose deletion was cut short.
 pub(crate) fn delete_leftovers() -> Result<()> {
-    let root = root()?;
+    let root = files::cache_root()?;
     let delete = |area| partial::delete_all_in(&root.join(area));
     AREAS.into_iter().try_for_each(delete).context("cannot clear the cache")
 }

@@ -17,6 +17,7 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::error::Result;
+
 use super::{files, hash, lock, stored};
 
 const FORMAT: u32 = 1;
@@ -48,16 +49,6 @@ impl Metadata {
     }
 }
 
-/// `DOCSTRUCT_CACHE`, or else `docstruct` in the platform's cache folder.
-pub(crate) fn root() -> Result<PathBuf> {
-    match std::env::var_os("DOCSTRUCT_CACHE").filter(|value| !value.is_empty()) {
-        Some(folder) => Ok(std::path::absolute(folder)?),
-        None => {
-            Ok(dirs::cache_dir().context("no cache folder; set DOCSTRUCT_CACHE")?.join("docstruct"))
-        }
-    }
-}
-
 /// The folder `data/<key>/content` of the cache, which `fill` writes the first time.
 pub(crate) fn data_folder(key: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     labelled_data_folder(key, None, fill)
@@ -79,14 +70,14 @@ pub(crate) fn labelled_data_folder(
 }
 
 pub(crate) fn has_data_folder(key: &str) -> Result<bool> {
-    let entry = root()?.join(DATA_AREA).join(key);
+    let entry = files::cache_root()?.join(DATA_AREA).join(key);
     Ok(recorded_hash(&entry, &entry.join(CONTENT_FOLDER))?.is_some())
 }
 
 /// The keys of the data with this label, one for each different content.
 pub(crate) fn data_labelled(label: &str) -> Result<Vec<String>> {
     let mut by_hash = BTreeMap::new();
-    for entry in root()?.join(DATA_AREA).read_dir().into_iter().flatten().flatten() {
+    for entry in files::cache_root()?.join(DATA_AREA).read_dir().into_iter().flatten().flatten() {
         if let Ok(Some(Metadata { about, sha256: Some(hash), .. })) = Metadata::read(&entry.path())
             && about.as_deref() == Some(label)
         {
@@ -158,7 +149,7 @@ pub(crate) fn remedy(entry: &Path) -> String {
 /// Creates an entry if need be, and marks it as in use for the rest of this process.
 fn open(area: &str, name: &str) -> Result<PathBuf> {
     static IN_USE: Mutex<BTreeMap<PathBuf, File>> = Mutex::new(BTreeMap::new());
-    let entry = root()?.join(area).join(name);
+    let entry = files::cache_root()?.join(area).join(name);
     match lock_shared(&entry) {
         Ok(lock) => {
             IN_USE.lock().unwrap_or_else(PoisonError::into_inner).insert(entry.clone(), lock);

@@ -158,7 +158,7 @@ impl Network {
             return own;
         }
         for (state, (_, weight)) in states.iter().zip(&self.states) {
-            own = own + score_of(state, weight);
+            own += score_of(state, weight);
         }
 
         let around = (self.neighbourhoods)(document, input);
