@@ -52,7 +52,7 @@ fn a_verbalizer_gives_the_probabilities_and_gradients_of_transformers() {
 #[test]
 fn words_that_cannot_tell_the_labels_apart_are_refused() {
     for (words, reason) in [
-        (["a", "the", " a"], "two labels of the verbalizer have the words `a`"),
+        (["a", "the", " a"], "`a` stands twice in the verbalizer's `words`"),
         (["a", "the", "保"], "cannot spell `保`"),
         (["a", "the", ""], "cannot spell ``"),
     ] {
@@ -64,4 +64,22 @@ fn words_that_cannot_tell_the_labels_apart_are_refused() {
     let head = format!("tasks.{TASK}.heads.label={{type='verbalizer', words={{up='A'}}}}");
     let error = try_model(&fixture("checkpoints/flan"), TASK, &[&head]).err().unwrap();
     assert!(error.to_string().contains("`words` for `up`, which is no label"), "{error}");
+}
+
+#[test]
+fn only_a_yes_no_question_gets_the_likeliest_of_the_listed_answers() {
+    let answer = |yes_no: &str, question| {
+        let head = format!("tasks.qasper.heads.answer={{max_tokens=4, beams=1, yes_no={yes_no}}}");
+        let (model, document) = (tiny("flan", "qasper", &[&head]), passage());
+        let input = model.input(&document, Some(question)).unwrap();
+        match model.predict(&document, &input).unwrap()["answer"].clone() {
+            Output::Answers(answers) => (answers[0].text.clone(), answers[0].score.unwrap()),
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_eq!(answer("['a', 'the']", "Which data?"), answer("[]", "Which data?"));
+    let chosen = answer("['a', 'the']", "Is it a model?");
+    assert!(["a", "the"].contains(&chosen.0.as_str()) && chosen.1 > 0.5, "{chosen:?}");
+    assert_eq!(answer("['the', 'a']", "Is it a model?").0, chosen.0);
+    assert_ne!(answer("[]", "Is it a model?").0, chosen.0);
 }

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::{Head, HeadContext, HeadNetwork, answers};
+use super::options::Options;
+use super::{Head, HeadContext, HeadNetwork, answers, yes_no};
 use crate::Result;
 use crate::component::is_default;
 use crate::data::dataset::Answer;
@@ -28,6 +29,9 @@ pub(super) struct Generator {
     /// Where each segment repeats the question, shows the decoder only the first copy.
     #[serde(default, skip_serializing_if = "is_default")]
     question_once: bool,
+    /// The only answers to an English yes-no question, as in `["yes", "no"]`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    yes_no: Vec<String>,
 }
 
 impl Generator {
@@ -86,7 +90,9 @@ impl Head for Generator {
         backbone: &BackboneInfo,
         kind: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>> {
+        let options = || Options::new(self.yes_no.clone(), "the generator's `yes_no`", backbone);
         Ok(Box::new(Network {
+            yes_no: (!self.yes_no.is_empty()).then(options).transpose()?,
             search: self.search_within(backbone),
             frame: answer_frame(backbone)?.clone(),
             max_target_tokens: backbone.max_target_tokens.unwrap_or(usize::MAX),
@@ -104,6 +110,7 @@ struct Network {
     max_target_tokens: usize,
     reads: Reads,
     question_once: bool,
+    yes_no: Option<Options>,
     gives_answers: bool,
     /// Whether the user has been told that long targets are truncated.
     has_cut: Cell<bool>,
@@ -156,11 +163,17 @@ impl HeadNetwork for Network {
     /// together all have the score of their whole sequence.
     fn predict_with_cut(&self, context: &HeadContext) -> Result<(Output, bool)> {
         let HeadContext { backbone, vocabulary, pass, .. } = *context;
-        let best = self.search.run(backbone, &self.prompt(context)?, &self.frame, pass)?;
+        let prompt = self.prompt(context)?;
+        let best = self.search.run(backbone, &prompt, &self.frame, pass)?;
         let mut answers = match self.gives_answers {
             true => answers::decode(&best.ids, vocabulary)?,
             false => vec![Answer::new(vocabulary.decode(&best.ids)?)],
         };
+        if let Some(options) = &self.yes_no
+            && let Some(answer) = yes_no::instead_of(&answers, options, context, &prompt)?
+        {
+            return Ok((Output::Answers(vec![answer]), false));
+        }
         answers.iter_mut().for_each(|answer| answer.score = Some(best.score()));
         Ok((Output::Answers(answers), !self.frame.is_ended(&best.ids)))
     }

@@ -5,11 +5,13 @@ mod checkpoint;
 mod classifier;
 mod generator;
 mod node_classifier;
+mod options;
 mod ranker;
 mod scorer;
 mod selection;
 mod tree_parser;
 mod verbalizer;
+mod yes_no;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

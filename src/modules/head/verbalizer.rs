@@ -1,19 +1,18 @@
 use std::collections::BTreeMap;
 
-use anyhow::{Context, bail};
-use itertools::Itertools;
+use anyhow::bail;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
+use super::options::Options;
 use super::{Head, HeadContext, HeadNetwork};
 use crate::Result;
 use crate::component::is_default;
-use crate::data::input::{AnswerFrame, Vocabulary};
 use crate::modules::backbone::BackboneInfo;
 use crate::modules::encoded::Reads;
 use crate::nn::{Scope, indices};
-use crate::support::error::{bad_input, require};
+use crate::support::error::bad_input;
 use crate::support::wording::suggest;
 use crate::task::prediction::{Output, OutputKind, Target};
 
@@ -52,21 +51,15 @@ impl Head for Verbalizer {
         let OutputKind::Class(labels) = kind else {
             bail!("a verbalizer cannot give {}", kind.describe())
         };
-        require!(
-            !backbone.frame.is_causal(),
-            "a verbalizer needs a separate decoder, which a causal model lacks; use a `classifier`"
-        );
         if let Some(label) = self.words.keys().find(|label| !labels.contains(label)) {
             let help = suggest(label, labels);
             return Err(bad_input!(
                 "the verbalizer has `words` for `{label}`, which is no label; {help}"
             ));
         }
-        let words = |label| self.words.get(label).unwrap_or(label).trim().to_owned();
+        let words = labels.iter().map(|label| self.words.get(label).unwrap_or(label).clone());
         Ok(Box::new(Network {
-            words: labels.iter().map(words).collect(),
-            frame: backbone.frame.answer.clone().context("the backbone has no decoder")?,
-            max_tokens: backbone.max_target_tokens.unwrap_or(usize::MAX),
+            words: Options::new(words.collect(), "the verbalizer's `words`", backbone)?,
             reads: self.reads.of_hidden_width(backbone)?,
         }))
     }
@@ -74,51 +67,16 @@ impl Head for Verbalizer {
 
 struct Network {
     /// For each label.
-    words: Vec<String>,
-    frame: AnswerFrame,
-    max_tokens: usize,
+    words: Options,
     reads: Reads,
 }
 
 impl Network {
-    /// The tokens that stand for each label. The end token counts only if one label's words start
-    /// another's, since a model that writes `A)` or `A.` has also chosen `A`.
-    fn sequences(&self, vocabulary: &Vocabulary) -> Result<Vec<Vec<u32>>> {
-        let mut all = Vec::<Vec<u32>>::new();
-        for words in &self.words {
-            let ids = vocabulary.encode_target(words)?;
-            require!(
-                !ids.is_empty() && vocabulary.unknown_in(words, &ids)?.unknown_characters == 0,
-                "the tokenizer cannot spell `{words}`; give the verbalizer other `words`"
-            );
-            let ids = self.frame.start.into_iter().chain(ids).collect_vec();
-            require!(ids.len() < self.max_tokens, "a label's `words` are too long for the decoder");
-            require!(!all.contains(&ids), "two labels of the verbalizer have the words `{words}`");
-            all.push(ids);
-        }
-        if all.iter().sorted().tuple_windows().any(|(short, long)| long.starts_with(short)) {
-            all.iter_mut().for_each(|ids| ids.push(self.frame.end));
-        }
-        Ok(all)
-    }
-
     /// The log-probability of each label's words, `[1, labels]`.
     fn logits(&self, context: &HeadContext) -> Result<Tensor> {
-        let HeadContext { input, encoded, pass, backbone, vocabulary, .. } = *context;
+        let HeadContext { input, encoded, pass, .. } = *context;
         let prompt = encoded.prompt(encoded.memory(&self.reads, false, input, pass)?);
-        let on_device = |ids: &[u32]| indices(ids.iter().copied(), prompt.memory.device());
-        // Labels that differ only in their last token, as letters do, share a pass of the decoder.
-        let (mut passes, mut scores) = (BTreeMap::new(), Vec::new());
-        for ids in self.sequences(vocabulary)? {
-            let inputs = self.frame.decoder_inputs(&ids);
-            if !passes.contains_key(&inputs) {
-                let logits = backbone.target_logits(&prompt, &on_device(&inputs), pass)?;
-                passes.insert(inputs.clone(), logits.log_softmax(1, Kind::Float));
-            }
-            let own = passes[&inputs].gather(1, &on_device(&ids).unsqueeze(1), false);
-            scores.push(own.sum(Kind::Float));
-        }
-        Ok(Tensor::stack(&scores, 0).unsqueeze(0))
+        Ok(self.words.log_probabilities(context, &prompt)?.unsqueeze(0))
     }
 }
 
