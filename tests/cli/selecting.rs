@@ -142,7 +142,7 @@ fn sdhg_reads_selected_sections_in_a_sweep() {
          [set]
          encoder.checkpoint = 'checkpoints/t5'
          graph.discourse.parser = 'rules'
-         select = { recipe = 'pick.toml', top = 2, shortlist = 3, set = ['encoder.max_tokens=128'] }
+         select = { recipe = 'pick.toml', top = 2, shortlist = 3, set = ['encoder.max_tokens=512'] }
          tasks.conditionalqa = { train.steps = 1, data.limit = 2, heads.answer.max_tokens = 4 }",
     );
     sandbox.succeeds("sweep sweep.toml --out out");
