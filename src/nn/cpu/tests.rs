@@ -150,7 +150,7 @@ fn layers(inputs: i64, outputs: i64) -> (Linear, LayerNorm, RmsNorm, Tensor) {
 #[test]
 fn a_packed_layer_and_all_that_follows_it_are_the_portable_paths() {
     let _no_gradients = tch::no_grad_guard();
-    let bounds = [(Precision::Fp32, 2e-6), (Precision::Bf16, 2e-2), (Precision::Int8, 3e-2)];
+    let bounds = [(Precision::Fp32, 2e-6), (Precision::Bf16, 1e-2), (Precision::Int8, 3e-2)];
     for (rows, inputs, outputs) in [(1, 300, 700), (7, 5, 3), (45, 64, 130), (700, 100, 64)] {
         let (linear, norm, rms, _) = layers(inputs, outputs);
         let (input, other) = (draw(&[rows, inputs], 4) * 3.0, draw(&[rows, outputs], 5));
