@@ -7,6 +7,10 @@ use crate::task::prediction::Output;
 const TASK: &str = "evidence-inference";
 
 fn reader(words: [&str; 3]) -> Model {
+    reader_with(words, &[])
+}
+
+fn reader_with(words: [&str; 3], more: &[&str]) -> Model {
     let words = LABELS.iter().zip(words).map(|(label, words)| format!("'{label}'='{words}'"));
     let words = words.collect::<Vec<_>>().join(", ");
     let sets = [
@@ -15,7 +19,7 @@ fn reader(words: [&str; 3]) -> Model {
         &format!("tasks.{TASK}.heads.evidence=false"),
         &format!("tasks.{TASK}.heads.label={{type='verbalizer', weight=1, words={{{words}}}}}"),
     ];
-    tiny("flan", TASK, &sets)
+    tiny("flan", TASK, &[&sets, more].concat())
 }
 
 fn passage() -> Document {
@@ -47,6 +51,23 @@ fn a_verbalizer_gives_the_probabilities_and_gradients_of_transformers() {
             }
         }
     }
+}
+
+#[test]
+fn calibration_starts_from_the_models_probabilities_and_alone_learns_in_a_frozen_model() {
+    let sets = ["encoder.learns=nothing", &format!("tasks.{TASK}.heads.label.calibrate=true")];
+    let (model, document) = (reader_with(["a", "the", "data set"], &sets), passage());
+    let theirs = expected("reader/distinct.safetensors").get("log_probabilities").unwrap();
+    let input = model.input(&document, Some("Which data?")).unwrap();
+    let targets = [("label".to_owned(), Target::Class(2))].into();
+    let (loss, gradients) = model.gradients(&Sample { document: &document, input, targets }, 0, false);
+    assert!((loss + theirs.double_value(&[2])).abs() < TOLERANCE);
+    assert_eq!(gradients.len(), 2);
+    // The gradient of cross-entropy is the probabilities minus the one-hot label.
+    let error = theirs.exp() - Tensor::from_slice(&[0f32, 0.0, 1.0]);
+    assert_close(&gradients["heads.label.calibration.bias"], &error, "bias");
+    let outer = error.outer(&(&theirs - theirs.mean(None)));
+    assert_close(&gradients["heads.label.calibration.weight"], &outer, "weight");
 }
 
 #[test]

@@ -11,13 +11,13 @@ use crate::Result;
 use crate::component::is_default;
 use crate::modules::backbone::BackboneInfo;
 use crate::modules::encoded::Reads;
-use crate::nn::{Scope, indices};
+use crate::nn::{Init, Scope, indices};
 use crate::support::error::bad_input;
 use crate::support::wording::suggest;
 use crate::task::prediction::{Output, OutputKind, Target};
 
-/// Picks the label whose words the decoder is likeliest to write. It has no weights of its own, so
-/// an instruction-tuned model classifies without training.
+/// Picks the label whose words the decoder is likeliest to write. An instruction-tuned model
+/// classifies with it without training.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Verbalizer {
     /// What the model writes for each label, such as the letter of its option in `input.prompt`. The
@@ -27,6 +27,10 @@ pub(super) struct Verbalizer {
     /// The states that the decoder attends to, concatenated; by default "tokens".
     #[serde(default, skip_serializing_if = "is_default")]
     reads: Reads,
+    /// Learns an affine correction of the labels' log-probabilities, which starts at zero. It removes
+    /// a model's preference for some words, even if the model is frozen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    calibrate: bool,
 }
 
 impl Head for Verbalizer {
@@ -44,7 +48,7 @@ impl Head for Verbalizer {
 
     fn build(
         &self,
-        _: &Scope,
+        scope: &Scope,
         backbone: &BackboneInfo,
         kind: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>> {
@@ -58,7 +62,13 @@ impl Head for Verbalizer {
             ));
         }
         let words = labels.iter().map(|label| self.words.get(label).unwrap_or(label).clone());
+        let count = labels.len() as i64;
+        let zeros = |name, shape: &[i64]| scope.load_or_init(name, shape, Init::Constant(0.0));
+        let calibration = || -> Result<_> {
+            Ok([zeros("calibration.weight", &[count, count])?, zeros("calibration.bias", &[count])?])
+        };
         Ok(Box::new(Network {
+            calibration: self.calibrate.then(calibration).transpose()?,
             words: Options::new(words.collect(), "the verbalizer's `words`", backbone)?,
             reads: self.reads.of_hidden_width(backbone)?,
         }))
@@ -69,6 +79,8 @@ struct Network {
     /// For each label.
     words: Options,
     reads: Reads,
+    /// The matrix `[labels, labels]` and the bias.
+    calibration: Option<[Tensor; 2]>,
 }
 
 impl Network {
@@ -76,7 +88,10 @@ impl Network {
     fn logits(&self, context: &HeadContext) -> Result<Tensor> {
         let HeadContext { input, encoded, pass, .. } = *context;
         let prompt = encoded.prompt(encoded.memory(&self.reads, false, input, pass)?);
-        Ok(self.words.log_probabilities(context, &prompt)?.unsqueeze(0))
+        let logits = self.words.log_probabilities(context, &prompt)?.unsqueeze(0);
+        let Some([weight, bias]) = &self.calibration else { return Ok(logits) };
+        let centred = &logits - logits.mean_dim(1, true, None);
+        Ok(centred.linear(weight, Some(bias)) + logits)
     }
 }
 
