@@ -1,4 +1,4 @@
-"""Checks that the flagship model can learn 8 real QASPER questions by heart.
+"""Checks that a model can learn 8 real QASPER questions by heart.
 
 The questions come in pairs about one paper, with different answers and evidence, so the model
 has to read both the question and the paper. Needs `make build` and, for the tokenizer,
@@ -23,10 +23,24 @@ from tokenizers import Tokenizer
 DOCSTRUCT = Path(__file__).resolve().parents[1] / "target" / "debug" / "docstruct"
 CHECKPOINT = "facebook/bart-base"
 PAPERS = 4
-MAX_TOKENS = 1024
-# A little under the limit, since the count is an estimate.
+# A little under LED's 1,024 tokens, since the count is an estimate.
 BUDGET = 1010
 REQUIRED_F1 = 0.9
+RECIPES = {
+    "led-emb-depth-tok-type": [
+        f"encoder.checkpoint={CHECKPOINT}",
+        "encoder.max_tokens=1024",
+        "optimizer.lr=1e-4",
+    ],
+    # The chat template, the prompt and another tokenizer need more room.
+    "llama-vanilla": [
+        "encoder.checkpoint=HuggingFaceTB/SmolLM2-135M-Instruct",
+        "encoder.max_tokens=1536",
+        "optimizer={lr=1e-3, schedule='constant'}",
+        "tasks.qasper.train.warmup=0",
+        "runtime.activation_checkpointing=false",
+    ],
+}
 
 Json = dict[str, Any]
 
@@ -148,20 +162,18 @@ def prepare(source: Path, data: Path) -> None:
         (data / f"qasper-{split}-v0.3.json").write_text(json.dumps(selected, indent=1))
 
 
-def fit(out: Path, steps: int, overrides: list[str]) -> dict[str, float]:
+def fit(recipe: str, out: Path, steps: int, overrides: list[str]) -> dict[str, float]:
     settings = [
-        f"encoder.checkpoint={CHECKPOINT}",
-        f"encoder.max_tokens={MAX_TOKENS}",
         f"tasks.qasper.data.path={out / 'data'}",
         "tasks.qasper.pretrain=false",
         f"tasks.qasper.train.steps={steps}",
         "tasks.qasper.train.batch=2",
-        "optimizer.lr=1e-4",
         "encoder.dropout=0",
         "tasks.qasper.heads.evidence.class_weights=balanced",
+        *RECIPES[recipe],
         *overrides,
     ]
-    command = [str(DOCSTRUCT), "run", "led-emb-depth-tok-type", "--task", "qasper"]
+    command = [str(DOCSTRUCT), "run", recipe, "--task", "qasper"]
     command += ["--out", str(out / "run")]
     for setting in settings:
         command += ["--set", setting]
@@ -175,6 +187,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("qasper", type=Path, help="a folder with QASPER's official files")
     parser.add_argument("--out", type=Path, required=True, help="a folder for the data and the run")
+    parser.add_argument("--recipe", choices=RECIPES, default=next(iter(RECIPES)))
     parser.add_argument("--steps", type=int, default=48, help="training steps of two examples")
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="passed on to docstruct"
@@ -183,7 +196,7 @@ def main() -> None:
     prepare(args.qasper, args.out / "data")
     if not DOCSTRUCT.exists():
         sys.exit(f"error: {DOCSTRUCT} is missing; `make build` builds it")
-    scores = fit(args.out.resolve(), args.steps, args.set)
+    scores = fit(args.recipe, args.out.resolve(), args.steps, args.set)
     print(", ".join(f"{name} {score:.3f}" for name, score in scores.items()))
     if not all(score >= REQUIRED_F1 for score in scores.values()):
         sys.exit(f"error: both scores must reach {REQUIRED_F1}")

@@ -21,8 +21,8 @@ TORCH_VERSION = "2.11.0"
 TORCH = f"torch=={TORCH_VERSION}"
 # All that the wheel's CPU library needs of CUDA: 1.2 GB in place of 4.5 GB.
 SLIM = [TORCH, "nvidia-cuda-cupti==13.0.85", "nvidia-cuda-runtime==13.0.96"]
-REFERENCE = ["transformers==5.27.1", "tensorboard==2.22.0", "sentencepiece==0.2.3"]
-PEERS = ["onnxruntime==1.32.0", "onnx==1.24.0", "ctranslate2==4.9.5"]
+REFERENCE = ["transformers==5.27.1", "peft==0.22.0", "tensorboard==2.22.0", "sentencepiece==0.2.3"]
+PEERS = ["onnxruntime==1.32.0", "onnx==1.24.0", "ctranslate2==4.9.5", "gguf==0.19.0"]
 LINT = ["ruff==0.17.8", "mypy==2.5.0"]
 
 

@@ -66,9 +66,7 @@ pub mod plugin {
     pub use crate::modules::head::{Head, HeadContext, HeadNetwork};
     pub use crate::modules::level::Level;
     pub use crate::nn::attention::Attention;
-    pub use crate::nn::{
-        Adapter, Init, LayerNorm, Linear, ParameterPolicy, Pass, RmsNorm, Scope, Weights,
-    };
+    pub use crate::nn::{Init, LayerNorm, Linear, Pass, RmsNorm, Scope, Weights};
     pub use crate::recipe::check_model::check_model;
     pub use crate::task::baseline::{Baseline, BaselineInput};
     pub use crate::task::prediction::{OutputKind, Target, Targets};

@@ -27,9 +27,16 @@ SHAPES: dict[str, Json] = {
     "t5": {**T5_BASE, "d_ff": 3072},
 }
 TOKENIZERS = {"led": "facebook/bart-base", "longt5": "google-t5/t5-base", "t5": "google-t5/t5-base"}
-# These run with their real weights, since quantisation depends on them.
-CHECKPOINTS = {"minilm": "cross-encoder/ms-marco-MiniLM-L6-v2", "flan": "google/flan-t5-base"}
-BEAMS, NEW_TOKENS, READ_TOKENS = 4, 30, 16
+# These run with their real weights.
+CHECKPOINTS = {
+    "minilm": "cross-encoder/ms-marco-MiniLM-L6-v2",
+    "flan": "google/flan-t5-base",
+    "modernbert": "answerdotai/ModernBERT-base",
+    "llama": "HuggingFaceTB/SmolLM2-135M-Instruct",
+}
+BEAMS, NEW_TOKENS = 4, 30
+# How many tokens each reader writes.
+READ_TOKENS = {"flan": 16, "llama": 64}
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,9 @@ READER = (
     *(f"{table}=false" for table in ["select", "tasks.evidence-inference", "tasks.conditionalqa"]),
     'input.prompt="{question} {document}"',
 )
+# The peer's step has neither an evidence head nor clipping.
+LORA = ("tasks.qasper.heads.evidence=false", "tasks.qasper.heads.answer.weight=1")
+LORA += ("optimizer={lr=1e-5, clip=false}",)
 GPU_PEERS = ("transformers", "compiled")
 
 # What a CPU runs by default.
@@ -87,6 +97,28 @@ CPU_CASES = {
         ("ctranslate2",),
         "select-read",
         READER,
+    ),
+    "modernbert-encode": Case(
+        "ModernBERT encode, 8,192 tokens", "modernbert", "encode", 8192, "auto", 1.5
+    ),
+    "lora-train": Case(
+        "SmolLM2 LoRA step, 4,096 tokens", "llama", "train", 4096, "auto", 1.3, sets=LORA
+    ),
+    "llama-read": Case(
+        "SmolLM2 reads 2,048 tokens and writes 64",
+        "llama",
+        "read",
+        2048,
+        "auto",
+        1.5,
+        ("transformers", "llama.cpp"),
+        sets=(
+            "encoder.learns=nothing",
+            "tasks.evidence-inference=false",
+            "tasks.probing=false",
+            "tasks.qasper.pretrain=false",
+            'tasks.qasper.input.prompt="{document} {question}"',
+        ),
     ),
 }
 GPU_CASES = {
@@ -122,9 +154,25 @@ CASES = {
 }
 
 
+def rotary_operations(case: Case, tokens: int) -> float:
+    """`operations` for ModernBERT-base and SmolLM2-135M."""
+    if case.family == "modernbert":
+        keys = 8 * tokens + 14 * 129
+        return 2.0 * tokens * (22 * (4 * 768**2 + 3 * 768 * 1152) + 2 * 768 * keys)
+    written = READ_TOKENS["llama"] if case.work == "read" else 0
+    tokens += written
+    linear, attention = 30 * tokens * 576 * (2 * 576 + 2 * 192 + 3 * 1536), 30 * 576 * tokens**2
+    # Frozen matrices need no gradient of their own.
+    if case.work == "train":
+        return 2.0 * (2 * linear + 3 * attention)
+    return 2.0 * (linear + attention + written * 576 * 49152)
+
+
 def operations(case: Case, inputs: list[Json]) -> float:
     """The floating-point operations of the matrix multiplications that the work needs, by its
     cheapest known route: no hidden scores, no padding, and nothing computed twice."""
+    if case.family in ["modernbert", "llama"]:
+        return rotary_operations(case, len(inputs[0]["ids"]))
     width, heads = 384 if case.family == "minilm" else 768, 12
     layers, vocabulary = (6, 50265) if case.family in ["led", "minilm"] else (12, 32128)
     # A gated layer's three narrower maps have as many weights as the others' two.
@@ -146,7 +194,9 @@ def operations(case: Case, inputs: list[Json]) -> float:
     if case.work in ["encode", "rank"]:
         return 2 * layers * sum(map(encoder, inputs))
     if case.work == "read":
-        return 2 * layers * (encoder(inputs[0]) + decoder(READ_TOKENS, len(inputs[0]["ids"])))
+        return (
+            2 * layers * (encoder(inputs[0]) + decoder(READ_TOKENS["flan"], len(inputs[0]["ids"])))
+        )
     if case.work == "generate":
         return 2 * layers * decoder(BEAMS * NEW_TOKENS, case.tokens or 0)
     return 6 * layers * sum(encoder(x) + decoder(len(x["labels"]), len(x["ids"])) for x in inputs)

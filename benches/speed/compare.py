@@ -7,8 +7,10 @@ and run in turn, each in a process of its own.
 import argparse
 import functools
 import json
+import shutil
 import statistics
 import sys
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -36,6 +38,7 @@ PEERS = {
     "flex": ("FlexAttention", "reference.py", "torch"),
     "onnxruntime": ("ONNX Runtime", "ort.py", "onnxruntime"),
     "ctranslate2": ("CTranslate2", "ct2.py", "ctranslate2"),
+    "llama.cpp": ("llama.cpp", "llama_cpp.py", "gguf"),
 }
 # docstruct gives glibc these settings, so every peer gets them too.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
@@ -102,7 +105,7 @@ class Bench:
         beams = {"beams": BEAMS, "max_tokens": NEW_TOKENS + 1}
         settings = {
             "generate": {"states": case.tokens, "search": beams},
-            "read": {"beams": 1, "max_tokens": READ_TOKENS + 1},
+            "read": {"beams": 1, "max_tokens": READ_TOKENS.get(case.family, 0) + 1},
         }
         return {
             "recipe": case.recipe or f"{case.family}-vanilla",
@@ -113,9 +116,9 @@ class Bench:
             "examples": examples,
         }
 
-    def measure(self, name: str) -> tuple[Json, dict[str, Json]]:
+    def measure(self, name: str, case: Case) -> tuple[Json, dict[str, Json]]:
         """Our result, and that of each peer that runs."""
-        case, peers = CASES[name], {}
+        peers = {}
         print(f"{name}: docstruct", file=sys.stderr)
         job = {"repeats": self.args.repeats, "tensors": str(self.folder / "tensors.safetensors")}
         ours = self.run([self.args.docstruct, "measure"], job | self.our_job(case), {})
@@ -123,8 +126,11 @@ class Bench:
         job |= {"precision": case.precision, "has_bf16": has_bf16(self.args.device)}
         for side in case.peers if self.args.peers is None else self.args.peers:
             print(f"{name}: {side}", file=sys.stderr)
+            if side == "llama.cpp" and not shutil.which("llama-server"):
+                print("`llama-server` is not on the PATH, so it is left out.", file=sys.stderr)
+                continue
             try:
-                if side in ["onnxruntime", "ctranslate2"]:
+                if side in ["onnxruntime", "ctranslate2", "llama.cpp"]:
                     job["folder"] = self.built(side, side, job)
                 peers[side] = self.run_peer(side, "measure", job)
             except process.SideFailed as error:
@@ -137,7 +143,8 @@ class Bench:
         return ours, peers
 
     def row(self, name: str) -> str:
-        case, (ours, peers) = CASES[name], self.measure(name)
+        case = on_device(CASES[name], self.args.device)
+        ours, peers = self.measure(name, case)
         share = operations(case, ours["inputs"]) / seconds(ours) / self.rate(case.precision)
         ranked = sorted(peers, key=lambda side: seconds(peers[side]))
         speed_up = ""
@@ -161,6 +168,12 @@ class Bench:
 
 def has_bf16(device: str) -> bool:
     return device != "cpu" or process.has_flag("avx512_bf16")
+
+
+def on_device(case: Case, device: str) -> Case:
+    if case.precision != "auto":
+        return case
+    return replace(case, precision="bf16" if has_bf16(device) else "fp32")
 
 
 def seconds(result: Json) -> float:
@@ -188,7 +201,7 @@ def arguments() -> argparse.Namespace:
         parser.error("--repeats must be positive")
     if args.rows is None:
         cases = CPU_CASES if args.device == "cpu" else GPU_CASES
-        args.rows = [name for name in cases if not (args.offline and name in ["rank", "read"])]
+        args.rows = [it for it in cases if not (args.offline and cases[it].family in CHECKPOINTS)]
         args.rows += ["fid", "sdhg"] if args.conditionalqa else []
         if not has_bf16(args.device):
             print("This processor has no bf16, so those rows are left out.", file=sys.stderr)
@@ -207,7 +220,7 @@ def main() -> None:
         sys.exit(f"error: {error}")
     print(f"| {' | '.join(COLUMNS)} |", "|---|" + "---:|" * (len(COLUMNS) - 1), *rows, sep="\n")
     hardware = process.gpu("name") if bench.on_gpu else process.processor()
-    precisions = sorted({CASES[name].precision for name in args.rows})
+    precisions = sorted({on_device(CASES[name], args.device).precision for name in args.rows})
     rates = ", ".join(f"{bench.rate(it) / 1e9:,.0f} GFLOP/s in {it}" for it in precisions)
     versions = ", ".join(f"{package} {version(package)}" for package in sorted(bench.packages))
     print(f"\n{hardware}, {threads} threads, {rates}; {versions}.")

@@ -10,6 +10,8 @@ from typing import Any
 import peer
 from cases import READ_TOKENS, Json
 
+COUNT = READ_TOKENS["flan"]
+
 
 def build(job: Json) -> Json:
     from ctranslate2.converters import TransformersConverter
@@ -29,14 +31,14 @@ def measure(job: Json) -> Json:
     source = [vocabulary[token] for token in job["ours"]["inputs"][0]["ids"]]
 
     def work() -> Any:
-        lengths = {"min_decoding_length": READ_TOKENS, "max_decoding_length": READ_TOKENS}
+        lengths = {"min_decoding_length": COUNT, "max_decoding_length": COUNT}
         return model.translate_batch([source], beam_size=1, **lengths)[0].hypotheses[0]
 
-    if len(job["ours"]["ids"]) < READ_TOKENS:
+    if len(job["ours"]["ids"]) < COUNT:
         sys.exit(f"error: docstruct wrote only {len(job['ours']['ids'])} tokens")
     # Rounding may decide a near tie otherwise, so the two texts are compared by their likelihood.
     texts = [work(), [vocabulary[token] for token in job["ours"]["ids"]]]
-    scored = [model.score_batch([source], [text])[0].log_probs[:READ_TOKENS] for text in texts]
+    scored = [model.score_batch([source], [text])[0].log_probs[:COUNT] for text in texts]
     theirs, ours = map(statistics.mean, scored)
     return {"seconds": peer.timed(work, job), "difference": abs(ours - theirs)}
 

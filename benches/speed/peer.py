@@ -29,6 +29,14 @@ def timed(work: Callable[[], object], job: Json) -> list[float]:
     return seconds
 
 
+def disagreement(ids: list[int], count: int, job: Json) -> float:
+    """1 unless a greedy search gave docstruct's `count` tokens. Fewer bits may change later ones."""
+    ours, compared = job["ours"]["ids"], count if job["precision"] == "fp32" else 4
+    if min(len(ids), len(ours)) < count:
+        sys.exit(f"error: the answers ended after {len(ids)} and {len(ours)} tokens")
+    return float(ids[:compared] != ours[:compared])
+
+
 def rank(scores: Callable[[Json], Iterable[float]], job: Json) -> Json:
     """Times `scores` on docstruct's pairs, sorted by length so that batches have little padding."""
     pairs: list[list[list[int]]] = []

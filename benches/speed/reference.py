@@ -10,7 +10,7 @@ import flex
 import peer
 import torch
 import transformers
-from cases import BEAMS, CASES, NEW_TOKENS, SHAPES, TOKENIZERS, Json
+from cases import BEAMS, CASES, NEW_TOKENS, READ_TOKENS, SHAPES, TOKENIZERS, Json
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
 from torch.nn import functional
@@ -21,6 +21,8 @@ CLASSES = {"led": "LED", "longt5": "LongT5", "t5": "T5"}
 
 
 def model_class(family: str) -> Any:
+    if family not in CLASSES:
+        return transformers.AutoModelForCausalLM if family == "llama" else transformers.AutoModel
     return getattr(transformers, f"{CLASSES[family]}ForConditionalGeneration")
 
 
@@ -80,7 +82,8 @@ class Reference:
         )
         if report["missing_keys"]:
             sys.exit(f"error: the checkpoint lacks {sorted(report['missing_keys'])}")
-        model = model.get_encoder() if self.case.work == "encode" else model
+        if self.case.work == "encode" and self.case.family in CLASSES:
+            model = model.get_encoder()
         self.ours = job["ours"]
         # Without training, bf16 weights spare autocast its copies.
         is_cast = job["precision"] == "bf16" and self.case.work != "train"
@@ -144,7 +147,38 @@ class Reference:
             sys.exit(f"error: the search ended after {len(ids)} tokens")
         return {"seconds": timed(work, self.job), "difference": float(ids != self.ours["ids"])}
 
+    def read(self) -> Json:
+        example, count = self.ours["inputs"][0], READ_TOKENS[self.case.family]
+        prompt = self.tensor([[*example["ids"], example["decoder_start"]]])
+
+        def work() -> Any:
+            with torch.inference_mode():
+                output = self.model.generate(prompt, do_sample=False, max_new_tokens=count)
+                return output[0, prompt.shape[1] :].tolist()
+
+        difference = peer.disagreement(work(), count, self.job)
+        return {"seconds": timed(work, self.job), "difference": difference}
+
+    def add_lora(self, stored: dict[str, torch.Tensor]) -> None:
+        """With docstruct's first values, which are taken out of `stored`."""
+        import peft  # Only this row needs it.
+
+        settings = peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear")
+        peft.inject_adapter_in_model(settings, self.model)
+        for name in list(stored):
+            own = self.model.get_parameter(name.replace(".weight", ".default.weight"))
+            own.data.copy_(stored.pop(name))
+
+    def causal_loss(self, example: Json) -> Any:
+        """Tuned like ours: there are no logits for the prompt's tokens."""
+        labels = example["labels"]
+        ids = self.tensor([[*example["ids"], example["decoder_start"], *labels[:-1]]])
+        logits = self.model(ids, logits_to_keep=len(labels), use_cache=False).logits
+        return functional.cross_entropy(logits[0].float(), self.tensor(labels))
+
     def loss(self, example: Json, head: dict[str, torch.Tensor]) -> Any:
+        if self.case.family == "llama":
+            return self.causal_loss(example)
         inputs = self.encoder_inputs(example)
         states = self.model.get_encoder()(**inputs).last_hidden_state
         # Dropping the padding here is the cheapest way to Fusion-in-Decoder.
@@ -164,11 +198,13 @@ class Reference:
 
     def train(self) -> Json:
         stored = load_file(self.job["tensors"], device=self.job["device"])
+        if self.case.family == "llama":
+            self.add_lora(stored)
         head = {
             name.removeprefix("heads.evidence."): tensor.clone().requires_grad_()
             for name, tensor in stored.items()
         }
-        parameters = [*self.model.parameters(), *head.values()]
+        parameters = [it for it in [*self.model.parameters(), *head.values()] if it.requires_grad]
         optimizer = torch.optim.AdamW(parameters, lr=1e-5, fused=True)
         examples = self.ours["inputs"]
 

@@ -13,10 +13,11 @@ use tch::{Cuda, Device, Tensor};
 use crate::data::input::ModelInput;
 use crate::document::Document;
 use crate::model::{Blueprint, Model, Purpose, Sample, is_task_parameter};
+use crate::modules::backbone::Prompt;
 use crate::modules::backbone::generation::Search;
-use crate::nn::{Init, weights};
+use crate::nn::{DOWN, Init, weights};
 use crate::task::prediction::Target;
-use crate::train::optimizer::AdamW;
+use crate::train::optimizer::{AdamW, Place};
 use crate::train::{Schedule, Step};
 use crate::{DeviceChoice, Overrides, Recipe, Registry, Result, Seed};
 
@@ -89,7 +90,7 @@ impl Case {
             Work::Encode => self.encode(&model, first, device)?,
             Work::Rank => self.rank(&model, &samples, device)?,
             Work::Read(search) => {
-                let read = |_| model.search(&model.encode(first), search);
+                let read = |_| model.generate(first, search);
                 (json!({ "ids": read(0)?, "seconds": self.time(device, read)? }), Vec::new())
             }
             Work::Generate { states, search } => {
@@ -120,8 +121,9 @@ impl Case {
     }
 
     fn generate(&self, model: &Model, states: Tensor, search: Search) -> Result<Outcome> {
-        let ids = model.search(&states, search)?;
-        let seconds = self.time(states.device(), |_| model.search(&states, search))?;
+        let prompt = Prompt::of_memory(states.shallow_clone());
+        let ids = model.search(&prompt, search)?;
+        let seconds = self.time(states.device(), |_| model.search(&prompt, search))?;
         Ok((json!({ "seconds": seconds, "ids": ids }), vec![("states".to_owned(), states)]))
     }
 
@@ -132,19 +134,20 @@ impl Case {
         samples: &[Sample],
         device: Device,
     ) -> Result<Outcome> {
-        let heads =
-            model.parameters().all().into_iter().filter(|(name, _)| is_task_parameter(name));
+        let is_new = |name: &str| is_task_parameter(name) || name.ends_with(DOWN);
+        let heads = model.parameters().all().into_iter().filter(|(name, _)| is_new(name));
         let heads = heads.map(|(name, tensor)| (name, tensor.detach().copy())).collect();
         let schedule: &Schedule =
             recipe.task(&self.task)?.shared.train.as_ref().context("the task does not train")?;
         let settings = schedule.optimizer.apply(&recipe.settings.optimizer)?;
         let mut optimizer = AdamW::new(settings, model.parameters());
         let pass = |seed| model.training(seed, recipe.settings.runtime.activation_checkpointing);
-        let first = Step::take(model, &mut optimizer, schedule, 0, samples, |_| {
+        let place = |done| Place { done, warmup: 0, steps: usize::MAX };
+        let first = Step::take(model, &mut optimizer, schedule, place(0), samples, |_| {
             pass(Seed(0)).without_dropout()
         })?;
         let seconds = self.time(device, |done| {
-            Step::take(model, &mut optimizer, schedule, done, samples, |first| {
+            Step::take(model, &mut optimizer, schedule, place(done), samples, |first| {
                 pass(Seed(done as u64).derive(first))
             })
         })?;
@@ -193,6 +196,7 @@ impl Example {
             "segments": input.segments.iter().map(|segment| segment.tokens).collect_vec(),
             "globals": input.segments[0].globals,
             "labels": labels,
+            "decoder_start": blueprint.info.frame.answer.as_ref().map(|it| it.decoder_start),
             "anchors": input.candidates().map(|span| span.anchor).collect_vec(),
             "evidence": input.candidates().map(|span| evidence.contains(&span.node)).collect_vec(),
         });

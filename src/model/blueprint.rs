@@ -4,23 +4,26 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use tch::Device;
 
 use super::origin::Origin;
 use super::spec::{HeadSpec, INFUSION_PREFIX, ModelSpec};
 use super::{GRAPH_PREFIX, HEADS_PREFIX, Model, Module, is_task_parameter};
-use crate::data::input::{InputBuilder, InputScope, Vocabulary};
+use crate::data::input::denoising::Objective;
+use crate::data::input::{AnswerMarkers, InputBuilder, InputScope, Vocabulary};
 use crate::modules::auxiliary::AuxiliaryModel;
 use crate::modules::backbone::{
     Architecture, BackboneInfo, Checkpoint, CheckpointName, WithoutDropout,
 };
 use crate::modules::encoded::TOKENS;
 use crate::modules::graph::Supplies;
-use crate::modules::head::{GENERATOR, Head};
-use crate::nn::{Init, Loader, ParameterPolicy, RowSources, Scope};
-use crate::support::error::{Blame, require};
+use crate::modules::head::{GENERATOR, Head, TokenPredictor};
+use crate::nn::{Adapter, DOWN, Init, Loader, Parameters, Policy, RowSources, Scope};
+use crate::support::error::{Blame, bad_input, require};
+use crate::support::hash;
 use crate::support::progress::note;
-use crate::support::wording::quoted;
+use crate::support::wording::{quoted, suggest};
 use crate::task::prediction::{OutputKind, Targets};
 use crate::{Registry, Result, Seed};
 
@@ -28,7 +31,8 @@ use crate::{Registry, Result, Seed};
 pub(crate) enum Purpose {
     /// The task, with new tensors drawn from this seed.
     Task(Seed),
-    /// Denoising: sentinel tokens after the vocabulary, no graph modules, and a generator named [`GENERATOR`].
+    /// Pre-training: any sentinel tokens after the vocabulary, no graph modules, and one head, named
+    /// [`GENERATOR`].
     Pretraining { seed: Seed, sentinels: usize },
     /// The task, from a folder that holds every tensor.
     Saved,
@@ -80,6 +84,35 @@ impl Blueprint {
         Ok(Rc::new(Self { spec, checkpoint, info, inputs, architecture, origin }))
     }
 
+    /// A hash of the family's further files, if it has any.
+    pub fn files_hash(&self) -> Result<Option<String>> {
+        let files = self.architecture.files();
+        (!files.is_empty()).then(|| hash::of_value(&files)).transpose()
+    }
+
+    /// How the backbone is pre-trained further.
+    pub fn pretraining(&self) -> Result<Objective> {
+        let frame = &self.info.frame;
+        match (&frame.answer, self.info.mask_token) {
+            (Some(answer), _) if answer.continues_input => Ok(Objective::NextToken),
+            (Some(answer), _) if frame.suffix == [answer.end] => Ok(Objective::Spans),
+            (_, Some(mask)) => Ok(Objective::MaskedTokens(mask)),
+            _ => Err(bad_input!(
+                "the encoder `{}` has no layer that predicts tokens for {}, so it cannot pre-train; set `pretrain = false`",
+                self.spec.encoder.name,
+                self.checkpoint.name()
+            )),
+        }
+    }
+
+    /// Whether the frozen weights differ from those that transformers loads for the checkpoint.
+    pub(super) fn changes_checkpoint(&self) -> bool {
+        self.info.conversion.is_some()
+            || self.spec.encoder.shared.randomize.is_some()
+            || self.checkpoint.is_adapter()
+            || self.origin.as_ref().is_some_and(Origin::has_adapters)
+    }
+
     /// How many of `targets` are longer than any output of their head.
     pub fn count_too_long(&self, targets: &[Targets], registry: &Registry) -> Result<usize> {
         let mut count = 0;
@@ -114,37 +147,28 @@ impl Blueprint {
             Purpose::Saved => (None, 0),
         };
         if let Purpose::Pretraining { .. } = purpose {
-            let frame = &self.info.frame;
-            require!(
-                frame
-                    .answer
-                    .as_ref()
-                    .is_some_and(|it| !it.continues_input && frame.suffix == [it.end]),
-                "pre-training is span corruption, which needs an encoder-decoder model whose inputs and answers end with the same token; set `pretrain = false` for the encoder `{}`",
-                self.spec.encoder.name
-            );
-            heads.push((
-                GENERATOR,
-                1.0,
-                registry.heads.build_default(GENERATOR)?,
-                &OutputKind::Text,
-            ));
+            let head = match self.pretraining()? {
+                Objective::Spans => registry.heads.build_default(GENERATOR)?,
+                _ => Box::new(TokenPredictor),
+            };
+            heads.push((GENERATOR, 1.0, head, &OutputKind::Text));
         } else {
             for (name, HeadSpec { head, output }) in &self.spec.heads {
                 heads.push((name, head.shared.weight, registry.heads.build(head)?, output));
             }
         }
 
-        let with_decoder =
-            self.needs_decoder(heads.iter().map(|(name, _, head, _)| (*name, &**head)))?;
+        let with_decoder = matches!(purpose, Purpose::Pretraining { .. })
+            || self.needs_decoder(heads.iter().map(|(name, _, head, _)| (*name, &**head)))?;
         let (loader, mut notes) = self.loader(seed, with_decoder, device, registry)?;
         let root = loader.root();
         let frozen = self.spec.is_frozen();
-        let mut backbone = self.architecture.build(
-            &root.with(ParameterPolicy { frozen, ..ParameterPolicy::default() }),
-            self.inputs.vocabulary().size() + sentinels,
-            with_decoder,
-        )?;
+        let (vocabulary, adapter) = (self.inputs.vocabulary(), self.spec.lora.clone());
+        let first_new_token = (adapter.is_some() && seed.is_some())
+            .then_some((vocabulary.size() - vocabulary.added().len()) as i64);
+        let policy = Policy { frozen: frozen || adapter.is_some(), adapter, first_new_token };
+        let tokens = vocabulary.size() + sentinels;
+        let mut backbone = self.architecture.build(&root.with(policy), tokens, with_decoder)?;
         let table = |(signal, rows)| {
             let init = Init::Normal(self.info.embedding_std);
             root.at(INFUSION_PREFIX).at(signal).load_or_init(
@@ -181,8 +205,12 @@ impl Blueprint {
         let mut untrained = if seed.is_some() { self.new_tokens(registry)? } else { Vec::new() };
         untrained.extend(loader.drawn());
         let (parameters, new_tensors) = loader.finish();
+        self.spec.lora.iter().try_for_each(|adapter| require_targets(adapter, &parameters))?;
         if frozen {
-            let random: Vec<_> = untrained.iter().filter(|name| !is_task_parameter(name)).collect();
+            // A frozen reader answers in plain text, unless a graph module teaches it the markers.
+            let is_unused = |name: &str| graph.is_empty() && self.is_answer_marker(name);
+            let random = untrained.iter().filter(|it| !is_task_parameter(it) && !is_unused(it));
+            let random: Vec<_> = random.collect();
             require!(
                 random.is_empty(),
                 "{} has no weights for {}, which would stay random, as `encoder.learns` is \"nothing\"; set it to \"all\", or start from the `model` folder of a run that trained them",
@@ -210,6 +238,14 @@ impl Blueprint {
             reads_every_token,
             output_cache: None,
         })
+    }
+
+    fn is_answer_marker(&self, token: &str) -> bool {
+        let vocabulary = self.inputs.vocabulary();
+        let markers = AnswerMarkers::of(vocabulary).filter(|_| !self.spec.input.markers);
+        markers
+            .zip(vocabulary.added_id(token))
+            .is_some_and(|(it, id)| id == it.answer || id == it.condition)
     }
 
     /// The structural tokens and markers that the checkpoint has no embeddings for.
@@ -264,6 +300,9 @@ impl Blueprint {
         }
         let names = &self.checkpoint.tensor_names;
         weights.expect_unused(|name| names.may_be_unused(name, with_decoder));
+        if let (Some(origin), Some(_)) = (&self.origin, seed) {
+            origin.merge_adapters(&mut weights)?;
+        }
         self.architecture.adapt(&mut weights)?;
         let (rows, notes) = match (&self.origin, seed) {
             (Some(origin), Some(_)) => {
@@ -300,6 +339,35 @@ impl Blueprint {
         };
         self.spec.graph.iter().map(build).collect()
     }
+}
+
+/// Fails if one of the adapter's targets names no layer.
+fn require_targets(adapter: &Adapter, parameters: &Parameters) -> Result<()> {
+    let all = parameters.all();
+    let layers = |ending: &str| {
+        let of_backbone =
+            all.iter().filter(|(name, tensor)| tensor.dim() == 2 && !is_task_parameter(name));
+        of_backbone
+            .filter_map(|(name, _)| name.strip_suffix(ending)?.strip_suffix('.'))
+            .collect_vec()
+    };
+    let adapted = layers(DOWN);
+    for target in &adapter.targets {
+        if !adapted.iter().any(|layer| Adapter::names(target, layer)) {
+            let names = layers("weight").into_iter().filter_map(|it| it.rsplit('.').next());
+            let names =
+                names.filter(|it| !it.starts_with("lora_") && it != target).unique().collect_vec();
+            let help = suggest(target, &names);
+            return Err(bad_input!(
+                "`lora.targets` has `{target}`, which is no layer that takes an adapter; {help}"
+            ));
+        }
+    }
+    require!(
+        !adapted.is_empty(),
+        "`encoder.learns` is \"lora\", but the encoder has no pretrained linear layer"
+    );
+    Ok(())
 }
 
 /// Fails if the model reads one of the states of its `family` that this checkpoint does not give.

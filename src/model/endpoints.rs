@@ -16,7 +16,7 @@ impl Model {
 
     /// Stops every parameter of the model from getting gradients.
     pub(crate) fn freeze(&self) {
-        for (_, tensor) in self.parameters.all() {
+        for (_, tensor) in self.parameters.trainable() {
             drop(tensor.set_requires_grad(false));
         }
     }

@@ -4,23 +4,36 @@ use std::path::Path;
 
 use itertools::Itertools;
 use serde_json::{Value, json};
-use tch::Device;
+use tch::{Device, Kind};
 
-use super::{Model, ModelSpec, Purpose, SavedModel, is_task_parameter, training_examples};
+use super::{Model, ModelSpec, Purpose, SavedModel, is_task_parameter, peft, training_examples};
 use crate::data::input::{InputScope, TOKENIZER_FILE};
 use crate::modules::backbone::{CONFIG_FILE, WEIGHTS_FILE};
 use crate::modules::encoded::TOKENS;
 use crate::modules::head::GENERATOR;
 use crate::nn::weights;
-use crate::support::error::{bad_input, require};
+use crate::support::error::{Blame, bad_input, require};
 use crate::support::files;
 use crate::support::wording::quoted;
 use crate::{Registry, Result};
 
 const HEADS_FILE: &str = "heads.safetensors";
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Form {
+    /// A whole model, with any adapters merged.
+    Whole,
+    /// A PEFT adapter for the model's checkpoint.
+    Adapter,
+}
+
 /// Writes the folder `out` atomically, and returns notes for the user.
-pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<Vec<String>> {
+pub(crate) fn export(
+    folder: &Path,
+    out: &Path,
+    form: Form,
+    registry: &Registry,
+) -> Result<Vec<String>> {
     let saved = SavedModel::read(folder, registry)?;
     let refuse = |reason: String| {
         bad_input!(
@@ -33,7 +46,11 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
     }
     let is_free = !out.exists() || out.read_dir().is_ok_and(|mut entries| entries.next().is_none());
     require!(is_free, "{} is there already and not empty; choose another `--out`", out.display());
+    let changes_checkpoint = saved.changes_checkpoint;
     let model = saved.blueprint(registry)?.build(Purpose::Saved, Device::Cpu, registry)?;
+    if form == Form::Adapter {
+        peft::check(&model, changes_checkpoint).blame(folder.display())?;
+    }
     let (architecture, answer) =
         (&model.blueprint.architecture, &model.blueprint.info.frame.answer);
     if answer.is_some() && !model.with_decoder {
@@ -42,10 +59,13 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
         ));
     }
     let vocabulary = model.blueprint.inputs.vocabulary();
-    let (heads, mut backbone): (Vec<_>, Vec<_>) =
+    let (heads, backbone): (Vec<_>, Vec<_>) =
         model.parameters.all().into_iter().partition(|(name, _)| is_task_parameter(name));
-    if let Some((name, _)) = backbone.iter().find(|(name, _)| name.ends_with(".lora_A.weight")) {
-        return Err(refuse(format!("it would ignore adapters such as `{name}`")));
+    let (adapters, mut backbone): (Vec<_>, Vec<_>) =
+        backbone.into_iter().partition(|(name, _)| peft::is_adapter(name));
+    if form == Form::Whole {
+        backbone.iter_mut().for_each(|(_, tensor)| *tensor = tensor.to_kind(Kind::Float));
+        peft::merge(&model, &mut backbone, &adapters);
     }
     let Some(class) = architecture.export(&mut backbone) else {
         return Err(refuse(format!("it has no class for `{}`", model.spec().encoder.name)));
@@ -54,9 +74,15 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
     config["architectures"] = json!([class]);
     files::create_folder_atomically(out, |out| {
         training_examples(folder)?.write(out)?;
-        weights::save(&out.join(WEIGHTS_FILE), &backbone, None)?;
         if !heads.is_empty() {
             weights::save(&out.join(HEADS_FILE), &heads, None)?;
+        }
+        if form == Form::Adapter {
+            return peft::write(&model, &adapters, class, out);
+        }
+        weights::save(&out.join(WEIGHTS_FILE), &backbone, None)?;
+        for (name, text) in architecture.files() {
+            files::write_text(&out.join(name), text)?;
         }
         files::write_json(&out.join(CONFIG_FILE), &config)?;
         if answer.is_some() {
@@ -86,10 +112,14 @@ pub(crate) fn export(folder: &Path, out: &Path, registry: &Registry) -> Result<V
     let mut notes = vec![format!("wrote {}, for {class}", out.display())];
     let inputs = match (answer, model.blueprint.info.frame.token_types) {
         (_, Some(_)) => "`input_ids` and `token_type_ids`",
-        (Some(_), None) => "`input_ids` and `global_attention`",
-        (None, None) => "`input_ids`",
+        (Some(answer), None) if !answer.continues_input => "`input_ids` and `global_attention`",
+        _ => "`input_ids`",
     };
     notes.push(format!("its inputs are {inputs} of `docstruct inspect MODEL DOC --json`"));
+    if let Some(answer) = answer.as_ref().filter(|answer| answer.continues_input) {
+        notes.push(format!("to generate, append the id {} to them", answer.decoder_start));
+    }
+    notes.extend(peft::note_on_base(&model).filter(|_| form == Form::Adapter));
     if model.spec().input.scope != InputScope::Document {
         let then = answer.as_ref().map_or("", |_| ", and give the decoder their states end to end");
         notes.push(format!("encode each of the `segments` there on its own{then}"));
@@ -140,6 +170,13 @@ fn generation_config(model: &Model, config: &Value) -> Value {
             ("length_penalty", "length_penalty"),
         ] {
             settings[theirs] = head.head.own.get(ours).cloned().into();
+        }
+        // For a causal model, transformers' `max_length` would count the prompt.
+        if let Some(settings) =
+            settings.as_object_mut().filter(|_| model.blueprint.info.frame.is_causal())
+        {
+            let most = settings.remove("max_length").and_then(|most| most.as_u64());
+            settings.extend(most.map(|most| ("max_new_tokens".to_owned(), (most - 1).into())));
         }
     }
     settings

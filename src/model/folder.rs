@@ -28,6 +28,9 @@ struct SpecFile {
     /// The model's components that come from plugins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     plugins: Vec<Provided>,
+    /// Whether a model with LoRA has other frozen weights than its checkpoint.
+    #[serde(default, skip_serializing_if = "is_default")]
+    changes_checkpoint: bool,
     /// This field and the next are read back by `Origin`.
     weights_sha256: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -58,6 +61,7 @@ pub(crate) struct SavedModel {
     pub folder: PathBuf,
     pub spec: ModelSpec,
     pub task: Value,
+    pub(super) changes_checkpoint: bool,
 }
 
 impl SavedModel {
@@ -73,7 +77,7 @@ impl SavedModel {
             "{}: not the `model` folder of a run, as it has no `{SPEC_FILE}`{hint}",
             folder.display()
         );
-        let SpecFile { model: mut spec, mut task, plugins, .. } =
+        let SpecFile { model: mut spec, mut task, plugins, changes_checkpoint, .. } =
             stored::read(&folder.join(SPEC_FILE), FORMAT, "get a whole copy of the folder")?;
         let missing = plugins.iter().filter(|component| !registry.has(component)).collect_vec();
         require!(
@@ -93,7 +97,7 @@ impl SavedModel {
             spec.auxiliaries(registry)?.into_keys().chain(spec.select.map(|_| SELECTOR.to_owned()));
         spec.auxiliary_folders =
             names.map(|name| (name.clone(), auxiliary_folder(folder, &name))).collect();
-        Ok(Self { folder: folder.to_owned(), spec, task })
+        Ok(Self { folder: folder.to_owned(), spec, task, changes_checkpoint })
     }
 
     pub fn blueprint(self, registry: &Registry) -> Result<Rc<Blueprint>> {
@@ -161,6 +165,9 @@ impl Model {
                 write_spec(&copy, &files::read_json::<Value>(&copy.join(SPEC_FILE))?)?;
             }
             files::write_text(&folder.join(TOKENIZER_FILE), vocabulary.source())?;
+            for (name, text) in blueprint.architecture.files() {
+                files::write_text(&folder.join(name), text)?;
+            }
             examples.write(folder)?;
             write_spec(
                 folder,
@@ -169,6 +176,7 @@ impl Model {
                     model: spec.clone(),
                     task,
                     plugins,
+                    changes_checkpoint: spec.lora.is_some() && blueprint.changes_checkpoint(),
                     weights_sha256: Some(hash::of_file(&folder.join(WEIGHTS_FILE))?),
                     reads_added_tokens: vocabulary.reads_added_tokens(),
                 },

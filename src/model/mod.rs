@@ -8,6 +8,7 @@ mod folder;
 mod origin;
 mod output_cache;
 mod paths;
+mod peft;
 mod selector;
 mod spec;
 pub(crate) mod states;
@@ -24,7 +25,7 @@ use itertools::Itertools;
 use tch::{Device, Tensor};
 
 pub(crate) use blueprint::{Blueprint, Purpose};
-pub(crate) use export::export;
+pub(crate) use export::{Form, export};
 pub(crate) use folder::{SavedModel, is_model_folder, training_examples};
 pub(crate) use paths::RECIPE_FILE;
 pub(crate) use selector::{Selector, best_nodes};
@@ -203,13 +204,20 @@ impl Model {
         Ok(Some(value))
     }
 
-    /// The tokens that an encoder-decoder model generates from its encoder's `states`.
-    pub(crate) fn search(&self, states: &Tensor, search: Search) -> Result<Vec<u32>> {
-        let (_no_gradients, prompt) =
-            (tch::no_grad_guard(), Prompt::of_memory(states.shallow_clone()));
+    /// The tokens that the model generates for `input`.
+    pub(crate) fn generate(&self, input: &ModelInput, search: Search) -> Result<Vec<u32>> {
+        let EncoderOutput { tokens, keys_and_values, .. } =
+            self.infer(input, self.wanted_by_heads());
+        self.search(
+            &Prompt { keys_and_values: &keys_and_values, ..Prompt::of_memory(tokens) },
+            search,
+        )
+    }
+
+    pub(crate) fn search(&self, prompt: &Prompt, search: Search) -> Result<Vec<u32>> {
         let frame =
             self.blueprint.info.frame.answer.as_ref().context("the model has no decoder")?;
-        Ok(search.run(&*self.backbone, &prompt, frame, &self.evaluation())?.ids)
+        tch::no_grad(|| Ok(search.run(&*self.backbone, prompt, frame, &self.evaluation())?.ids))
     }
 
     /// The score that a node must exceed to be selected as evidence on its own merit.

@@ -11,7 +11,7 @@ use super::spec::{FORMAT, HeadSpec, INFUSION_PREFIX, ModelSpec};
 use crate::data::input::InputBuilder;
 use crate::modules::backbone::{SPEC_FILE, WEIGHTS_FILE};
 use crate::modules::head::CLASSIFIER;
-use crate::nn::{RowSources, Weights};
+use crate::nn::{RowSources, Weights, merge_adapters};
 use crate::support::error::{Blame, require};
 use crate::support::wording::quoted;
 use crate::support::{hash, stored};
@@ -45,6 +45,15 @@ impl Origin {
             );
         }
         Ok(())
+    }
+
+    pub fn has_adapters(&self) -> bool {
+        self.model.lora.is_some()
+    }
+
+    /// A model that was trained with LoRA starts another as a plain one.
+    pub fn merge_adapters(&self, weights: &mut Weights) -> Result<()> {
+        self.model.lora.iter().try_for_each(|lora| merge_adapters(weights, |_| lora.scale()))
     }
 
     /// The tokens that the checkpoint's model added to the tokenizer of `inputs`.

@@ -12,7 +12,7 @@ use crate::modules::auxiliary::AuxiliarySource;
 use crate::modules::backbone::{EncoderSettings, Learns};
 use crate::modules::graph::Modules;
 use crate::modules::head::HeadSettings;
-use crate::nn::Precision;
+use crate::nn::{Adapter, Precision};
 use crate::support::error::require;
 use crate::task::prediction::OutputKind;
 use crate::{Registry, Result};
@@ -38,6 +38,9 @@ pub(crate) struct SelectSpec {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct ModelSpec {
     pub encoder: Choice<EncoderSettings>,
+    /// Present exactly if `encoder.learns` is "lora".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lora: Option<Adapter>,
     pub input: InputSettings,
     pub infusion: Infusion,
     pub precision: Precision,

@@ -76,6 +76,39 @@ pub(super) fn attend(
     unpadded(output, head_size).to_kind(kind)
 }
 
+/// [`attend`] in which no query sees a later key, on any device.
+pub(super) fn attend_causally(operands: [&Tensor; 3], scale: f64) -> Tensor {
+    let (device, kind, head_size) =
+        (operands[0].device(), operands[0].kind(), operands[0].size()[3]);
+    if !device.is_cuda() {
+        let [queries, keys, values] = operands;
+        return Tensor::scaled_dot_product_attention(
+            queries,
+            keys,
+            values,
+            None::<&Tensor>,
+            0.0,
+            true,
+            scale,
+            false,
+        );
+    }
+    let kernel_kind = if cuda::has_bf16(device) { kind } else { Kind::Float };
+    let [queries, keys, values] = &operands.map(|it| aligned(&it.to_kind(kernel_kind)));
+    let learns = operands.into_iter().any(Tensor::requires_grad);
+    let (output, ..) = Tensor::internal_scaled_dot_product_efficient_attention(
+        queries,
+        keys,
+        values,
+        None::<&Tensor>,
+        learns,
+        0.0,
+        true,
+        scale,
+    );
+    unpadded(output, head_size).to_kind(kind)
+}
+
 /// Calls `kernel` with at most [`LARGEST_BATCH`] items and `most_scores` scores at a time. The
 /// batch is divided first, and then the queries. `bias` has the full shape of the scores.
 fn in_pieces(

@@ -5,16 +5,18 @@ use std::cell::RefCell;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
+use super::adapter::{LowRank, Remake};
 use super::cpu::{self, Format, Kernels, Packed};
-use super::{Adapter, Init, LayerNorm, Pass, Scope, matmul, shim};
+use super::{Init, LayerNorm, Pass, Scope, matmul, shim};
 use crate::Result;
 
-/// `x Wᵀ + b`, computed in the pass's precision. It applies the parameter policy of its scope.
+/// `x Wᵀ + b`, computed in the pass's precision. A pretrained one is frozen or gets LoRA as the
+/// recipe says.
 pub struct Linear {
     /// `[outputs, inputs]`
-    weight: Tensor,
-    bias: Option<Tensor>,
-    adapter: Option<Box<LowRank>>,
+    pub(super) weight: Tensor,
+    pub(super) bias: Option<Tensor>,
+    adapter: Option<LowRank>,
     /// Only pretrained layers are quantised, since the others were trained in floats.
     is_pretrained: bool,
     packed: RefCell<Option<(PackedFrom, Packed)>>,
@@ -60,25 +62,12 @@ impl<'a> Epilogue<'a> {
     }
 }
 
-/// The update that LoRA trains, with its tensors under PEFT's names.
-struct LowRank {
-    down: Linear,
-    up: Linear,
-    scale: f64,
-    dropout: f64,
-}
-
 impl Linear {
     /// A pretrained layer, which the checkpoint must hold.
     pub fn load(scope: &Scope, inputs: i64, outputs: i64, has_bias: bool) -> Result<Self> {
         let weight = scope.load_matrix("weight", &[outputs, inputs])?;
         let bias = has_bias.then(|| scope.load("bias", &[outputs])).transpose()?;
-        let adapter = scope.adapter().map(|&Adapter { rank, alpha, dropout, .. }| -> Result<_> {
-            // `up` starts at zero, so that training starts from the pretrained function.
-            let down = Self::without_bias(&scope.at("lora_A"), inputs, rank, Init::linear(inputs))?;
-            let up = Self::without_bias(&scope.at("lora_B"), rank, outputs, Init::Constant(0.0))?;
-            Ok(Box::new(LowRank { down, up, scale: alpha / rank as f64, dropout }))
-        });
+        let adapter = scope.adapter().map(|it| LowRank::load(scope, it, inputs, outputs));
         Ok(Self { adapter: adapter.transpose()?, ..Self::tied(weight, bias) })
     }
 
@@ -112,19 +101,54 @@ impl Linear {
     }
 
     pub(crate) fn forward_then(&self, input: &Tensor, then: Epilogue, pass: &Pass) -> Tensor {
+        self.apply(input, None, then, pass)
+    }
+
+    /// [`Self::forward_then`] of a gated unit, `activation(gate(input)) * factor(input)`. With frozen
+    /// layers, the backward pass keeps two wide states in place of four.
+    pub(crate) fn forward_gated(
+        &self,
+        input: &Tensor,
+        ([gate, factor], activation): (&[Linear; 2], Activation),
+        then: Epilogue,
+        pass: &Pass,
+    ) -> Tensor {
+        let factor = factor.forward(input, pass);
+        if !shim::records_gradients() {
+            let gating = Epilogue { factor: Some(&factor), ..Epilogue::activated(activation) };
+            return self.forward_then(&gate.forward_then(input, gating, pass), then, pass);
+        }
+        let gate = gate.forward(input, pass);
+        let kept = || (gate.detach(), factor.detach());
+        let (for_remake, for_backward) = (kept(), kept());
+        let remake = move || activation.apply(&for_remake.0).g_mul_(&for_remake.1);
+        let backward = move |grad: &Tensor| {
+            let (gate, factor) = &for_backward;
+            vec![activation.backward(&(grad * factor), gate), activation.apply(gate).g_mul_(grad)]
+        };
+        let forward = || activation.apply(&gate) * &factor;
+        let wide = shim::with_backward(&[&gate, &factor], forward, backward);
+        self.apply(&wide, Some(Box::new(move || remake().flatten(0, -2))), then, pass)
+    }
+
+    fn apply(&self, input: &Tensor, remake: Option<Remake>, then: Epilogue, pass: &Pass) -> Tensor {
         let is_fp32 = then.gives_logits || then.residual.is_some() || then.norm.is_some();
         let kind = if is_fp32 { Kind::Float } else { pass.kind() };
-        let can_fuse =
-            self.adapter.is_none() && matches!(input.kind(), Kind::Float | Kind::BFloat16);
-        if let Some((kernels, format)) = pass.fused(input.device()).filter(|_| can_fuse) {
-            let format = if self.is_pretrained { format } else { cpu::format_for(pass.kind()) };
-            let then = then.fused();
-            return self.with_packed(kernels, format, |it| it.apply(kernels, input, &then, kind));
-        }
-        if pass.is_training() {
-            self.packed.take();
-        }
-        let mut values = self.product(input, pass);
+        let mut values = match &self.adapter {
+            None => match self.fused(input, then, kind, pass) {
+                Some(output) => return output,
+                None => self.product(input, pass),
+            },
+            Some(adapter) => {
+                let mut shape = input.size();
+                let rows = pass.cast(&input.reshape([-1, shape.pop().unwrap_or(1)]));
+                let fused = self.fused(&rows, Epilogue::default(), pass.kind(), pass);
+                let mut output = fused.unwrap_or_else(|| self.product(&rows, pass));
+                adapter.add(&mut output, &rows, remake, pass);
+                shape.push(self.weight.size()[0]);
+                output.view(&shape[..])
+            }
+        };
         if let Some(activation) = then.activation {
             values = activation.apply(&values);
         }
@@ -139,6 +163,18 @@ impl Linear {
             values = residual + values;
         }
         then.norm.map_or_else(|| values.to_kind(kind), |norm| norm.forward(&values))
+    }
+
+    /// The layer without its adapter on the CPU's kernels, if the pass can use them.
+    fn fused(&self, input: &Tensor, then: Epilogue, kind: Kind, pass: &Pass) -> Option<Tensor> {
+        if pass.is_training() {
+            self.packed.take();
+        }
+        let can_fuse = matches!(input.kind(), Kind::Float | Kind::BFloat16);
+        let (kernels, format) = pass.fused(input.device()).filter(|_| can_fuse)?;
+        let format = if self.is_pretrained { format } else { cpu::format_for(pass.kind()) };
+        let then = then.fused();
+        Some(self.with_packed(kernels, format, |it| it.apply(kernels, input, &then, kind)))
     }
 
     /// Packs the weights, unless they are packed and have not changed since.
@@ -156,11 +192,11 @@ impl Linear {
 
     fn product(&self, input: &Tensor, pass: &Pass) -> Tensor {
         let bias = self.bias.as_ref().map(|bias| pass.cast_weight(bias));
-        let output =
-            matmul::linear(&pass.cast(input), &pass.cast_weight(&self.weight), bias.as_ref());
-        let Some(adapter) = &self.adapter else { return output };
-        let low_rank = adapter.down.forward(&pass.dropout(input, adapter.dropout), pass);
-        output + adapter.up.forward(&low_rank, pass) * adapter.scale
+        let learns = [&self.weight].into_iter().chain(&bias).any(Tensor::requires_grad);
+        if !learns && input.requires_grad() {
+            return matmul::frozen(&pass.cast(input), &self.weight, bias.as_ref());
+        }
+        matmul::linear(&pass.cast(input), &pass.cast_weight(&self.weight), bias.as_ref())
     }
 
     /// The matrix `[outputs, inputs]` and the bias, if they are all that the layer applies.
@@ -193,9 +229,24 @@ impl Activation {
             Self::Silu => input.silu(),
         }
     }
+
+    /// The gradient of `input`, given that of the output.
+    fn backward(self, grad: &Tensor, input: &Tensor) -> Tensor {
+        match self {
+            Self::Relu => grad * input.gt(0),
+            Self::Gelu => input.gelu_backward(grad, "none"),
+            Self::GeluNew => input.gelu_backward(grad, "tanh"),
+            Self::Silu => input.silu_backward(grad),
+        }
+    }
 }
 
 /// Rows of `table`. Unlike indexing, its backward pass gives the same bits in every run.
 pub(crate) fn embed(table: &Tensor, ids: &Tensor) -> Tensor {
     Tensor::embedding(table, ids, -1, false, false)
+}
+
+/// fp32 rows of a table of tokens, which may be frozen in bf16.
+pub(crate) fn embed_tokens(table: &Tensor, ids: &Tensor) -> Tensor {
+    embed(table, ids).to_kind(Kind::Float)
 }

@@ -30,6 +30,15 @@ pub(super) fn linear(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> 
     with_backward(&inputs, || shim::onednn_linear(input, weight, bias), backward)
 }
 
+/// [`linear`] for a layer that does not learn. The backward pass keeps only `weight` as it is
+/// stored, and casts it again.
+pub(super) fn frozen(input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Tensor {
+    let (map, kind) = (weight.detach(), input.kind());
+    let backward = move |grad: &Tensor| vec![linear(grad, &map.to_kind(kind).tr(), None)];
+    // With more than two axes, the product may be a view, which takes no history of its own.
+    with_backward(&[input], || linear(input, &weight.to_kind(kind), bias).detach(), backward)
+}
+
 /// On AMD processors oneDNN beats libtorch's default, MKL, and severalfold on a few rows. It
 /// compiles and keeps a kernel per shape, so it gets only the shapes that recur.
 fn suits_onednn(input: &Tensor, weight: &Tensor) -> bool {

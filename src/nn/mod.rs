@@ -1,7 +1,9 @@
 //! Building blocks of networks. Shapes name their axes: `tokens`, `hidden`, `heads`, `head_size`.
 
+mod adapter;
 pub(crate) mod attention;
 pub(crate) mod cpu;
+mod cross_entropy;
 pub(crate) mod cuda;
 pub(crate) mod device;
 mod driver;
@@ -14,7 +16,6 @@ mod norm;
 mod parameters;
 mod pass;
 pub(crate) mod pattern;
-mod policy;
 mod precision;
 pub(crate) mod shim;
 pub(crate) mod tf32;
@@ -22,13 +23,13 @@ pub(crate) mod weights;
 
 use tch::{Device, Tensor};
 
+pub(crate) use adapter::{Adapter, DOWN, UP, merge_adapters};
 pub use layers::Linear;
-pub(crate) use layers::{Activation, Epilogue, embed};
+pub(crate) use layers::{Activation, Epilogue, embed, embed_tokens};
 pub use norm::{LayerNorm, RmsNorm};
 pub use parameters::{Init, Scope};
-pub(crate) use parameters::{Loader, Parameters, RowSources};
+pub(crate) use parameters::{Loader, Parameters, Policy, RowSources};
 pub use pass::Pass;
-pub use policy::{Adapter, ParameterPolicy};
 pub(crate) use precision::Precision;
 pub use weights::Weights;
 

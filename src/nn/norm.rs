@@ -20,11 +20,25 @@ impl LayerNorm {
         Ok(Self { weight, bias, epsilon })
     }
 
+    /// [`Self::load`] for a norm that has no bias.
+    pub fn without_bias(scope: &Scope, hidden: i64, epsilon: f64) -> Result<Self> {
+        let weight = scope.load("weight", &[hidden])?;
+        Ok(Self { bias: weight.zeros_like(), weight, epsilon })
+    }
+
     /// `[..., hidden]` to the same shape.
     pub fn forward(&self, input: &Tensor) -> Tensor {
         let Self { weight, bias, epsilon } = self;
         let input = input.to_kind(Kind::Float);
         input.layer_norm(weight.size(), Some(weight), Some(bias), *epsilon, false)
+    }
+
+    /// [`Self::forward`], cast for the linear layers that read it.
+    pub(crate) fn operand(&self, input: &Tensor, pass: &Pass) -> Tensor {
+        match pass.fused(input.device()) {
+            Some((kernels, _)) => kernels.normalise(input, self.weights(), pass.kind()),
+            None => pass.cast(&self.forward(input)),
+        }
     }
 
     pub(super) fn weights(&self) -> NormWeights<'_> {

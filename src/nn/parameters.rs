@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::ops::Range;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
@@ -10,7 +11,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use tch::{Device, Kind, Tensor};
 
-use super::{Adapter, ParameterPolicy, Weights};
+use super::{Adapter, Weights};
 use crate::support::error::require;
 use crate::{Result, Seed};
 
@@ -49,21 +50,23 @@ pub(crate) struct Parameters(IndexMap<String, Parameter>);
 
 struct Parameter {
     tensor: Tensor,
-    lr_factor: f64,
+    /// Set for the trainable rows of a frozen table, which share its memory.
+    is_view: bool,
 }
 
 impl Parameters {
+    /// The tensors that a model stores.
     pub fn all(&self) -> Vec<(String, Tensor)> {
-        self.0.iter().map(|(name, own)| (name.clone(), own.tensor.shallow_clone())).collect()
+        self.those(|own| !own.is_view)
     }
 
     pub fn trainable(&self) -> Vec<(String, Tensor)> {
-        self.all().into_iter().filter(|(_, tensor)| tensor.requires_grad()).collect()
+        self.those(|own| own.tensor.requires_grad())
     }
 
-    /// The factor on the learning rate of the tensor `name`.
-    pub fn lr_factor(&self, name: &str) -> f64 {
-        self.0[name].lr_factor
+    fn those(&self, is_wanted: impl Fn(&Parameter) -> bool) -> Vec<(String, Tensor)> {
+        let wanted = self.0.iter().filter(|(_, own)| is_wanted(own));
+        wanted.map(|(name, own)| (name.clone(), own.tensor.shallow_clone())).collect()
     }
 
     pub fn is_trainable(&self, name: &str) -> bool {
@@ -86,7 +89,10 @@ impl Parameters {
     /// Overwrites each tensor that `is_wanted` with the stored one. Where that is larger, as with
     /// the sentinel rows of a pre-trained vocabulary, its end is dropped.
     pub fn restore(&self, weights: &Weights, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
-        for (name, Parameter { tensor, .. }) in self.0.iter().filter(|(name, _)| is_wanted(name)) {
+        for (name, Parameter { tensor, is_view }) in &self.0 {
+            if !is_wanted(name) || (*is_view && !weights.contains(name)) {
+                continue;
+            }
             let mut stored = weights.get(name)?;
             for (axis, size) in (0..).zip(tensor.size()) {
                 stored = stored.f_narrow(axis, 0, size)?;
@@ -154,12 +160,22 @@ impl Loader {
     }
 }
 
-/// A place in the tree of parameter names, such as `led.encoder.layers.0`, and the
-/// [`ParameterPolicy`] for the tensors below it.
+/// Which tensors train. By default all do.
+#[derive(Default)]
+pub(crate) struct Policy {
+    /// The checkpoint's tensors get no gradient.
+    pub frozen: bool,
+    pub adapter: Option<Adapter>,
+    /// In a frozen table of tokens, the rows from this one on still train.
+    pub first_new_token: Option<i64>,
+}
+
+/// A place in the tree of parameter names, such as `led.encoder.layers.0`. It knows whether the
+/// recipe freezes the tensors below it.
 pub struct Scope<'a> {
     loader: &'a Loader,
     prefix: String,
-    policy: Rc<ParameterPolicy>,
+    policy: Rc<Policy>,
 }
 
 impl<'a> Scope<'a> {
@@ -170,15 +186,13 @@ impl<'a> Scope<'a> {
     }
 
     /// The same place under another policy.
-    pub fn with(&self, policy: ParameterPolicy) -> Scope<'a> {
+    pub(crate) fn with(&self, policy: Policy) -> Scope<'a> {
         Scope { loader: self.loader, prefix: self.prefix.clone(), policy: Rc::new(policy) }
     }
 
     /// The policy's adapter, if it targets the layer at this place.
     pub(super) fn adapter(&self) -> Option<&Adapter> {
-        let is_here =
-            |target: &String| format!(".{}", self.prefix).ends_with(&format!(".{target}."));
-        self.policy.adapter.as_ref().filter(|adapter| adapter.targets.iter().any(is_here))
+        self.policy.adapter.as_ref().filter(|it| it.adapts(self.prefix.trim_end_matches('.')))
     }
 
     /// Whether the checkpoint holds this tensor.
@@ -191,21 +205,54 @@ impl<'a> Scope<'a> {
         Ok(self.keep(name, self.read(name, shape)?, !self.policy.frozen))
     }
 
-    /// [`Self::load`] for the matrix of a linear layer, which may be frozen in a narrower type.
+    /// [`Self::load`] for the matrix of a linear layer, which may be frozen in bf16.
     pub(super) fn load_matrix(&self, name: &str, shape: &[i64]) -> Result<Tensor> {
-        let ParameterPolicy { frozen, frozen_kind, .. } = *self.policy;
-        let kind = if frozen { frozen_kind } else { Kind::Float };
-        Ok(self.keep(name, self.read(name, shape)?.to_kind(kind), !frozen))
+        Ok(self.keep_matrix(name, self.read(name, shape)?))
     }
 
-    /// A trainable tensor that is new unless the checkpoint holds it.
+    /// A tensor that is new unless the checkpoint holds it. A new one always trains.
     pub fn load_or_init(&self, name: &str, shape: &[i64], init: Init) -> Result<Tensor> {
-        Ok(self.keep(name, self.read_or_draw(name, shape, init)?, true))
+        let trains = !self.policy.frozen || !self.has(name);
+        Ok(self.keep(name, self.read_or_draw(name, shape, init)?, trains))
     }
 
     /// A tensor of `shape` whose `axis` has a row per token, grown to `tokens` rows by `init`.
     /// The checkpoint must hold it.
     pub fn load_grown(
+        &self,
+        name: &str,
+        shape: &[i64],
+        axis: usize,
+        tokens: i64,
+        init: Init,
+    ) -> Result<Tensor> {
+        let table = self.read_grown(name, shape, axis, tokens, init)?;
+        Ok(match self.new_rows(tokens).filter(|_| axis == 0) {
+            Some(rows) => self.keep_with_rows(name, &table, rows),
+            None => self.keep(name, table, !self.policy.frozen),
+        })
+    }
+
+    /// [`Self::load_grown`] for a table `[tokens, hidden]` that may be frozen in bf16.
+    pub(crate) fn load_table(
+        &self,
+        name: &str,
+        shape: [i64; 2],
+        tokens: i64,
+        init: Init,
+    ) -> Result<Tensor> {
+        let table = self.read_grown(name, &shape, 0, tokens, init)?;
+        Ok(match self.new_rows(tokens) {
+            Some(rows) => self.keep_with_rows(name, &table, rows),
+            None => self.keep_matrix(name, table),
+        })
+    }
+
+    fn new_rows(&self, tokens: i64) -> Option<Range<i64>> {
+        self.policy.first_new_token.map(|first| first..tokens).filter(|rows| !rows.is_empty())
+    }
+
+    fn read_grown(
         &self,
         name: &str,
         shape: &[i64],
@@ -235,7 +282,7 @@ impl<'a> Scope<'a> {
                 })?;
             }
         }
-        Ok(self.keep(name, tensor, !self.policy.frozen))
+        Ok(tensor)
     }
 
     fn path(&self, name: &str) -> String {
@@ -274,9 +321,34 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// A frozen matrix is kept in bf16 if that changes no value.
+    fn keep_matrix(&self, name: &str, matrix: Tensor) -> Tensor {
+        let narrowed = |values: &Tensor| {
+            Some(values.to_kind(Kind::BFloat16)).filter(|it| it.to_kind(Kind::Float).equal(values))
+        };
+        // The first row spares reading a whole fp32 matrix.
+        let may_fit = self.policy.frozen && narrowed(&matrix.slice(0, 0, 1, 1)).is_some();
+        let narrow = if may_fit { narrowed(&matrix) } else { None };
+        self.keep(name, narrow.unwrap_or(matrix), !self.policy.frozen)
+    }
+
+    /// Keeps a frozen `table` of which `rows` train, as a tensor of their own in the same memory.
+    fn keep_with_rows(&self, name: &str, table: &Tensor, rows: Range<i64>) -> Tensor {
+        let mut table = self.keep(name, table.copy(), false).detach();
+        let own = table.slice(0, rows.start, rows.end, 1).detach().set_requires_grad(true);
+        // Adding zeros routes the table's gradient to `own`. These operations save no tensor, so
+        // their history serves every backward pass.
+        let mut padding = vec![0; 2 * table.dim() - 2];
+        padding.extend([rows.start, table.size()[0] - rows.end]);
+        table += (&own - own.detach()).constant_pad_nd(padding);
+        let view = Parameter { tensor: own, is_view: true };
+        self.loader.tensors.borrow_mut().insert(format!("{}.new_rows", self.path(name)), view);
+        table
+    }
+
     fn keep(&self, name: &str, tensor: Tensor, trains: bool) -> Tensor {
         let tensor = tensor.contiguous().to_device(self.loader.device).set_requires_grad(trains);
-        let own = Parameter { tensor: tensor.shallow_clone(), lr_factor: self.policy.lr_factor };
+        let own = Parameter { tensor: tensor.shallow_clone(), is_view: false };
         self.loader.tensors.borrow_mut().insert(self.path(name), own);
         tensor
     }

@@ -22,7 +22,7 @@ use crate::support::interrupt::{self, Interrupted};
 use crate::support::progress::{Progress, note};
 use crate::support::wording::count;
 use crate::task::ProbePrediction;
-use crate::train::optimizer::{AdamW, OptimizerSettings};
+use crate::train::optimizer::{AdamW, OptimizerSettings, Place};
 use crate::{Result, Seed};
 
 /// The documents per step in the structure paper.
@@ -243,6 +243,8 @@ impl Fitting<'_> {
         let [mut train, dev] =
             [Split::Train, Split::Dev].map(|split| corpus.documents(split).collect_vec());
         let progress = Progress::counting("probe", position.epochs, settings.epochs);
+        let batches = train.len().div_ceil(settings.batch(train.len()).max(1));
+        let most_steps = settings.epochs.saturating_mul(batches);
         for epoch in 1..=settings.epochs {
             // Each epoch shuffles the order of the one before, so finished epochs shuffle too.
             train.shuffle(&mut self.seed.derive(epoch).rng());
@@ -263,7 +265,8 @@ impl Fitting<'_> {
                     .filter(|trainer| trainer.probe.examples_in(batch.iter().copied()) > 0)
                 {
                     let steps = &mut position.probes[trainer.probe.index].steps;
-                    trainer.optimizer.step(*steps, 0, trainer.optimizer.gradient_norm());
+                    let place = Place { done: *steps, warmup: 0, steps: most_steps };
+                    trainer.optimizer.step(place, trainer.optimizer.gradient_norm());
                     *steps += 1;
                 }
                 position.batches += 1;

@@ -186,6 +186,7 @@ impl Recipe {
                 .encoder
                 .clone()
                 .ok_or_else(|| bad_input!("the recipe has no `[encoder]`"))?,
+            lora: settings.lora.clone(),
             input: settings.input_for(task, registry)?,
             infusion: settings.infusion.clone(),
             precision: settings.runtime.precision,

@@ -10,9 +10,10 @@ use crate::data::dataset::{DataSettings, Location};
 use crate::data::input::denoising::Noise;
 use crate::data::input::{Infusion, InputSettings};
 use crate::modules::auxiliary::RECIPE_FORMAT;
-use crate::modules::backbone::EncoderSettings;
+use crate::modules::backbone::{EncoderSettings, Learns};
 use crate::modules::graph::Modules;
 use crate::modules::head::HeadSettings;
+use crate::nn::Adapter;
 use crate::probing::FitSettings;
 use crate::task::Task;
 use crate::task::baseline::BaselineSettings;
@@ -29,6 +30,8 @@ pub(crate) struct Settings {
     #[schemars(length(min = 1), extend("uniqueItems" = true))]
     pub seeds: Vec<u64>,
     pub encoder: Option<Choice<EncoderSettings>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lora: Option<Adapter>,
     #[serde(default)]
     pub input: InputSettings,
     #[serde(default)]
@@ -48,9 +51,16 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// Turns `fit.train_tables` off without `emb` tables, so that it does not enter a run's
-    /// identity.
+    /// Gives settings that mean the same one form, so that they have one identity.
     pub(super) fn normalized(mut self) -> Self {
+        if self.encoder.as_ref().is_some_and(|it| it.shared.learns == Learns::Lora) {
+            self.lora.get_or_insert_default();
+        }
+        for TaskSettings { train, pretrain, .. } in self.tasks.values_mut().map(|it| &mut it.shared)
+        {
+            let pretrain = pretrain.as_mut().map(|it| &mut it.schedule);
+            train.iter_mut().chain(pretrain).for_each(Schedule::normalize);
+        }
         for fit in self.tasks.values_mut().filter_map(|task| task.shared.fit.as_mut()) {
             fit.train_tables &= !self.infusion.emb.is_empty();
         }
@@ -109,7 +119,7 @@ pub(crate) struct TaskSettings {
     /// Keys of `[select]` that differ in this task.
     #[serde(default, skip_serializing_if = "Override::is_empty")]
     pub select: Override<SelectSettings>,
-    /// Span denoising on the training documents, before fine-tuning or probing.
+    /// Further pre-training on the training documents, before fine-tuning or probing.
     pub pretrain: Option<Pretraining>,
     /// Fine-tuning on the task.
     pub train: Option<Schedule>,

@@ -151,12 +151,25 @@ impl Item {
             (Content::Table(table), Content::Table(entries)) if !is_other_type => {
                 for (key, item) in entries {
                     match table.get_mut(&key) {
-                        Some(existing) => existing.merge(item, revives),
+                        Some(existing) => {
+                            existing.drop_other_length(&key, &item);
+                            existing.merge(item, revives);
+                        }
                         None => drop(table.insert(key, item)),
                     }
                 }
             }
             (_, content) => *self = Self { content, replaces: true, ..overlay },
+        }
+    }
+
+    /// A stage's `steps` replace the `epochs` of a lower layer, and the other way round.
+    fn drop_other_length(&mut self, key: &str, overlay: &Item) {
+        for (given, other) in [("steps", "epochs"), ("epochs", "steps")] {
+            let is_given = overlay.get(given).is_some_and(|length| !length.is_false());
+            if is_given && ["train", "pretrain"].contains(&key) {
+                self.take(other);
+            }
         }
     }
 

@@ -54,6 +54,8 @@ pub enum Target {
     Answers(Vec<Answer>),
     /// Exact token ids to generate, the end token included.
     Tokens(Vec<u32>),
+    /// Token ids to predict, each from the state at its position.
+    TokensAt(Vec<(usize, u32)>),
     /// The nodes to select.
     Nodes(Vec<NodeId>),
     /// The index of the right label.

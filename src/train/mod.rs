@@ -30,7 +30,7 @@ use crate::support::{files, wording};
 use crate::task::Metrics;
 use crate::{Result, Seed};
 use log::Log;
-use optimizer::{AdamW, OptimizerSettings};
+use optimizer::{AdamW, OptimizerSettings, Place};
 use state::{Best, Position, Store};
 
 /// The training samples of a stage, and its validation.
@@ -79,8 +79,11 @@ impl Training<'_> {
             None => Log::create(log, earlier_log)?,
         };
         let position = saved.unwrap_or_default();
+        let samples = self.objective.samples().count;
         let mut running = Loop {
             training: self,
+            steps: self.schedule.steps(samples),
+            validate_every: self.schedule.validate_every(samples),
             store,
             optimizer,
             log,
@@ -99,6 +102,8 @@ impl Training<'_> {
 
 struct Loop<'a> {
     training: &'a Training<'a>,
+    steps: usize,
+    validate_every: usize,
     store: Store<'a>,
     optimizer: AdamW,
     log: Log,
@@ -125,18 +130,25 @@ impl Loop<'_> {
 
     fn train(&mut self) -> Result<()> {
         let Training { schedule, objective, seed, .. } = *self.training;
-        let steps = self.position.step..schedule.steps;
+        let steps = self.position.step..self.steps;
         objective.samples().feed(steps, schedule.batch, seed, |batches| self.train_on(batches))
     }
 
     fn train_on(&mut self, batches: &Receiver<Vec<Sample>>) -> Result<()> {
         let Training { stage, schedule, .. } = *self.training;
-        let progress = Progress::counting(stage, self.position.step, schedule.steps);
+        let progress = Progress::counting(stage, self.position.step, self.steps);
         loop {
             let step = self.position.step;
-            let is_due = step == schedule.steps || step.is_multiple_of(schedule.validate_every);
+            let is_due = step == self.steps || step.is_multiple_of(self.validate_every);
             let is_new_best = is_due && self.position.validated_step < step && self.validate()?;
-            if step == schedule.steps {
+            if step == self.steps {
+                return Ok(());
+            }
+            if let Some(patience) = schedule.patience.filter(|&it| self.position.stale >= it) {
+                let validations = wording::count(patience, "evaluation");
+                progress::note(format!(
+                    "{stage}: stopping, as dev has not improved in {validations}"
+                ));
                 return Ok(());
             }
             if is_new_best || self.is_time_to_save() {
@@ -158,8 +170,9 @@ impl Loop<'_> {
             let seed = seed.derive(done * schedule.batch + first).derive("dropout");
             model.training(seed, runtime.activation_checkpointing)
         };
+        let place = Place { done, warmup: schedule.warmup, steps: self.steps };
         let Step { loss, gradient_norm: norm, lr } =
-            Step::take(model, &mut self.optimizer, schedule, done, &samples, pass)?;
+            Step::take(model, &mut self.optimizer, schedule, place, &samples, pass)?;
         ensure!(
             loss.is_finite() && norm.is_finite(),
             "{stage} step {} has a loss of {loss} and a gradient norm of {norm}, so it stops; \
@@ -178,7 +191,7 @@ impl Loop<'_> {
     /// Validates on dev, and returns whether this step is the best so far. A tie goes to the later
     /// step.
     fn validate(&mut self) -> Result<bool> {
-        let Training { stage, model, objective, schedule, .. } = *self.training;
+        let Training { stage, model, objective, .. } = *self.training;
         let step = self.position.step;
         let prediction_log = PredictionLog::new(self.store.prediction_log(step));
         // Logged predictions can be reused only if the weights that made them are saved too.
@@ -194,10 +207,12 @@ impl Loop<'_> {
         progress::note(format!("{stage} step {step}: dev {}", wording::metrics(&metrics)));
         self.log.append(json!({ "stage": stage, "step": step, "dev": metrics }))?;
         self.position.validated_step = step;
+        let improves = self.position.best.is_none_or(|best| merit > best.merit);
+        self.position.stale = if improves { 0 } else { self.position.stale + 1 };
         let is_best = self.position.best.is_none_or(|best| merit >= best.merit);
         if is_best {
             let best = *self.position.best.insert(Best { step, merit });
-            if step < schedule.steps {
+            if step < self.steps {
                 self.store.save_best(best)?;
             }
         }
@@ -205,8 +220,8 @@ impl Loop<'_> {
     }
 
     fn restore_best(&self) -> Result<()> {
-        let Training { stage, schedule, .. } = *self.training;
-        let Some(best) = self.position.best.filter(|best| best.step < schedule.steps) else {
+        let stage = self.training.stage;
+        let Some(best) = self.position.best.filter(|best| best.step < self.position.step) else {
             return Ok(());
         };
         progress::note(format!("{stage}: keeping step {}, the best on dev", best.step));

@@ -14,8 +14,13 @@ use crate::support::wording;
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Schedule {
     /// The number of optimizer steps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
-    pub steps: usize,
+    pub steps: Option<usize>,
+    /// In place of `steps`: how often each training example is read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("exclusiveMinimum" = 0))]
+    pub epochs: Option<f64>,
     /// Examples per optimizer step. Gradients are accumulated, so memory does not grow with the
     /// batch.
     #[serde(default = "number::<8>")]
@@ -28,16 +33,36 @@ pub(crate) struct Schedule {
     /// Steps over which the learning rate rises from zero.
     #[serde(default)]
     pub warmup: usize,
-    /// Steps between evaluations on dev, of which the best is kept. The last step has one too.
-    #[serde(default = "number::<500>")]
+    /// Steps between evaluations on dev, of which the best is kept. The last step has one too. The
+    /// default is 500, or with `epochs` one epoch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
-    pub validate_every: usize,
+    pub validate_every: Option<usize>,
+    /// Stops after this many evaluations in a row that do not beat the best.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub patience: Option<usize>,
     /// Keys of `[optimizer]` that differ in this stage.
     #[serde(default, skip_serializing_if = "Override::is_empty")]
     pub optimizer: Override<OptimizerSettings>,
 }
 
 impl Schedule {
+    /// Writes out the default that the identities of runs hold.
+    pub fn normalize(&mut self) {
+        self.validate_every = self.validate_every.or(self.steps.map(|_| 500));
+    }
+
+    /// The number of steps, given that of the training samples.
+    pub fn steps(&self, samples: usize) -> usize {
+        let of_epochs = |epochs: f64| (epochs * samples as f64 / self.batch as f64).ceil() as usize;
+        self.steps.unwrap_or_else(|| of_epochs(self.epochs.unwrap_or(1.0)))
+    }
+
+    pub fn validate_every(&self, samples: usize) -> usize {
+        self.validate_every.unwrap_or(samples.div_ceil(self.batch))
+    }
+
     pub fn pack_tokens(&self) -> usize {
         self.pack_tokens.unwrap_or(4096)
     }
@@ -45,12 +70,15 @@ impl Schedule {
     /// A description of how much `stage` reads, and its number of tokens, for samples of this mean
     /// length.
     pub fn size(&self, stage: &str, samples: usize, mean_tokens: usize) -> (String, usize) {
-        let examples = self.steps.saturating_mul(self.batch);
+        let steps = self.steps(samples);
+        let examples = steps.saturating_mul(self.batch);
         let (epochs, tokens) =
             (examples as f64 / samples as f64, examples.saturating_mul(mean_tokens));
         (
             format!(
-                "{stage}: {self}, {epochs:.1} epochs, about {}",
+                "{stage}: {} of {}, {epochs:.1} epochs, about {}",
+                wording::count(steps, "step"),
+                wording::count(self.batch, "example"),
                 wording::count(tokens, "token")
             ),
             tokens,
@@ -60,12 +88,12 @@ impl Schedule {
 
 impl fmt::Display for Schedule {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            formatter,
-            "{} of {}",
-            wording::count(self.steps, "step"),
-            wording::count(self.batch, "example")
-        )
+        let batch = wording::count(self.batch, "example");
+        match (self.steps, self.epochs.unwrap_or(1.0)) {
+            (Some(steps), _) => write!(formatter, "{} of {batch}", wording::count(steps, "step")),
+            (None, 1.0) => write!(formatter, "1 epoch in steps of {batch}"),
+            (None, epochs) => write!(formatter, "{epochs} epochs in steps of {batch}"),
+        }
     }
 }
 

@@ -19,6 +19,9 @@ pub(super) struct Position {
     pub step: usize,
     pub validated_step: usize,
     pub best: Option<Best>,
+    /// The validations since the last one that beat all before it.
+    #[serde(default)]
+    pub stale: usize,
     pub log_bytes: u64,
 }
 

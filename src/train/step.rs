@@ -3,7 +3,7 @@
 use tch::Tensor;
 
 use super::Schedule;
-use super::optimizer::AdamW;
+use super::optimizer::{AdamW, Place};
 use crate::Result;
 use crate::data::input::packs;
 use crate::model::{Model, Sample};
@@ -18,12 +18,12 @@ pub(crate) struct Step {
 }
 
 impl Step {
-    /// Takes the step that follows `done` others. `pass` gives the pass that starts at a sample.
+    /// Takes the step at `place`. `pass` gives the pass that starts at a sample.
     pub fn take(
         model: &Model,
         optimizer: &mut AdamW,
         schedule: &Schedule,
-        done: usize,
+        place: Place,
         samples: &[Sample],
         pass: impl Fn(usize) -> Pass,
     ) -> Result<Self> {
@@ -35,7 +35,7 @@ impl Step {
         }
         let norm = optimizer.gradient_norm();
         let loss = losses.into_iter().fold(norm.zeros_like(), |sum, loss| sum + loss);
-        let lr = optimizer.step(done, schedule.warmup, norm.where_self(&loss.isfinite(), &loss));
+        let lr = optimizer.step(place, norm.where_self(&loss.isfinite(), &loss));
         let figures = Vec::<f64>::try_from(Tensor::stack(&[loss, norm], 0))?;
         Ok(Self { loss: figures[0], gradient_norm: figures[1], lr })
     }

@@ -20,6 +20,7 @@ mod limits;
 mod memory;
 mod mistakes;
 mod model_check;
+mod modern;
 mod node_types;
 mod own_data;
 mod plugins;

@@ -1,5 +1,8 @@
-//! T5-style span corruption, the pre-training objective.
+//! The objectives of pre-training, and the noise that they put into an input.
 
+use std::ops::Range;
+
+use rand::RngExt;
 use rand::seq::{IndexedRandom, index};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,14 +10,36 @@ use serde::{Deserialize, Serialize};
 use super::{ModelInput, Segment};
 use crate::Seed;
 
-/// Which tokens pre-training hides.
+/// What a backbone learns in pre-training.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Objective {
+    /// T5's span corruption.
+    Spans,
+    /// BERT's objective, with this mask token.
+    MaskedTokens(u32),
+    NextToken,
+}
+
+/// The positions of the tokens of the document's nodes.
+pub(crate) fn document_tokens(input: &ModelInput) -> Range<usize> {
+    let ends = input.nodes.first().zip(input.nodes.last());
+    ends.map_or(0..0, |(first, last)| first.tokens.start..last.tokens.end)
+}
+
+/// Each token of the document that has one before it, with the position of that one.
+pub(crate) fn next_tokens(input: &ModelInput) -> Vec<(usize, u32)> {
+    document_tokens(input).filter_map(|at| Some((at.checked_sub(1)?, input.ids[at]))).collect()
+}
+
+/// Which tokens pre-training hides. A causal model predicts every token, and has no use for this.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Noise {
     /// The share of tokens that are hidden.
     #[schemars(range(max = 0.5), extend("exclusiveMinimum" = 0))]
     density: f64,
-    /// The mean length of a hidden span; each input draws one of these.
+    /// The mean length of a hidden span; each input draws one of these. Masked-token prediction
+    /// hides single tokens.
     #[schemars(length(min = 1), inner(range(min = 1)))]
     mean_spans: Vec<usize>,
 }
@@ -58,6 +83,29 @@ impl Noise {
         input.ids.len() >= 3
     }
 
+    /// Returns the input with some of the document's tokens hidden, and their positions and ids. As
+    /// in BERT, a tenth of them stay and a tenth become another token, here one of the document's.
+    pub fn mask(
+        &self,
+        input: &ModelInput,
+        mask: u32,
+        seed: Seed,
+    ) -> (ModelInput, Vec<(usize, u32)>) {
+        let (mut rng, mut masked, places) = (seed.rng(), input.clone(), document_tokens(input));
+        let count = round(self.density * places.len() as f64).max(1);
+        let chosen = index::sample(&mut rng, places.len(), count).into_iter();
+        let hidden: Vec<_> =
+            chosen.map(|it| (places.start + it, input.ids[places.start + it])).collect();
+        for &(place, id) in &hidden {
+            masked.ids[place] = match rng.random_range(0..10) {
+                0 => id,
+                1 => input.ids[rng.random_range(places.clone())],
+                _ => mask,
+            };
+        }
+        (masked, hidden)
+    }
+
     /// Returns the input with spans replaced by sentinels, and the target: each sentinel followed
     /// by its span, and then the end token. The first token and the end token are never hidden.
     pub fn corrupt(
@@ -82,7 +130,7 @@ impl Noise {
         let mut corrupted =
             ModelInput { signals: vec![Vec::new(); input.signals.len()], ..ModelInput::default() };
         let (mut target, mut position) = (Vec::new(), 0);
-        let mut append = |kept: std::ops::Range<usize>, unlabelled: u32| {
+        let mut append = |kept: Range<usize>, unlabelled: u32| {
             corrupted.ids.extend(&input.ids[kept.clone()]);
             corrupted.ids.push(unlabelled);
             for (rows, original) in corrupted.signals.iter_mut().zip(&input.signals) {
@@ -122,6 +170,22 @@ mod tests {
             segments: vec![Segment { tokens, globals: 1 }],
             ..ModelInput::default()
         }
+    }
+
+    #[test]
+    fn only_the_documents_tokens_are_masked_or_predicted() {
+        let node = crate::document::Document::of_paragraphs("d", &["a"]).unwrap().root();
+        let span =
+            crate::data::input::NodeSpan { node, tokens: 2..1002, anchor: 2, is_candidate: true };
+        let input = ModelInput { nodes: vec![span], ..input(1005) };
+        let noise = Noise { density: 0.3, ..Noise::default() };
+        let (mut masked, hidden) = noise.mask(&input, SENTINEL, Seed(0));
+        assert_eq!(hidden.len(), 300);
+        assert!((220..260).contains(&masked.ids.iter().filter(|&&id| id == SENTINEL).count()));
+        assert!(hidden.iter().all(|(place, _)| (2..1002).contains(place)));
+        hidden.iter().for_each(|&(place, id)| masked.ids[place] = id);
+        assert_eq!(masked, input);
+        assert!(next_tokens(&input).into_iter().eq((2..1002).map(|id| (id as usize - 1, id))));
     }
 
     #[test]

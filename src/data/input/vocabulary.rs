@@ -198,6 +198,17 @@ impl Vocabulary {
         self.encode_with(&self.plain, text)
     }
 
+    /// The checkpoint's tokenizer with its special tokens, for text that the checkpoint wrote.
+    pub(crate) fn with_special_tokens(&self) -> Result<Tokenizer> {
+        let mut whole: Tokenizer = self.source.parse().map_err(cannot_tokenize)?;
+        whole.with_padding(None).with_truncation(None).map_err(cannot_tokenize)?;
+        Ok(whole)
+    }
+
+    pub(crate) fn is_special(&self, id: u32) -> bool {
+        self.controls.contains_key(&id)
+    }
+
     /// The ids from which [`Self::decode`] gives `text` again. They are those of [`Self::encode`],
     /// except beside an added token, where T5's tokenizer drops one space and invents another.
     pub(crate) fn encode_target(&self, text: &str) -> Result<Vec<u32>> {

@@ -17,7 +17,7 @@ use super::pretraining::Denoising;
 use crate::data::dataset::Split;
 use crate::model::{Blueprint, Model, ModelSpec, Purpose, is_task_parameter};
 use crate::modules::backbone::WEIGHTS_FILE;
-use crate::nn::{Weights, device, weights};
+use crate::nn::{DOWN, UP, Weights, device, weights};
 use crate::support::progress::note;
 use crate::support::wording::{count, quoted};
 use crate::support::{cache, files, interrupt};
@@ -178,7 +178,7 @@ impl<'a> BaseModel<'a> {
             let settings = denoising.settings;
             let (seed, sentinels) = (
                 Seed(settings.seed).derive("pretrain"),
-                settings.noise.sentinels(self.blueprint.inputs.max_tokens()),
+                denoising.sentinels(self.blueprint.inputs.max_tokens()),
             );
             let model = self.blueprint.build(
                 Purpose::Pretraining { seed, sentinels },
@@ -203,7 +203,11 @@ impl<'a> BaseModel<'a> {
     }
 
     fn note_size(&self, stage: &str, model: &Model, is_untrained: impl Fn(&str) -> bool) {
-        let new = model.new_tensors().iter().filter(|name| is_untrained(name)).collect_vec();
+        // An adapter's two matrices stand once for all layers.
+        let short =
+            |name| [DOWN, UP].into_iter().find(|part| str::ends_with(name, part)).unwrap_or(name);
+        let new = model.new_tensors().iter().filter(|name| is_untrained(name));
+        let new = new.map(|name| short(name)).unique().collect_vec();
         note(format!(
             "{stage}: {}, {} of them from infusion; new tensors: {}",
             count(model.parameters().count(), "parameter"),

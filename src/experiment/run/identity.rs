@@ -18,7 +18,7 @@ use crate::data::input::{Infusion, InputSettings};
 use crate::document::Document;
 use crate::model::{Blueprint, ModelSpec};
 use crate::modules::head::HeadSettings;
-use crate::nn::Precision;
+use crate::nn::{Adapter, Precision};
 use crate::recipe::TaskSettings;
 use crate::support::{hash, secrets};
 use crate::task::baseline::BaselineSettings;
@@ -110,6 +110,8 @@ pub(super) enum MethodIdentity {
 pub(super) struct BaseModelIdentity {
     /// The encoder's settings, with a [`CheckpointIdentity`] in place of the checkpoint's name.
     encoder: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lora: Option<Adapter>,
     input: InputSettings,
     infusion: Infusion,
     precision: Precision,
@@ -125,6 +127,9 @@ struct CheckpointIdentity {
     tokenizer: String,
     #[serde(skip_serializing_if = "is_default")]
     reads_added_tokens: bool,
+    /// The further files that a saved model carries, such as a chat template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files: Option<String>,
 }
 
 #[derive(Clone, Serialize)]
@@ -285,11 +290,13 @@ impl BaseModelIdentity {
             config: hash::of_value(&blueprint.checkpoint.config::<Value>()?)?,
             tokenizer: hash::of_bytes(vocabulary.source()),
             reads_added_tokens: vocabulary.reads_added_tokens(),
+            files: blueprint.files_hash()?,
         });
         let pretrain =
             task.pretrain.as_ref().map(|it| with_optimizer(it, &it.schedule.optimizer, recipe));
         Ok(Self {
             encoder,
+            lora: spec.lora.clone(),
             input: input.clone(),
             infusion: spec.infusion.clone(),
             precision: spec.precision,

@@ -1,4 +1,4 @@
-//! The pre-training objective: span denoising on a task's documents.
+//! Pre-training on a task's documents, with the objective of the backbone's family.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::context::TaskContext;
 use crate::data::dataset::{Split, documents_of};
 use crate::data::input::ModelInput;
-use crate::data::input::denoising::Noise;
+use crate::data::input::denoising::{self, Noise, document_tokens, next_tokens};
 use crate::document::Document;
 use crate::model::{Blueprint, Model, Sample};
 use crate::modules::head::GENERATOR;
@@ -22,6 +22,7 @@ type Documents<'a> = Vec<(&'a Arc<Document>, ModelInput)>;
 
 pub(super) struct Denoising<'a> {
     pub settings: &'a Pretraining,
+    objective: denoising::Objective,
     first_sentinel: u32,
     train: Documents<'a>,
     dev: Documents<'a>,
@@ -33,13 +34,17 @@ impl<'a> Denoising<'a> {
         settings: &'a Pretraining,
         blueprint: &Blueprint,
     ) -> Result<Self> {
-        let builder = &blueprint.inputs;
+        let (builder, objective) = (&blueprint.inputs, blueprint.pretraining()?);
+        let has_spans = objective == denoising::Objective::Spans;
         let prepare = |split| -> Result<Documents> {
             let documents = documents_of(context.examples(split)).into_par_iter();
             let mut inputs: Documents = documents
                 .map(|document| Ok((document, builder.build_bare(document)?)))
                 .collect::<Result<_>>()?;
-            inputs.retain(|(_, input)| Noise::fits(input));
+            inputs.retain(|(_, input)| match has_spans {
+                true => Noise::fits(input),
+                false => document_tokens(input).len() >= 2,
+            });
             Ok(inputs)
         };
         let (train, dev) = (prepare(Split::Train)?, prepare(Split::Dev)?);
@@ -56,10 +61,19 @@ impl<'a> Denoising<'a> {
             .unwrap_or(0);
         let limit = blueprint.info.max_target_tokens.unwrap_or(usize::MAX);
         require!(
-            target <= limit,
+            target <= limit || !has_spans,
             "denoising would ask for up to {target} tokens, but the decoder has {limit} positions; lower `pretrain.noise.density` or `encoder.max_tokens`"
         );
-        Ok(Self { settings, first_sentinel: builder.vocabulary().size() as u32, train, dev })
+        let first_sentinel = builder.vocabulary().size() as u32;
+        Ok(Self { settings, objective, first_sentinel, train, dev })
+    }
+
+    /// How many tokens the objective adds to the vocabulary.
+    pub fn sentinels(&self, max_tokens: usize) -> usize {
+        match self.objective {
+            denoising::Objective::Spans => self.settings.noise.sentinels(max_tokens),
+            _ => 0,
+        }
     }
 
     pub fn mean_tokens(&self) -> usize {
@@ -71,8 +85,21 @@ impl<'a> Denoising<'a> {
         (document, input): &(&'a Arc<Document>, ModelInput),
         seed: Seed,
     ) -> Sample<'a> {
-        let (input, target) = self.settings.noise.corrupt(input, self.first_sentinel, seed);
-        Sample { document, input, targets: [(GENERATOR.to_owned(), Target::Tokens(target))].into() }
+        let noise = &self.settings.noise;
+        let (input, target) = match self.objective {
+            denoising::Objective::Spans => {
+                let (input, spans) = noise.corrupt(input, self.first_sentinel, seed);
+                (input, Target::Tokens(spans))
+            }
+            denoising::Objective::MaskedTokens(mask) => {
+                let (input, hidden) = noise.mask(input, mask, seed);
+                (input, Target::TokensAt(hidden))
+            }
+            denoising::Objective::NextToken => {
+                (input.clone(), Target::TokensAt(next_tokens(input)))
+            }
+        };
+        Sample { document, input, targets: [(GENERATOR.to_owned(), target)].into() }
     }
 }
 

@@ -133,10 +133,11 @@ pub(crate) fn of_task(
         let (recipe, task) = (recipe.clone(), task.to_owned());
         Ok(SharedStage { kind, recipe, task, summary, key: hash::of_value(&settings)? })
     };
-    let ModelSpec { encoder, input, infusion, precision, answer_markers, .. } =
+    let ModelSpec { encoder, lora, input, infusion, precision, answer_markers, .. } =
         recipe.model_spec(Some(task), registry)?;
     let mut deciding =
         vec![json!([encoder, input, infusion, precision, answer_markers, settings.data])];
+    deciding.extend(lora.map(|lora| json!(lora)));
     // Each fold pre-trains on its own training part, which the first run to get there does.
     if let Some(pretrain) =
         settings.pretrain.as_ref().filter(|_| settings.data.shared.folds.is_none())

@@ -5,7 +5,7 @@ use itertools::iproduct;
 use super::*;
 use crate::nn::device::as_on_a_gpu;
 use crate::train::Step;
-use crate::train::optimizer::AdamW;
+use crate::train::optimizer::{AdamW, Place};
 
 #[test]
 fn a_gpus_paths_match_transformers() {
@@ -76,7 +76,8 @@ fn a_step_that_is_not_finite_changes_no_weight() {
     let mut changes_weights = |done| {
         let before = tensors["led.shared.weight"].copy();
         let (samples, pass) = ([model.sample(&document)], |_| model.training(Seed(0), false));
-        let step = Step::take(&model, &mut optimizer, &schedule, done, &samples, pass).unwrap();
+        let place = Place { done, warmup: 0, steps: 2 };
+        let step = Step::take(&model, &mut optimizer, &schedule, place, &samples, pass).unwrap();
         (step.loss.is_finite(), !tensors["led.shared.weight"].equal(&before))
     };
     assert_eq!(changes_weights(0), (true, true));

@@ -206,20 +206,13 @@ impl Objective for Scripted {
     }
 }
 
-#[test]
-fn training_ends_with_the_later_of_the_best_checkpoints() {
+/// For each validation of a training with these dev `merits`, whether its weights were kept.
+fn kept(schedule: &str, merits: [f64; 4]) -> Vec<bool> {
     let (model, folder) = (tiny("led", "qasper", &[]), tempfile::TempDir::new().unwrap());
     let document = document(3);
     let Sample { input, targets, .. } = model.sample(&document);
-    let objective = Scripted {
-        input,
-        targets,
-        document,
-        merits: [0.5, 0.9, 0.9, 0.1],
-        seen: Default::default(),
-    };
-    let schedule =
-        serde_json::from_str(r#"{"steps": 7, "batch": 1, "validate_every": 2}"#).unwrap();
+    let objective = Scripted { input, targets, document, merits, seen: Default::default() };
+    let schedule = serde_json::from_str(schedule).unwrap();
     let training = Training {
         stage: "train",
         model: &model,
@@ -230,9 +223,21 @@ fn training_ends_with_the_later_of_the_best_checkpoints() {
         seed: Seed(0),
     };
     training.run(&folder.path().join("state"), &folder.path().join("log"), "", || Ok(())).unwrap();
-    let is_kept: Vec<_> =
-        objective.seen.borrow().iter().map(|seen| seen.equal(&last_parameter(&model))).collect();
-    assert_eq!(is_kept, [false, false, true, false]);
+    objective.seen.take().iter().map(|seen| seen.equal(&last_parameter(&model))).collect()
+}
+
+#[test]
+fn training_ends_with_the_later_of_the_best_checkpoints() {
+    let schedule = r#"{"steps": 7, "batch": 1, "validate_every": 2}"#;
+    assert_eq!(kept(schedule, [0.5, 0.9, 0.9, 0.1]), [false, false, true, false]);
+}
+
+#[test]
+fn each_epoch_is_validated_until_patience_runs_out() {
+    let schedule = r#"{"epochs": 4, "batch": 1, "patience": 2}"#;
+    assert_eq!(kept(schedule, [0.5, 0.1, 0.9, 0.1]), [false, false, true, false]);
+    assert_eq!(kept(schedule, [0.5, 0.4, 0.1, 0.9]), [true, false, false]);
+    assert_eq!(kept(schedule, [0.5, 0.5, 0.5, 0.9]), [false, false, true]);
 }
 
 #[test]

@@ -10,9 +10,8 @@ use tch::Kind;
 
 use super::variants::{Variant, reopen};
 use super::*;
-use crate::model::check::check;
+use crate::Output;
 use crate::support::files;
-use crate::{BadInput, Output};
 
 const FAMILIES: [&str; 3] = ["bert", "roberta", "xlm-roberta"];
 const LAST_LABEL: &str = "tasks.qasper.heads.evidence.label=no significant difference";
@@ -66,10 +65,6 @@ fn ranker(folder: &Path, sets: &[&str]) -> Result<Model> {
     try_task(folder, "qasper", &[label.as_slice(), sets].concat())
 }
 
-fn checkpoint(family: &str) -> std::path::PathBuf {
-    fixture("checkpoints").join(family)
-}
-
 fn scores(model: &Model, input: &ModelInput) -> Tensor {
     model.infer(input, Wanted::FinalStates).states["score"].1.shallow_clone()
 }
@@ -80,12 +75,6 @@ fn assert_gives_the_logits_of(family: &str, model: &Model) {
     let input = model.input(&document, Some(&pairs.questions[0])).unwrap();
     let logits = expected(&format!("bert/{family}.safetensors")).get("logits").unwrap();
     assert_close(&scores(model, &input), &logits, family);
-}
-
-#[track_caller]
-fn assert_refused(outcome: Result<Model>, phrase: &str) {
-    let error = outcome.err().expect("an error");
-    assert!(error.is::<BadInput>() && format!("{error:#}").contains(phrase), "{error:#}");
 }
 
 #[test]
@@ -162,7 +151,8 @@ fn old_and_wrapped_tensor_names_give_the_same_logits_and_so_does_an_export() {
         assert_gives_the_logits_of(family, &model);
 
         let out = variant.temporary.path().join("exported").join(family);
-        crate::model::export(&variant.save(&model), &out, &Registry::builtin()).unwrap();
+        crate::model::export(&variant.save(&model), &out, Form::Whole, &Registry::builtin())
+            .unwrap();
         assert_gives_the_logits_of(family, &ranker(&out, &[]).unwrap());
         let [original, exported] = [checkpoint(family), out].map(|folder| {
             let config: Value = files::read_json(&folder.join("config.json")).unwrap();
@@ -219,9 +209,7 @@ fn signals_scopes_and_graph_modules_work() {
         let sets = [NODE_CLASSIFIER, &scope, "infusion={emb=['depth'], tok=['type']}"];
         let sets = [&sets[..], &["encoder.max_tokens=128", "encoder.dropout=0.1"], more].concat();
         let model = try_task(&checkpoint(family), "qasper", &sets).unwrap();
-        let documents = [4, 2].map(document);
-        let [one, other] = documents.each_ref().map(|document| model.sample(document));
-        check(&model, &one, &other, &Registry::builtin()).unwrap();
+        model.assert_sound();
     }
 }
 

@@ -13,7 +13,6 @@ use crate::data::input::segment_rows;
 use crate::model::check::check;
 use crate::nn::attention::hiding;
 use crate::nn::embed;
-use crate::nn::{Adapter, ParameterPolicy};
 use crate::plugin::{
     Anchor, AnswerFrame, Architecture, Attention, AttentionPattern, Backbone, BackboneInfo,
     Checkpoint, CheckpointName, Decoding, Encoder, EncoderInput, EncoderOutput, Frame, Init, Level,
@@ -30,8 +29,6 @@ const DECODER_START: u32 = 3;
 struct Toy {
     checkpoint: CheckpointName,
     causal: bool,
-    #[serde(default)]
-    lora: bool,
 }
 
 impl Encoder for Toy {
@@ -83,13 +80,6 @@ impl Architecture for Toy {
 
     fn build(&self, scope: &Scope, tokens: usize, _: bool) -> Result<Box<dyn Backbone>> {
         let table = |name, rows| scope.load_or_init(name, &[rows, HIDDEN], Init::Normal(1.0));
-        if self.lora {
-            let adapter =
-                Adapter { rank: 1, alpha: 1.0, dropout: 0.0, targets: vec!["fc1".into()] };
-            let scope =
-                scope.with(ParameterPolicy { adapter: Some(adapter), ..Default::default() });
-            Linear::load(&scope.at("led.encoder.layers.0.fc1"), 16, 32, true)?;
-        }
         let (name, outputs) = if self.causal { ("logits", tokens as i64) } else { ("score", 1) };
         Ok(Box::new(ToyNetwork {
             tokens: table("tokens", tokens as i64)?,
@@ -310,20 +300,11 @@ fn what_a_family_cannot_do_is_refused_with_the_reason() {
     refused(toy(true, "qasper", &[], Some(("answer", json!(["contextual"])))), "can read only");
     let state = "tasks.evidence-inference.heads.label.state=decoder";
     refused(toy(true, "evidence-inference", &[state], None), "no separate decoder");
-    for causal in [false, true] {
-        let blueprint = toy(causal, "qasper", &[NO_ANSWER], None).unwrap().blueprint;
-        let purpose = Purpose::Pretraining { seed: Seed(0), sentinels: 1 };
-        refused(blueprint.build(purpose, device(), &registry()), "set `pretrain = false`");
-    }
-}
-
-#[test]
-fn a_model_with_adapters_is_not_exported_without_them() {
-    let sets = [NO_ANSWER, "encoder.lora=true", "infusion.emb=[]"];
-    let (model, scratch) =
-        (toy(false, "qasper", &sets, None).unwrap(), tempfile::tempdir().unwrap());
-    let [folder, out] = ["model", "out"].map(|name| scratch.path().join(name));
-    model.save(&folder, Value::Null, &registry()).unwrap();
-    let error = crate::model::export(&folder, &out, &registry()).unwrap_err().to_string();
-    assert!(error.contains("would ignore adapters"), "{error}");
+    let blueprint = toy(false, "qasper", &[NO_ANSWER], None).unwrap().blueprint;
+    let purpose = Purpose::Pretraining { seed: Seed(0), sentinels: 1 };
+    refused(blueprint.build(purpose, device(), &registry()), "set `pretrain = false`");
+    refused(
+        toy(false, "qasper", &[NO_ANSWER, "encoder.learns=lora"], None),
+        "no pretrained linear",
+    );
 }

@@ -8,7 +8,10 @@ mod bert;
 mod families;
 mod frozen;
 mod lengths;
+mod llama;
 mod loading;
+mod lora;
+mod modernbert;
 mod parity;
 mod ranking;
 mod reader;
@@ -17,11 +20,11 @@ mod sdhg;
 mod variants;
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tch::Tensor;
 
-use super::{Blueprint, Model, Purpose, Sample, Wanted};
+use super::{Blueprint, Form, Model, Purpose, Sample, Wanted};
 use crate::data::input::{ModelInput, Segment};
 use crate::document::{Document, DocumentBuilder};
 use crate::modules::backbone::Prompt;
@@ -29,7 +32,7 @@ use crate::modules::backbone::generation::Search;
 use crate::nn::{Pass, Weights, indices};
 use crate::task::prediction::Target;
 use crate::testing::{device, fixture, max_difference};
-use crate::{Overrides, Recipe, Registry, Result, Seed};
+use crate::{BadInput, Overrides, Recipe, Registry, Result, Seed};
 
 const TOLERANCE: f64 = 1e-4;
 /// One of each way to attend.
@@ -41,6 +44,8 @@ fn try_model(checkpoint: &Path, task: &str, sets: &[&str]) -> Result<Model> {
     let encoder = match name.split('-').next().unwrap() {
         "t5" | "flan" => "t5",
         "longt5" => "longt5",
+        "modernbert" | "ModernBERT" => "modernbert",
+        "llama" | "qwen2" | "qwen3" | "mistral" | "SmolLM2" => "llama",
         _ => "led",
     };
     let base = [
@@ -58,8 +63,12 @@ fn try_model(checkpoint: &Path, task: &str, sets: &[&str]) -> Result<Model> {
     Blueprint::open(spec, None, &registry)?.build(Purpose::Task(Seed(0)), device(), &registry)
 }
 
+fn checkpoint(name: &str) -> PathBuf {
+    fixture("checkpoints").join(name)
+}
+
 fn tiny(name: &str, task: &str, sets: &[&str]) -> Model {
-    try_model(&fixture("checkpoints").join(name), task, sets).unwrap()
+    try_model(&checkpoint(name), task, sets).unwrap()
 }
 
 /// The backbone alone: a generator whose loss is the plain cross-entropy.
@@ -104,21 +113,65 @@ fn assert_close(actual: &Tensor, expected: &Tensor, what: &str) {
     assert!(difference < TOLERANCE, "{what} differs by {difference}");
 }
 
+#[track_caller]
+fn assert_refused<T>(outcome: Result<T>, phrase: &str) {
+    let error = outcome.err().expect("an error");
+    assert!(error.is::<BadInput>() && format!("{error:#}").contains(phrase), "{error:#}");
+}
+
 impl Model {
     fn teacher_forced_logits(&self, input: &ModelInput, labels: &[u32]) -> Tensor {
-        let inputs = self.blueprint.info.frame.answer.as_ref().unwrap().decoder_inputs(labels);
-        let (prompt, inputs) =
-            (Prompt::of_memory(self.encode(input)), indices(inputs, self.device));
-        self.backbone.target_logits(&prompt, &inputs, &self.evaluation()).unwrap()
+        let (frame, mut whole) = (&self.blueprint.info.frame, input.clone());
+        let inputs = frame.answer.as_ref().unwrap().decoder_inputs(labels);
+        if frame.is_causal() {
+            whole.append(&inputs);
+        }
+        let states = self.encode(&whole);
+        let target_states = states.slice(0, input.ids.len() as i64, None, 1);
+        let prompt = Prompt { target_states: Some(&target_states), ..Prompt::of_memory(states) };
+        self.backbone
+            .target_logits(&prompt, &indices(inputs, self.device), &self.evaluation())
+            .unwrap()
+    }
+
+    /// Compares the gradients for the head `name` with all that `case` has, with and without
+    /// checkpointing. Returns the loss.
+    #[track_caller]
+    fn assert_gradients(
+        &self,
+        input: &ModelInput,
+        name: &str,
+        target: Target,
+        case: &Weights,
+    ) -> f64 {
+        let (document, targets) = (document(1), [(name.to_owned(), target)].into());
+        let sample = Sample { document: &document, input: input.clone(), targets };
+        [false, true].map(|checkpointing| {
+            let (loss, gradients) = self.gradients(&sample, 0, checkpointing);
+            let stored = case.names().into_iter().filter(|key| key.starts_with("grad."));
+            assert_eq!(gradients.len(), stored.count());
+            for (name, gradient) in &gradients {
+                assert_close(gradient, &case.get(&format!("grad.{name}")).unwrap(), name);
+            }
+            loss
+        })[0]
+    }
+
+    fn for_pretraining(&self) -> Self {
+        let purpose = Purpose::Pretraining { seed: Seed(0), sentinels: 0 };
+        self.blueprint.build(purpose, self.device, &Registry::builtin()).unwrap()
+    }
+
+    /// [`check`](super::check::check) on two small documents.
+    fn assert_sound(&self) {
+        let documents = [4, 2].map(document);
+        let [one, other] = documents.each_ref().map(|document| self.sample(document));
+        super::check::check(self, &one, &other, &Registry::builtin()).unwrap();
     }
 
     /// The output of every layer, with all segments in one batch.
     fn layer_states(&self, input: &ModelInput, pass: &Pass) -> Vec<Tensor> {
         self.run_backbone(&self.tables, input, Wanted::EveryLayer, pass).into_layers()
-    }
-
-    fn generate(&self, input: &ModelInput, search: Search) -> Vec<u32> {
-        self.search(&self.encode(input), search).unwrap()
     }
 
     fn learn(

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::*;
 use crate::data::input::NodeSpan;
 use crate::support::files;
-use crate::train::optimizer::AdamW;
+use crate::train::optimizer::{AdamW, Place};
 
 pub(super) fn matches_transformers(name: &str, lengths: &[usize]) {
     let (model, document) =
@@ -32,7 +32,7 @@ pub(super) fn matches_transformers(name: &str, lengths: &[usize]) {
             [("greedy", 1, 1.0), ("beams", 4, 1.0), ("beams_long", 3, 2.0)]
         {
             let generated =
-                model.generate(&input, Search { beams, max_tokens: 20, length_penalty });
+                model.generate(&input, Search { beams, max_tokens: 20, length_penalty }).unwrap();
             assert_eq!(generated, ids(&case, key), "{name}/{length} {key}");
         }
 
@@ -159,6 +159,6 @@ fn twenty_adamw_steps_of_the_infused_model_follow_pytorch() {
         };
         let loss: f64 = batch.iter().map(|example| learn(example).double_value(&[])).sum();
         assert!((loss - expected).abs() < TOLERANCE, "step {step}: {loss}, not {expected}");
-        optimizer.step(step, 5, optimizer.gradient_norm());
+        optimizer.step(Place { done: step, warmup: 5, steps: 20 }, optimizer.gradient_norm());
     }
 }

@@ -55,12 +55,16 @@ fn a_verbalizer_gives_the_probabilities_and_gradients_of_transformers() {
 
 #[test]
 fn calibration_starts_from_the_models_probabilities_and_alone_learns_in_a_frozen_model() {
-    let sets = ["encoder.learns=nothing", &format!("tasks.{TASK}.heads.label.calibrate=true")];
+    let own = format!(
+        "tasks={{qasper=false, probing=false, {TASK}={{pretrain=false, heads.label.calibrate=true}}}}"
+    );
+    let sets = ["encoder.learns=nothing", &own];
     let (model, document) = (reader_with(["a", "the", "data set"], &sets), passage());
     let theirs = expected("reader/distinct.safetensors").get("log_probabilities").unwrap();
     let input = model.input(&document, Some("Which data?")).unwrap();
     let targets = [("label".to_owned(), Target::Class(2))].into();
-    let (loss, gradients) = model.gradients(&Sample { document: &document, input, targets }, 0, false);
+    let (loss, gradients) =
+        model.gradients(&Sample { document: &document, input, targets }, 0, false);
     assert!((loss + theirs.double_value(&[2])).abs() < TOLERANCE);
     assert_eq!(gradients.len(), 2);
     // The gradient of cross-entropy is the probabilities minus the one-hot label.

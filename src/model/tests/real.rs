@@ -63,7 +63,7 @@ fn small_t5_models_write_what_they_write_in_transformers() {
                 length_penalty: 1.0,
             };
             assert_eq!(
-                vocabulary.decode(&model.generate(&input_of(ids, 0), search)).unwrap(),
+                vocabulary.decode(&model.generate(&input_of(ids, 0), search).unwrap()).unwrap(),
                 case["text"],
                 "{checkpoint}"
             );

@@ -124,7 +124,7 @@ fn settings_and_token_tables_give_transformers_numbers_also_once_saved() {
         for model in [&model, &reopen(&variant.save(&model)).unwrap()] {
             assert_close(&logits(model), &expected.get(&name).unwrap(), &name);
             let search = Search { beams: 3, max_tokens: 10, length_penalty: 1.0 };
-            assert_eq!(model.generate(&input(), search), case.beams, "{name}");
+            assert_eq!(model.generate(&input(), search).unwrap(), case.beams, "{name}");
         }
     }
 }
@@ -137,7 +137,8 @@ fn an_export_has_each_table_that_transformers_needs_of_an_untied_led() {
     stored.insert("lm_head.weight".to_owned(), &shared * 2.0);
     variant.put_tensors("model.safetensors", stored);
     let out = variant.temporary.path().join("exported");
-    crate::model::export(&variant.save(&variant.model()), &out, &Registry::builtin()).unwrap();
+    crate::model::export(&variant.save(&variant.model()), &out, Form::Whole, &Registry::builtin())
+        .unwrap();
     let exported = Weights::open(&out.join("model.safetensors")).unwrap();
     for stack in ["encoder", "decoder"] {
         assert!(exported.get(&format!("led.{stack}.embed_tokens.weight")).unwrap().equal(&shared));
@@ -243,17 +244,6 @@ fn shards_load_as_one_file_and_each_counts_for_the_hash() {
     variant.take_tensors();
     files::copy_files(&fixture("expected/variants/shards"), &variant.folder).unwrap();
     assert!(logits(&variant.model()).equal(&before));
-}
-
-#[test]
-fn an_adapter_is_named_with_its_base_and_the_way_to_merge_it() {
-    let variant = Variant::of("t5", json!({}));
-    let adapter = json!({ "peft_type": "LORA", "base_model_name_or_path": "google-t5/t5-base" });
-    variant.write("adapter_config.json", &adapter);
-    variant.assert_refused("merge_and_unload()");
-    variant.take_tensors();
-    fs::remove_file(variant.folder.join("config.json")).unwrap();
-    variant.assert_refused("is a PEFT adapter (LORA) for `google-t5/t5-base`");
 }
 
 #[test]

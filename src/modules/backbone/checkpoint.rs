@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
 
+use anyhow::Context;
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -13,6 +14,7 @@ use serde_json::{Map, Value};
 use super::config;
 use super::hub::{self, OFFLINE_REMEDY, Repository};
 use super::names::{TensorNames, is_among};
+use super::peft::{ADAPTER_FILE, ADAPTER_WEIGHTS_FILE, PeftAdapter};
 use crate::Result;
 use crate::data::input::{SETTINGS_FILES, TokenizerFormat, TokenizerJson, TokenizerSettings};
 use crate::nn::Weights;
@@ -26,7 +28,6 @@ pub(crate) const WEIGHTS_FILE: &str = "model.safetensors";
 /// This file and the next are what docstruct adds to a checkpoint when it saves a model.
 pub(crate) const SPEC_FILE: &str = "docstruct.json";
 pub(crate) const TRAINING_EXAMPLES_FILE: &str = "training-examples.json";
-const ADAPTER_FILE: &str = "adapter_config.json";
 /// In transformers' order of preference. An index lists shards.
 const WEIGHTS_FILES: [&str; 4] = [
     WEIGHTS_FILE,
@@ -59,6 +60,9 @@ pub struct Checkpoint {
     folder: PathBuf,
     repository: Option<Repository>,
     config: Value,
+    /// Set if the folder holds a PEFT adapter. The checkpoint beside it is its base, unless the
+    /// folder holds that too.
+    adapter: Option<(PeftAdapter, Option<Box<Checkpoint>>)>,
     /// Set once the model family is known.
     pub(crate) tensor_names: TensorNames,
 }
@@ -66,6 +70,33 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// `hint` is added to the error if the checkpoint cannot be downloaded.
     pub(crate) fn open(name: &CheckpointName, hint: Option<&str>) -> Result<Self> {
+        let mut checkpoint = Self::locate(name, hint)?;
+        let path = checkpoint.folder.join(ADAPTER_FILE);
+        if path.exists() {
+            let adapter = PeftAdapter::read(&path)?;
+            let base = || -> Result<_> {
+                let base = Self::locate(&adapter.base()?, None)?;
+                require!(
+                    !base.folder.join(ADAPTER_FILE).exists(),
+                    "{} is an adapter too",
+                    base.name
+                );
+                Ok(Box::new(base))
+            };
+            let base = (!checkpoint.folder.join(CONFIG_FILE).exists()).then(base).transpose();
+            let base =
+                base.with_context(|| format!("the base of the adapter {}", path.display()))?;
+            checkpoint.adapter = Some((adapter, base));
+        }
+        let whole = checkpoint.base().unwrap_or(&checkpoint);
+        let config: Value = whole.intact(files::read_json(&whole.folder.join(CONFIG_FILE)))?;
+        if let Some((_, Some(base))) = &mut checkpoint.adapter {
+            base.config = config.clone();
+        }
+        Ok(Self { config, ..checkpoint })
+    }
+
+    fn locate(name: &CheckpointName, hint: Option<&str>) -> Result<Self> {
         let (folder, repository) = match name.folder() {
             Some(folder) => {
                 require!(folder.is_dir(), "{name}: no such checkpoint folder");
@@ -82,12 +113,23 @@ impl Checkpoint {
                 (repository.snapshot(&[CONFIG_FILE, ADAPTER_FILE])?, Some(repository))
             }
         };
-        let (config, tensor_names) = Default::default();
-        let mut checkpoint = Self { name: name.clone(), folder, repository, config, tensor_names };
-        checkpoint.refuse_adapter()?;
-        checkpoint.config =
-            checkpoint.intact(files::read_json(&checkpoint.folder.join(CONFIG_FILE)))?;
+        let (config, adapter, tensor_names) = Default::default();
+        let checkpoint =
+            Self { name: name.clone(), folder, repository, config, adapter, tensor_names };
+        // transformers applies an adapter even if a whole model lies beside it. A cache that has
+        // the tokenizer has been asked for one before.
+        if TokenizerFormat::in_folder(&checkpoint.folder).is_none() {
+            checkpoint.file(ADAPTER_FILE)?;
+        }
         Ok(checkpoint)
+    }
+
+    pub(crate) fn is_adapter(&self) -> bool {
+        self.adapter.is_some()
+    }
+
+    fn base(&self) -> Option<&Self> {
+        self.adapter.as_ref()?.1.as_deref()
     }
 
     /// The hub name or folder.
@@ -122,6 +164,34 @@ impl Checkpoint {
         self.parse_config(self.settings(&[])?)
     }
 
+    /// `config.json` as it is stored, with its nulls.
+    pub(super) fn stored_config(&self) -> &Value {
+        &self.config
+    }
+
+    /// A file that the checkpoint, or else an adapter's base, may have.
+    pub(super) fn optional_file(&self, name: &str) -> Result<Option<PathBuf>> {
+        match (self.file(name)?, self.base()) {
+            (None, Some(base)) => base.file(name),
+            (own, _) => Ok(own),
+        }
+    }
+
+    pub(super) fn optional_json<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        let read = self.optional_file(name)?.map(|path| self.intact(files::read_json(&path)));
+        Ok(read.transpose()?.unwrap_or_default())
+    }
+
+    /// Fails if the recipe's `max_tokens` exceed the model's `positions`.
+    pub(super) fn require_positions(&self, max_tokens: usize, positions: i64) -> Result<()> {
+        require!(
+            max_tokens as i64 <= positions,
+            "`encoder.max_tokens` is {max_tokens}, but {} has {positions} positions; add `--set encoder.max_tokens={positions}`",
+            self.name
+        );
+        Ok(())
+    }
+
     /// The keys of `config.json` as transformers reads them; see [`config::normalized`].
     pub(super) fn settings(&self, aliases: &[(&str, &str)]) -> Result<Map<String, Value>> {
         config::normalized(&self.config, aliases).blame(self.folder.join(CONFIG_FILE).display())
@@ -136,8 +206,11 @@ impl Checkpoint {
     /// `rows` is the size of the model's token embeddings, and `pair_class` its
     /// [`pair_tokenizer`](super::Architecture::pair_tokenizer).
     pub(crate) fn tokenizer(&self, rows: usize, pair_class: Option<&str>) -> Result<TokenizerJson> {
-        if TokenizerFormat::in_folder(&self.folder).is_none() {
-            self.download_tokenizer()?;
+        if TokenizerFormat::in_folder(&self.folder).is_none() && !self.download_tokenizer()? {
+            match self.base() {
+                Some(base) => return base.tokenizer(rows, pair_class),
+                None => self.require_online("tokenizer")?,
+            }
         }
         let settings = self.intact(TokenizerSettings::read(&self.folder, pair_class))?;
         let format = TokenizerFormat::supported(&self.folder, &settings)?;
@@ -145,9 +218,10 @@ impl Checkpoint {
     }
 
     /// Downloads the optional files before the vocabulary. A cache that has the vocabulary then has
-    /// every optional file that exists, so the hub need not be asked again.
-    fn download_tokenizer(&self) -> Result<()> {
-        for name in SETTINGS_FILES.into_iter().chain([SPEC_FILE, ADAPTER_FILE]) {
+    /// every optional file that exists, so the hub need not be asked again. Returns whether there is
+    /// a vocabulary.
+    fn download_tokenizer(&self) -> Result<bool> {
+        for name in SETTINGS_FILES.into_iter().chain([SPEC_FILE]) {
             self.file(name)?;
         }
         if self.folder.join(SPEC_FILE).exists() {
@@ -156,24 +230,38 @@ impl Checkpoint {
         for format in TokenizerFormat::ALL {
             format.files().iter().try_for_each(|name| self.file(name).map(drop))?;
             if TokenizerFormat::in_folder(&self.folder).is_some() {
-                return Ok(());
+                return Ok(true);
             }
         }
-        self.require_online("tokenizer")
+        Ok(false)
     }
 
     /// Opens the weights, downloading them if needed. A truncated file is an error.
     pub(crate) fn weights(&self) -> Result<Weights> {
-        let (main, files) = self.weights_files()?;
-        self.intact(Weights::open_shards(&main, &files))
+        let whole = self.base().unwrap_or(self);
+        let (main, files) = whole.weights_files()?;
+        let mut weights = whole.intact(Weights::open_shards(&main, &files))?;
+        if let Some((adapter, _)) = &self.adapter {
+            adapter.apply(&self.adapter_weights()?, &mut weights)?;
+        }
+        Ok(weights)
+    }
+
+    fn adapter_weights(&self) -> Result<PathBuf> {
+        let names = [ADAPTER_WEIGHTS_FILE, "adapter_model.bin"];
+        let found = names.into_iter().find_map(|name| self.file(name).transpose()).transpose()?;
+        found.ok_or_else(|| bad_input!("{} has no `{ADAPTER_WEIGHTS_FILE}`", self.name))
     }
 
     /// The SHA-256 of the weights file, or of the shards' hashes. Version 0.1.0 took all token
     /// embeddings to be equal, so a suffix keeps its results from being reused where they differ.
     pub(crate) fn weights_hash(&self) -> Result<String> {
         let is_untied = self.intact(self.has_untied_embeddings(&self.weights()?))?;
-        let hashes: Vec<_> =
-            self.weights_files()?.1.iter().map(|path| hash::of_file(path)).try_collect()?;
+        let mut files = self.base().unwrap_or(self).weights_files()?.1;
+        if self.is_adapter() {
+            files.extend([self.folder.join(ADAPTER_FILE), self.adapter_weights()?]);
+        }
+        let hashes: Vec<_> = files.iter().map(|path| hash::of_file(path)).try_collect()?;
         let hash = match &hashes[..] {
             [only] => only.clone(),
             _ => hash::of_value(&hashes)?,
@@ -198,7 +286,6 @@ impl Checkpoint {
         struct Index {
             weight_map: BTreeMap<String, String>,
         }
-        self.refuse_adapter()?;
         let names = match self.config["transformers_weights"].as_str() {
             Some(name) => vec![name],
             None => WEIGHTS_FILES.to_vec(),
@@ -225,23 +312,6 @@ impl Checkpoint {
         let names: BTreeSet<_> = index.weight_map.into_values().collect();
         let shards = names.into_iter().map(shard).collect::<Result<_>>()?;
         Ok((main, shards))
-    }
-
-    /// transformers would apply a PEFT adapter even if whole weights lay beside it.
-    fn refuse_adapter(&self) -> Result<()> {
-        let path = self.folder.join(ADAPTER_FILE);
-        if !path.exists() {
-            return Ok(());
-        }
-        let adapter: Value = self.intact(files::read_json(&path))?;
-        Err(bad_input!(
-            "{} is a PEFT adapter ({}) for `{}`, not a whole model, as its `{ADAPTER_FILE}` shows\n\
-             Merge the two in Python with `peft.AutoPeftModelForSeq2SeqLM.from_pretrained(ADAPTER).merge_and_unload().save_pretrained(FOLDER)`, \
-             save the tokenizer there too, and give FOLDER as `encoder.checkpoint`.",
-            self.name,
-            adapter["peft_type"].as_str().unwrap_or("such as LoRA"),
-            adapter["base_model_name_or_path"].as_str().unwrap_or("another checkpoint"),
-        ))
     }
 
     /// Fails if offline mode may be the reason why `what` is missing.

@@ -31,6 +31,34 @@ pub(super) fn normalized(config: &Value, aliases: &[(&str, &str)]) -> Result<Map
     Ok(table)
 }
 
+/// Fails unless each of `sizes` is positive and each of `rates` can be a dropout rate.
+pub(super) fn check_ranges(sizes: &[(&str, i64)], rates: &[(&str, f64)]) -> Result<()> {
+    for (key, size) in sizes {
+        ensure!(*size > 0, "`{key}` must be at least 1");
+    }
+    for (key, rate) in rates {
+        ensure!((0.0..1.0).contains(rate), "`{key}` must be at least 0 and below 1");
+    }
+    Ok(())
+}
+
+/// `stored` settings with `changes`, for a model that docstruct saves.
+pub(super) fn saved(stored: &Value, changes: Value) -> Value {
+    let mut table = stored.as_object().cloned().unwrap_or_default();
+    table.retain(|key, _| !["_name_or_path", "torch_dtype"].contains(&key.as_str()));
+    table.insert("dtype".to_owned(), "float32".into());
+    table.extend(changes.as_object().cloned().unwrap_or_default());
+    table.into()
+}
+
+/// An entry of `layer_types`.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum LayerType {
+    FullAttention,
+    SlidingAttention,
+}
+
 /// `eos_token_id`: the tokens that end a generated sequence.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected a token id or a list of them")]
@@ -40,13 +68,17 @@ pub(super) enum EndTokens {
 }
 
 impl EndTokens {
+    pub fn ids(&self) -> &[u32] {
+        match self {
+            Self::One(id) => std::slice::from_ref(id),
+            Self::Several(ids) => ids,
+        }
+    }
+
     /// The frame `start question end document end` of an encoder-decoder model. Of several end
     /// tokens, `end` is the family's `usual` one if that is listed, and else the first.
     pub fn frame(&self, start: Option<u32>, usual: u32, decoder_start: u32) -> Frame {
-        let ids = match self {
-            Self::One(id) => std::slice::from_ref(id),
-            Self::Several(ids) => ids,
-        };
+        let ids = self.ids();
         let end = *ids.first().filter(|_| !ids.contains(&usual)).unwrap_or(&usual);
         let other_ends = ids.iter().copied().filter(|&id| id != end).collect();
         Frame {

@@ -1,5 +1,4 @@
-//! The token embeddings and the output head of an encoder-decoder model, which checkpoints tie and
-//! store in several ways.
+//! The token embeddings and the output head, which checkpoints tie and store in several ways.
 
 use tch::Tensor;
 
@@ -43,6 +42,18 @@ impl TiedTables {
     }
 }
 
+/// Leaves only `table` of a model whose output `head` is tied to it. As in transformers, a stored
+/// head that differs from the table stays.
+pub(super) fn tie(weights: &mut Weights, table: &str, head: &str) -> Result<()> {
+    if !weights.contains(table) {
+        weights.derive(table, head, Ok);
+    }
+    if weights.contains(head) && weights.get(head)?.equal(&weights.get(table)?) {
+        weights.remove(head);
+    }
+    Ok(())
+}
+
 /// The shape of a checkpoint's token embeddings, and how they grow for added tokens.
 pub(super) struct TokenTable {
     pub stored_rows: i64,
@@ -54,8 +65,7 @@ pub(super) struct TokenTable {
 impl TokenTable {
     /// `[vocabulary, hidden]`
     pub fn load(&self, root: &Scope, name: &str) -> Result<Tensor> {
-        let shape = [self.stored_rows, self.hidden];
-        root.load_grown(name, &shape, 0, self.tokens as i64, self.new_rows)
+        root.load_table(name, [self.stored_rows, self.hidden], self.tokens as i64, self.new_rows)
     }
 
     /// The table `name` if the checkpoint has one apart from `shared`.

@@ -14,6 +14,9 @@ pub(crate) enum Learns {
     /// Every weight trains.
     #[default]
     All,
+    /// The pretrained weights are frozen. Low-rank adapters train as `[lora]` says, and so do
+    /// `emb` tables and new tokens.
+    Lora,
     /// The pretrained model, with any decoder, is frozen and has no dropout. A run encodes each
     /// input once and caches its states.
     Nothing,
@@ -33,6 +36,10 @@ impl Backbone for WithoutDropout {
 
     fn decoder_states(&self, prompt: &Prompt, ids: &Tensor, pass: &Pass) -> Result<Tensor> {
         self.0.decoder_states(prompt, ids, &pass.for_frozen_layers())
+    }
+
+    fn token_loss(&self, states: &Tensor, labels: &Tensor, pass: &Pass) -> Result<Tensor> {
+        self.0.token_loss(states, labels, &pass.for_frozen_layers())
     }
 
     fn start<'a>(&'a self, prompt: &'a Prompt, pass: &'a Pass) -> Result<Box<dyn Decoding + 'a>> {

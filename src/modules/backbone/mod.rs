@@ -6,6 +6,7 @@
 
 mod bert;
 mod checkpoint;
+mod classification;
 mod config;
 mod decoder;
 mod embedding;
@@ -13,10 +14,14 @@ mod frozen;
 pub(crate) mod generation;
 mod hub;
 mod led;
+mod llama;
+mod modernbert;
 mod names;
 mod network;
 mod pattern;
+pub(crate) mod peft;
 mod randomize;
+mod rotary;
 mod t5;
 
 use indexmap::IndexMap;
@@ -71,7 +76,9 @@ pub(crate) fn register(encoders: &mut Catalog<dyn Encoder>) -> Result<()> {
     encoders.add::<led::Led>("led")?;
     encoders.add::<t5::LongT5>("longt5")?;
     encoders.add::<t5::T5>("t5")?;
-    encoders.add::<bert::Bert>("bert")
+    encoders.add::<bert::Bert>("bert")?;
+    encoders.add::<modernbert::ModernBert>("modernbert")?;
+    encoders.add::<llama::Llama>("llama")
 }
 
 /// The pretrained model that reads the document.
@@ -119,6 +126,12 @@ pub trait Architecture {
     /// The `config.json` to save with a network that was built for `tokens` ids.
     fn config(&self, tokens: usize) -> Result<Value>;
 
+    /// Further files of the checkpoint that decide what the model computes, by name and text. A
+    /// saved model carries them.
+    fn files(&self) -> Vec<(&'static str, &str)> {
+        Vec::new()
+    }
+
     /// The transformers class that loads the model, after adding to `tensors` any that this class
     /// needs besides. With `None`, `docstruct export` refuses the model.
     fn export(&self, _tensors: &mut Vec<(String, Tensor)>) -> Option<&'static str> {
@@ -143,6 +156,8 @@ pub struct BackboneInfo {
     pub labels: Vec<String>,
     /// The most tokens that the decoder can take, if it has a limit.
     pub max_target_tokens: Option<usize>,
+    /// The token that hides another, if the model can [predict](Backbone::token_loss) hidden ones.
+    pub mask_token: Option<u32>,
     /// How the model was converted from the checkpoint, if it was, for the run's log.
     pub conversion: Option<String>,
     /// The width of each of the model's graph modules that has a width of its own.
@@ -160,6 +175,7 @@ impl BackboneInfo {
             states,
             labels,
             max_target_tokens,
+            mask_token: None,
             conversion,
             module_widths,
         }

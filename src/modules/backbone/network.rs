@@ -8,6 +8,7 @@ use crate::Result;
 use crate::data::input::{ModelInput, Segment};
 use crate::modules::level::Level;
 use crate::nn::{Pass, indices};
+use crate::support::error::bad_input;
 
 /// A pretrained network with its weights. An encoder-only model implements just [`Self::encode`].
 pub trait Backbone {
@@ -25,6 +26,12 @@ pub trait Backbone {
     /// reads these from an encoder-decoder model; a causal model is never asked for them.
     fn decoder_states(&self, _prompt: &Prompt, _ids: &Tensor, _pass: &Pass) -> Result<Tensor> {
         bail!(NO_DECODER)
+    }
+
+    /// For pre-training: the mean cross-entropy of the token ids `labels` `[tokens]`, which a causal
+    /// or masked language model predicts from its final `states` `[tokens, hidden]`.
+    fn token_loss(&self, _states: &Tensor, _labels: &Tensor, _pass: &Pass) -> Result<Tensor> {
+        Err(bad_input!("the backbone has no loss for pre-training; set `pretrain = false`"))
     }
 
     /// Starts to generate token by token.
@@ -120,6 +127,13 @@ impl EncoderOutput {
     pub fn new(tokens: Tensor) -> Self {
         let (earlier_layers, states, keys_and_values) = Default::default();
         Self { tokens, earlier_layers, states, keys_and_values, kept_tokens: None }
+    }
+
+    /// Applies a pre-norm model's final `norm` to every layer's output. Without it, the few huge
+    /// values of the middle layers would be all that a probe sees.
+    pub(super) fn normalized(mut self, norm: impl Fn(&Tensor) -> Tensor) -> Self {
+        self.earlier_layers.iter_mut().chain([&mut self.tokens]).for_each(|it| *it = norm(it));
+        self
     }
 
     /// Joins the outputs for consecutive batches of an input's segments.

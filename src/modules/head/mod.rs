@@ -9,6 +9,7 @@ mod options;
 mod ranker;
 mod scorer;
 mod selection;
+mod token_predictor;
 mod tree_parser;
 mod verbalizer;
 mod yes_no;
@@ -16,6 +17,8 @@ mod yes_no;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
+
+pub(crate) use token_predictor::TokenPredictor;
 
 use crate::Result;
 use crate::component::{Catalog, Role, Shared, role};

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::data::input::{AnswerFrame, Vocabulary};
 use crate::modules::backbone::{BackboneInfo, Prompt};
 use crate::nn::indices;
-use crate::support::error::require;
+use crate::support::error::{bad_input, require};
 
 pub(super) struct Options {
     pub texts: Vec<String>,
@@ -23,10 +23,6 @@ pub(super) struct Options {
 
 impl Options {
     pub fn new(texts: Vec<String>, key: &'static str, backbone: &BackboneInfo) -> Result<Self> {
-        require!(
-            !backbone.frame.is_causal(),
-            "choosing among {key} needs a separate decoder, which a causal model lacks"
-        );
         Ok(Self {
             texts: texts.iter().map(|text| text.trim().to_owned()).collect(),
             key,
@@ -56,16 +52,41 @@ impl Options {
         Ok(all)
     }
 
+    /// What a causal model reads after its input in training, which must serve every text.
+    pub fn shared_inputs(&self, vocabulary: &Vocabulary) -> Result<Vec<u32>> {
+        let inputs =
+            self.sequences(vocabulary)?.into_iter().map(|ids| self.frame.decoder_inputs(&ids));
+        inputs.dedup().exactly_one().map_err(|_| {
+            bad_input!(
+                "a causal model reads one sequence in training, so the texts in {} may differ only in their last token; use letters such as \"A\" and \"B\"",
+                self.key
+            )
+        })
+    }
+
+    /// `[inputs, vocabulary]`. Outside training, a causal model has not read `inputs` yet.
+    fn logits(&self, inputs: &[u32], context: &HeadContext, prompt: &Prompt) -> Result<Tensor> {
+        let (HeadContext { pass, backbone, .. }, device) = (*context, prompt.memory.device());
+        let ids = indices(inputs.iter().copied(), device);
+        if !self.frame.continues_input || prompt.target_states.is_some() {
+            return backbone.target_logits(prompt, &ids, pass);
+        }
+        let (mut decoding, parent) = (backbone.start(prompt, pass)?, indices([0], device));
+        Ok(Tensor::cat(
+            &ids.split(1, 0).iter().map(|id| decoding.step(id, &parent)).collect_vec(),
+            0,
+        ))
+    }
+
     /// The log-probability of each text, `[texts]`.
     pub fn log_probabilities(&self, context: &HeadContext, prompt: &Prompt) -> Result<Tensor> {
-        let HeadContext { pass, backbone, vocabulary, .. } = *context;
         let on_device = |ids: &[u32]| indices(ids.iter().copied(), prompt.memory.device());
         // Texts that differ only in their last token, as letters do, share a pass of the decoder.
         let (mut passes, mut scores) = (BTreeMap::new(), Vec::new());
-        for ids in self.sequences(vocabulary)? {
+        for ids in self.sequences(context.vocabulary)? {
             let inputs = self.frame.decoder_inputs(&ids);
             if !passes.contains_key(&inputs) {
-                let logits = backbone.target_logits(prompt, &on_device(&inputs), pass)?;
+                let logits = self.logits(&inputs, context, prompt)?;
                 passes.insert(inputs.clone(), logits.log_softmax(1, Kind::Float));
             }
             let own = passes[&inputs].gather(1, &on_device(&ids).unsqueeze(1), false);

@@ -9,6 +9,7 @@ use super::options::Options;
 use super::{Head, HeadContext, HeadNetwork};
 use crate::Result;
 use crate::component::is_default;
+use crate::data::input::Vocabulary;
 use crate::modules::backbone::BackboneInfo;
 use crate::modules::encoded::Reads;
 use crate::nn::{Init, Scope, indices};
@@ -65,7 +66,10 @@ impl Head for Verbalizer {
         let count = labels.len() as i64;
         let zeros = |name, shape: &[i64]| scope.load_or_init(name, shape, Init::Constant(0.0));
         let calibration = || -> Result<_> {
-            Ok([zeros("calibration.weight", &[count, count])?, zeros("calibration.bias", &[count])?])
+            Ok([
+                zeros("calibration.weight", &[count, count])?,
+                zeros("calibration.bias", &[count])?,
+            ])
         };
         Ok(Box::new(Network {
             calibration: self.calibrate.then(calibration).transpose()?,
@@ -96,6 +100,10 @@ impl Network {
 }
 
 impl HeadNetwork for Network {
+    fn decoder_inputs(&self, _: &Target, vocabulary: &Vocabulary) -> Result<Vec<u32>> {
+        self.words.shared_inputs(vocabulary)
+    }
+
     fn loss(&self, context: &HeadContext, target: &Target) -> Result<Option<Tensor>> {
         let &Target::Class(label) = target else { bail!("a verbalizer cannot learn {target:?}") };
         let logits = self.logits(context)?;

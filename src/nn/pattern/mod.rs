@@ -12,6 +12,7 @@ mod serial;
 #[cfg(test)]
 mod tests;
 mod tiled;
+mod whole;
 mod windows;
 
 use std::ops::Range;
@@ -72,6 +73,7 @@ pub(crate) enum Pattern {
     Batched(batched::Batched),
     Flash(flash::Flash),
     Tiled(tiled::Tiled),
+    Whole(whole::Whole),
 }
 
 impl Pattern {
@@ -103,7 +105,8 @@ impl Pattern {
         {
             return Self::Flash(flash);
         }
-        windows.masked(device, pass)
+        let whole = whole::Whole::new(windows).filter(|_| !has_bias);
+        whole.map_or_else(|| windows.masked(device, pass), Self::Whole)
     }
 
     /// Windows to both sides, without a bias.
@@ -125,6 +128,7 @@ impl Pattern {
             Self::Batched(batched) => batched.attend(attention, tables, pass),
             Self::Flash(flash) => flash.attend(attention, tables, pass),
             Self::Tiled(tiled) => tiled.attend(attention, tables, pass),
+            Self::Whole(whole) => whole.attend(attention, tables, pass),
         }
     }
 }

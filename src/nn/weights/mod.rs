@@ -148,6 +148,12 @@ impl Weights {
         self.new.insert(name.to_owned());
     }
 
+    /// Takes over the tensor `source` of `other`, as `name`.
+    pub(crate) fn adopt(&mut self, name: &str, other: &Self, source: &str) {
+        self.unread.borrow_mut().remove(name);
+        self.readers.extend(other.readers.get(source).map(|read| (name.to_owned(), read.clone())));
+    }
+
     pub(crate) fn is_new(&self, name: &str) -> bool {
         self.new.contains(name)
     }

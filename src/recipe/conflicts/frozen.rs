@@ -25,6 +25,15 @@ impl Finder<'_> {
         }
     }
 
+    pub(super) fn unused_lora(&mut self) {
+        let learns = self.settings.encoder.as_ref().map(|it| it.shared.learns);
+        if self.settings.lora.is_some() && learns != Some(Learns::Lora) {
+            let message = "`[lora]` has no effect, as `encoder.learns` is not \"lora\"".to_owned();
+            let help = "set `encoder.learns = \"lora\"`, or `lora = false`";
+            self.add(path(&[], &["lora"]), message, help).relies_on.push(path(&[], &["encoder"]));
+        }
+    }
+
     pub(super) fn frozen_encoder(&mut self) -> Result<()> {
         let (settings, registry) = (self.settings, self.registry);
         let frozen = settings.encoder.as_ref().filter(|it| it.shared.learns == Learns::Nothing);

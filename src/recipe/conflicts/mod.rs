@@ -56,6 +56,7 @@ pub(super) fn find(settings: &Settings, registry: &Registry) -> Result<Vec<Confl
     finder.select()?;
     finder.frozen_encoder()?;
     finder.quantised_encoder();
+    finder.unused_lora();
     Ok(finder.conflicts)
 }
 
@@ -137,6 +138,7 @@ impl Finder<'_> {
             );
         }
         self.folds(&at, settings);
+        self.lengths(&at, settings);
 
         let input = self.settings.input_for(Some(choice), self.registry)?;
         let written_at =
@@ -197,6 +199,19 @@ impl Finder<'_> {
             self.heads(&at, settings, &outputs)
         } else {
             self.baselines(&at, settings, &outputs)
+        }
+    }
+
+    fn lengths(&mut self, task_at: &[String], task: &TaskSettings) {
+        let pretrain = task.pretrain.as_ref().map(|it| &it.schedule);
+        for (stage, schedule) in [("pretrain", pretrain), ("train", task.train.as_ref())] {
+            let (problem, help) = match schedule.map(|it| (it.steps, it.epochs)) {
+                Some((None, None)) => ("neither `steps` nor `epochs`", "add one of them"),
+                Some((Some(_), Some(_))) => ("both `steps` and `epochs`", "remove one"),
+                _ => continue,
+            };
+            let at = path(task_at, &[stage]);
+            self.add(at.clone(), format!("`{stage}` has {problem}"), help).relies_on.push(at);
         }
     }
 

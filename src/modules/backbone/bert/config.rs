@@ -1,13 +1,13 @@
 //! The `config.json` of BERT, RoBERTa and XLM-R.
 
-use std::collections::BTreeMap;
-
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::Result;
 use crate::modules::backbone::Checkpoint;
+use crate::modules::backbone::classification::Classification;
+use crate::modules::backbone::config::check_ranges;
 use crate::nn::Activation;
 use crate::support::error::Blame;
 
@@ -24,7 +24,6 @@ pub(super) enum Family {
 #[serde(default)]
 pub(super) struct Config {
     pub model_type: Family,
-    pub architectures: Vec<String>,
     pub vocab_size: i64,
     pub hidden_size: i64,
     pub num_hidden_layers: usize,
@@ -39,10 +38,8 @@ pub(super) struct Config {
     pub initializer_range: f64,
     pub layer_norm_eps: f64,
     pub pad_token_id: u32,
-    pub id2label: BTreeMap<u32, String>,
-    #[serde(skip_serializing)]
-    pub num_labels: Option<u16>,
-    pub problem_type: Option<String>,
+    #[serde(flatten)]
+    pub classification: Classification,
     /// A saved model has a `tokenizer.json`, which needs no class.
     #[serde(skip_serializing)]
     pub tokenizer_class: Option<String>,
@@ -52,7 +49,6 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             model_type: Family::Bert,
-            architectures: Vec::new(),
             vocab_size: 30522,
             hidden_size: 768,
             num_hidden_layers: 12,
@@ -67,9 +63,7 @@ impl Default for Config {
             initializer_range: 0.02,
             layer_norm_eps: 1e-12,
             pad_token_id: 0,
-            id2label: BTreeMap::new(),
-            num_labels: None,
-            problem_type: None,
+            classification: Classification::default(),
             tokenizer_class: None,
         }
     }
@@ -87,19 +81,8 @@ impl Config {
             settings.entry("vocab_size").or_insert(50265.into());
         }
         let mut config: Self = checkpoint.parse_config(settings)?;
-        let named = Some(config.id2label.len() as u32).filter(|&count| count > 0);
-        let count = config.num_labels.map(u32::from).or(named).unwrap_or(2);
-        if named != Some(count) {
-            config.id2label = (0..count).map(|id| (id, format!("LABEL_{id}"))).collect();
-        }
         config.check().blame(checkpoint.name())?;
         Ok(config)
-    }
-
-    /// Whether the checkpoint classifies sequences. Other classes, such as those that classify
-    /// tokens, have tensors of the same names.
-    pub fn has_head(&self) -> bool {
-        self.architectures.iter().any(|class| class.ends_with("ForSequenceClassification"))
     }
 
     /// The row of the position embeddings for a segment's first token. RoBERTa keeps the rows up to
@@ -108,30 +91,24 @@ impl Config {
         if self.model_type == Family::Bert { 0 } else { i64::from(self.pad_token_id) + 1 }
     }
 
-    fn check(&self) -> Result<()> {
-        for (key, size) in [
+    fn check(&mut self) -> Result<()> {
+        let sizes = [
             ("vocab_size", self.vocab_size),
             ("hidden_size", self.hidden_size),
             ("num_hidden_layers", self.num_hidden_layers as i64),
             ("num_attention_heads", self.num_attention_heads),
             ("max_position_embeddings", self.max_position_embeddings),
             ("type_vocab_size", self.type_vocab_size),
-            ("num_labels", self.id2label.len() as i64),
-        ] {
-            ensure!(size > 0, "`{key}` must be at least 1");
-        }
-        let heads = self.num_attention_heads;
-        ensure!(self.hidden_size % heads == 0, "`hidden_size` does not divide into {heads} heads");
-        for (key, rate) in [
+        ];
+        let rates = [
             ("hidden_dropout_prob", self.hidden_dropout_prob),
             ("attention_probs_dropout_prob", self.attention_probs_dropout_prob),
             ("classifier_dropout", self.classifier_dropout.unwrap_or(0.0)),
-        ] {
-            ensure!((0.0..1.0).contains(&rate), "`{key}` must be at least 0 and below 1");
-        }
-        let is_in_order = (0..).zip(self.id2label.keys()).all(|(place, &id)| place == id);
-        ensure!(is_in_order || !self.has_head(), "`id2label` must number its labels from 0");
-        Ok(())
+        ];
+        check_ranges(&sizes, &rates)?;
+        let heads = self.num_attention_heads;
+        ensure!(self.hidden_size % heads == 0, "`hidden_size` does not divide into {heads} heads");
+        self.classification.complete()
     }
 }
 

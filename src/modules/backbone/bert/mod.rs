@@ -61,12 +61,7 @@ impl Encoder for Bert {
             config.classifier_dropout = None;
         }
         let positions = config.max_position_embeddings - config.first_position();
-        require!(
-            self.max_tokens as i64 <= positions,
-            "`encoder.max_tokens` is {}, but {} has {positions} positions; add `--set encoder.max_tokens={positions}`",
-            self.max_tokens,
-            checkpoint.name()
-        );
+        checkpoint.require_positions(self.max_tokens, positions)?;
         Ok(Box::new(config))
     }
 }
@@ -95,12 +90,7 @@ impl Architecture for Config {
             self.type_vocab_size
         );
         let mut info = BackboneInfo::new(self.hidden_size, self.initializer_range, frame);
-        if self.has_head() {
-            info.states.insert(SCORE.to_owned(), self.id2label.len() as i64);
-            if self.problem_type.as_ref().is_none_or(|it| it == "single_label_classification") {
-                info.labels = self.id2label.values().cloned().collect();
-            }
-        }
+        self.classification.describe(&mut info);
         Ok(info)
     }
 
@@ -119,13 +109,13 @@ impl Architecture for Config {
     fn config(&self, tokens: usize) -> Result<Value> {
         let vocab_size = self.vocab_size.max(tokens as i64);
         let mut config = serde_json::to_value(Self { vocab_size, ..self.clone() })?;
-        let ids = self.id2label.iter().map(|(&id, label)| (label.clone(), id.into()));
+        let ids = self.classification.labels().into_iter().zip((0..).map(Value::from));
         config["label2id"] = ids.collect::<Map<_, _>>().into();
         Ok(config)
     }
 
     fn export(&self, _: &mut Vec<(String, Tensor)>) -> Option<&'static str> {
-        Some(match (self.model_type, self.has_head()) {
+        Some(match (self.model_type, self.classification.has_head()) {
             (Family::Bert, true) => "BertForSequenceClassification",
             (Family::Bert, false) => "BertModel",
             (Family::Roberta, true) => "RobertaForSequenceClassification",

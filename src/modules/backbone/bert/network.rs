@@ -12,7 +12,9 @@ use crate::modules::backbone::embedding::TokenTable;
 use crate::modules::backbone::{AttentionPattern, Backbone, EncoderInput, EncoderOutput, SCORE};
 use crate::modules::level::Level;
 use crate::nn::attention::Attention;
-use crate::nn::{Activation, Epilogue, Init, LayerNorm, Linear, Pass, Scope, embed, indices};
+use crate::nn::{
+    Activation, Epilogue, Init, LayerNorm, Linear, Pass, Scope, embed, embed_tokens, indices,
+};
 
 pub(super) struct Network {
     embeddings: Embeddings,
@@ -27,7 +29,7 @@ impl Network {
         let embeddings = Embeddings::load(&scope.at("embeddings"), config, tokens)?;
         let layer = |index| Layer::load(&scope.at("encoder.layer").at(index), config).map(Rc::new);
         let layers = (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?;
-        if !config.has_head() && scope.has("pooler.dense.weight") {
+        if !config.classification.has_head() && scope.has("pooler.dense.weight") {
             // Nothing reads the pooler, but transformers would draw one for an export without it.
             square(&scope.at("pooler.dense"), config)?;
         }
@@ -35,7 +37,11 @@ impl Network {
             embeddings,
             layers,
             head_size: config.hidden_size / config.num_attention_heads,
-            classifier: config.has_head().then(|| Classifier::load(root, config)).transpose()?,
+            classifier: config
+                .classification
+                .has_head()
+                .then(|| Classifier::load(root, config))
+                .transpose()?,
         })
     }
 }
@@ -101,7 +107,7 @@ impl Embeddings {
             None => self.types.get(0),
         };
         let positions = embed(&self.positions, &(input.positions() + self.first_position));
-        let sum = input.infuse(embed(&self.tokens, &input.ids)) + types + positions;
+        let sum = input.infuse(embed_tokens(&self.tokens, &input.ids)) + types + positions;
         pass.dropout(&self.norm.forward(&sum), self.dropout)
     }
 }
@@ -186,7 +192,7 @@ impl Classifier {
             Family::Bert => ("bert.pooler.dense", "classifier", [0.0, rate]),
             _ => ("classifier.dense", "classifier.out_proj", [rate, rate]),
         };
-        let labels = config.id2label.len() as i64;
+        let labels = config.classification.labels().len() as i64;
         Ok(Self {
             dense: square(&root.at(dense), config)?,
             output: Linear::load(&root.at(output), config.hidden_size, labels, true)?,

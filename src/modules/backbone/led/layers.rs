@@ -5,7 +5,7 @@ use tch::{Kind, Tensor};
 use super::config::Config;
 use crate::Result;
 use crate::nn::attention::Attention;
-use crate::nn::{Activation, Epilogue, LayerNorm, Linear, Pass, Scope, embed};
+use crate::nn::{Activation, Epilogue, LayerNorm, Linear, Pass, Scope, embed, embed_tokens};
 
 /// PyTorch's default, which LED and BART have no setting for.
 const NORM_EPSILON: f64 = 1e-5;
@@ -51,7 +51,7 @@ impl Embeddings {
     }
 
     pub fn look_up(&self, ids: &Tensor, positions: &Tensor) -> Tensor {
-        embed(&self.tokens, ids) + embed(&self.positions, positions)
+        embed_tokens(&self.tokens, ids) + embed(&self.positions, positions)
     }
 
     pub fn normalise(&self, embeddings: &Tensor, pass: &Pass) -> Tensor {

@@ -12,7 +12,7 @@ use crate::modules::backbone::Backbone;
 use crate::modules::backbone::decoder::{DecoderEnds, DecoderLayer, EncoderDecoder};
 use crate::modules::backbone::embedding::TokenTable;
 use crate::nn::attention::LayerCache;
-use crate::nn::{Linear, Pass, RmsNorm, Scope, embed};
+use crate::nn::{Linear, Pass, RmsNorm, Scope, embed_tokens};
 
 pub(super) fn load(
     root: &Scope,
@@ -63,7 +63,7 @@ struct Ends {
 
 impl DecoderEnds for Ends {
     fn embed(&self, ids: &Tensor, _past: i64, pass: &Pass) -> Tensor {
-        pass.dropout(&embed(&self.tokens, ids), self.dropout)
+        pass.dropout(&embed_tokens(&self.tokens, ids), self.dropout)
     }
 
     fn bias(&self, offsets: &Tensor) -> Tensor {

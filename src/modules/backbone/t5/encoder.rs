@@ -10,7 +10,7 @@ use crate::Result;
 use crate::data::input::segment_rows;
 use crate::modules::backbone::{Backbone, EncoderInput, EncoderOutput};
 use crate::nn::pattern::{OffsetBias, Pattern, WindowedSegment, Windows};
-use crate::nn::{Pass, RmsNorm, Scope, embed, indices};
+use crate::nn::{Pass, RmsNorm, Scope, embed_tokens, indices};
 
 pub(super) struct T5Encoder {
     tokens: Tensor,
@@ -83,7 +83,8 @@ impl T5Encoder {
 impl Backbone for T5Encoder {
     fn encode(&self, input: &EncoderInput, pass: &Pass) -> EncoderOutput {
         let plan = Rc::new(self.plan(input, pass));
-        let embedded = pass.dropout(&input.infuse(embed(&self.tokens, &input.ids)), self.dropout);
+        let embedded =
+            pass.dropout(&input.infuse(embed_tokens(&self.tokens, &input.ids)), self.dropout);
         let layers = self.layers.iter().cloned().map(|layer| {
             let plan = plan.clone();
             move |pass: &Pass, states: &Tensor| layer.forward(states, &plan, pass)
