@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use itertools::Itertools;
 use tch::Device;
 
 use super::origin::Origin;
+use super::requirements::{require_states, require_targets};
 use super::spec::{HeadSpec, INFUSION_PREFIX, ModelSpec};
 use super::{GRAPH_PREFIX, HEADS_PREFIX, Model, Module, is_task_parameter};
 use crate::data::input::denoising::Objective;
@@ -19,11 +19,11 @@ use crate::modules::backbone::{
 use crate::modules::encoded::TOKENS;
 use crate::modules::graph::Supplies;
 use crate::modules::head::{GENERATOR, Head, TokenPredictor};
-use crate::nn::{Adapter, DOWN, Init, Loader, Parameters, Policy, RowSources, Scope};
+use crate::nn::{Init, Loader, Policy, RowSources, Scope};
 use crate::support::error::{Blame, bad_input, require};
 use crate::support::hash;
 use crate::support::progress::note;
-use crate::support::wording::{quoted, suggest};
+use crate::support::wording::quoted;
 use crate::task::prediction::{OutputKind, Targets};
 use crate::{Registry, Result, Seed};
 
@@ -339,59 +339,4 @@ impl Blueprint {
         };
         self.spec.graph.iter().map(build).collect()
     }
-}
-
-/// Fails if one of the adapter's targets names no layer.
-fn require_targets(adapter: &Adapter, parameters: &Parameters) -> Result<()> {
-    let all = parameters.all();
-    let layers = |ending: &str| {
-        let of_backbone =
-            all.iter().filter(|(name, tensor)| tensor.dim() == 2 && !is_task_parameter(name));
-        of_backbone
-            .filter_map(|(name, _)| name.strip_suffix(ending)?.strip_suffix('.'))
-            .collect_vec()
-    };
-    let adapted = layers(DOWN);
-    for target in &adapter.targets {
-        if !adapted.iter().any(|layer| Adapter::names(target, layer)) {
-            let names = layers("weight").into_iter().filter_map(|it| it.rsplit('.').next());
-            let names =
-                names.filter(|it| !it.starts_with("lora_") && it != target).unique().collect_vec();
-            let help = suggest(target, &names);
-            return Err(bad_input!(
-                "`lora.targets` has `{target}`, which is no layer that takes an adapter; {help}"
-            ));
-        }
-    }
-    require!(
-        !adapted.is_empty(),
-        "`encoder.learns` is \"lora\", but the encoder has no pretrained linear layer"
-    );
-    Ok(())
-}
-
-/// Fails if the model reads one of the states of its `family` that this checkpoint does not give.
-fn require_states(
-    spec: &ModelSpec,
-    family: &[String],
-    info: &BackboneInfo,
-    registry: &Registry,
-) -> Result<()> {
-    let mut readers = Vec::new();
-    for (name, HeadSpec { head, .. }) in &spec.heads {
-        readers.push((format!("the head `{name}`"), registry.heads.build(head)?.reads()));
-    }
-    for (name, module) in &spec.graph {
-        let reads = registry.graph_modules.build(module)?.reads();
-        readers.push((format!("the graph module `{name}`"), reads));
-    }
-    for state in family.iter().filter(|state| !info.states.contains_key(*state)) {
-        for (reader, reads) in &readers {
-            require!(
-                !reads.contains(state),
-                "{reader} reads the state `{state}`, but the checkpoint has no head that gives it; `architectures` in `config.json` must name a class with that head, as a cross-encoder's does"
-            );
-        }
-    }
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tch::{Device, Kind};
 
 use super::{Model, ModelSpec, Purpose, SavedModel, is_task_parameter, peft, training_examples};
@@ -106,7 +106,13 @@ pub(crate) fn export(
             tokens["model_input_names"] = names.collect();
             tokens["model_max_length"] = model.blueprint.inputs.max_tokens().into();
         }
-        files::write_json(&out.join("tokenizer_config.json"), &tokens)
+        // A chat template may use other tokens than the model's configuration names.
+        let file = out.join("tokenizer_config.json");
+        if file.exists() {
+            let named: Map<_, Value> = files::read_json(&file)?;
+            named.into_iter().filter(|it| !it.1.is_null()).for_each(|(key, it)| tokens[key] = it);
+        }
+        files::write_json(&file, &tokens)
     })?;
 
     let mut notes = vec![format!("wrote {}, for {class}", out.display())];
@@ -171,13 +177,13 @@ fn generation_config(model: &Model, config: &Value) -> Value {
         ] {
             settings[theirs] = head.head.own.get(ours).cloned().into();
         }
-        // For a causal model, transformers' `max_length` would count the prompt.
-        if let Some(settings) =
-            settings.as_object_mut().filter(|_| model.blueprint.info.frame.is_causal())
-        {
-            let most = settings.remove("max_length").and_then(|most| most.as_u64());
-            settings.extend(most.map(|most| ("max_new_tokens".to_owned(), (most - 1).into())));
-        }
+    }
+    if let Some(answer) = model.blueprint.info.frame.answer.as_ref().filter(|it| it.continues_input)
+    {
+        settings["eos_token_id"] = [answer.end].iter().chain(&answer.other_ends).copied().collect();
+        // transformers' `max_length` would count the prompt.
+        let most = settings.as_object_mut().and_then(|all| all.remove("max_length")?.as_u64());
+        most.into_iter().for_each(|most| settings["max_new_tokens"] = (most - 1).into());
     }
     settings
 }

@@ -9,6 +9,7 @@ mod origin;
 mod output_cache;
 mod paths;
 mod peft;
+mod requirements;
 mod selector;
 mod spec;
 pub(crate) mod states;

@@ -17,6 +17,7 @@ mod parameters;
 mod pass;
 pub(crate) mod pattern;
 mod precision;
+mod scope;
 pub(crate) mod shim;
 pub(crate) mod tf32;
 pub(crate) mod weights;
@@ -27,10 +28,12 @@ pub(crate) use adapter::{Adapter, DOWN, UP, merge_adapters};
 pub use layers::Linear;
 pub(crate) use layers::{Activation, Epilogue, embed, embed_tokens};
 pub use norm::{LayerNorm, RmsNorm};
-pub use parameters::{Init, Scope};
-pub(crate) use parameters::{Loader, Parameters, Policy, RowSources};
+pub use parameters::Init;
+pub(crate) use parameters::Parameters;
 pub use pass::Pass;
 pub(crate) use precision::Precision;
+pub use scope::Scope;
+pub(crate) use scope::{Loader, Policy, RowSources};
 pub use weights::Weights;
 
 /// An `i64` vector of ids or positions.

@@ -1,7 +1,7 @@
 //! Llama, Qwen2, Qwen3 and Mistral against what `tests/fixtures/llama.py` records of transformers.
 
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 use tch::Kind;
 
 use super::variants::{Variant, reopen};
@@ -58,6 +58,11 @@ fn the_chat_template_gives_the_ids_of_transformers_also_once_saved_and_exported(
         let (saved, out) =
             (variant.save(&model), variant.temporary.path().join("out").join(family));
         crate::model::export(&saved, &out, Form::Whole, &Registry::builtin()).unwrap();
+        let generation: Value = files::read_json(&out.join("generation_config.json")).unwrap();
+        assert_eq!(
+            generation["eos_token_id"][0],
+            model.inputs().vocabulary().token_id(end).unwrap()
+        );
         for model in [model, reopen(&saved).unwrap(), language_model(&out, &[]).unwrap()] {
             assert_eq!(turn(&model, "Which data sets do the authors use?"), ids(&case, "chat"));
             let answer = model.blueprint.info.frame.answer.as_ref().unwrap();

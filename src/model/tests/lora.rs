@@ -134,6 +134,7 @@ fn what_lora_cannot_do_is_refused_with_the_reason() {
     for (key, value) in [
         ("use_dora", json!(true)),
         ("peft_type", json!("IA3")),
+        ("modules_to_save", json!(["embed_tokens"])),
         ("init_lora_weights", json!("pissa")),
     ] {
         let folder = peft_folder("qwen3", scratch.path(), json!({ key: value }));

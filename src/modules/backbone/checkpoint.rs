@@ -83,7 +83,9 @@ impl Checkpoint {
                 );
                 Ok(Box::new(base))
             };
-            let base = (!checkpoint.folder.join(CONFIG_FILE).exists()).then(base).transpose();
+            let mut own = WEIGHTS_FILES.iter().map(|name| checkpoint.file(name));
+            let own = own.find_map(Result::transpose).transpose()?;
+            let base = own.is_none().then(base).transpose();
             let base =
                 base.with_context(|| format!("the base of the adapter {}", path.display()))?;
             checkpoint.adapter = Some((adapter, base));
@@ -169,17 +171,14 @@ impl Checkpoint {
         &self.config
     }
 
-    /// A file that the checkpoint, or else an adapter's base, may have.
-    pub(super) fn optional_file(&self, name: &str) -> Result<Option<PathBuf>> {
-        match (self.file(name)?, self.base()) {
-            (None, Some(base)) => base.file(name),
-            (own, _) => Ok(own),
-        }
+    /// The checkpoint, and then any base, which has the files that an adapter lacks.
+    pub(super) fn with_base(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.base())
     }
 
     pub(super) fn optional_json<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
-        let read = self.optional_file(name)?.map(|path| self.intact(files::read_json(&path)));
-        Ok(read.transpose()?.unwrap_or_default())
+        let path = self.with_base().find_map(|it| it.file(name).transpose()).transpose()?;
+        Ok(path.map(|path| self.intact(files::read_json(&path))).transpose()?.unwrap_or_default())
     }
 
     /// Fails if the recipe's `max_tokens` exceed the model's `positions`.
@@ -336,7 +335,8 @@ impl Checkpoint {
         })
     }
 
-    fn file(&self, name: &str) -> Result<Option<PathBuf>> {
+    /// A file of the checkpoint's own folder, if it has one of this name.
+    pub(super) fn file(&self, name: &str) -> Result<Option<PathBuf>> {
         let is_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
         require!(
             Path::new(name).components().all(is_inside),

@@ -17,6 +17,8 @@ pub(crate) const ADAPTER_WEIGHTS_FILE: &str = "adapter_model.safetensors";
 /// What PEFT puts before the names of a model's tensors.
 pub(crate) const WRAPPER: &str = "base_model.model.";
 
+const REMEDY: &str =
+    "merge the adapter in Python with `merge_and_unload()`, and save the model with its tokenizer";
 /// Keys that make an adapter compute something else than plain LoRA.
 const VARIANTS: [&str; 10] = [
     "use_dora",
@@ -54,13 +56,20 @@ impl PeftAdapter {
         // Other ways to start an adapter also change the base's weights.
         let start = adapter.others.get("init_lora_weights").and_then(Value::as_str);
         let changes_base = start.is_some_and(|it| !["gaussian", "eva", "orthogonal"].contains(&it));
+        // PEFT's copy of the token embeddings is not tied to the output layer, as ours would be.
+        let copies =
+            adapter.others.get("modules_to_save").map(Value::to_string).unwrap_or_default();
+        let unties = regex::regex!("embed_tokens|tok_embeddings|shared").is_match(&copies)
+            && !copies.contains("lm_head")
+            && !is_set(&"ensure_weight_tying");
         let variant = (adapter.peft_type != "LORA").then_some("peft_type");
         match variant
             .or(VARIANTS.into_iter().find(is_set))
+            .or(unties.then_some("modules_to_save"))
             .or(changes_base.then_some("init_lora_weights"))
         {
             Some(key) => Err(bad_input!(
-                "{}: only plain LoRA is read, which its `{key}` rules out; merge the adapter in Python with `merge_and_unload()`, and save the model with its tokenizer",
+                "{}: only plain LoRA is read, which its `{key}` rules out; {REMEDY}",
                 path.display()
             )),
             None => Ok(adapter),
@@ -100,7 +109,10 @@ impl PeftAdapter {
                 None => (!name.contains(".lora_")).then(|| in_base(&name).unwrap_or(&name).clone()),
             };
             let target = target.ok_or_else(|| {
-                bad_input!("{}: `{source}` belongs to no linear layer of the base", file.display())
+                bad_input!(
+                    "{}: `{source}` belongs to no linear layer of the base; {REMEDY}",
+                    file.display()
+                )
             })?;
             weights.adopt(&target, &own, &source);
         }

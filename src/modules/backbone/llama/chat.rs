@@ -21,6 +21,7 @@ use crate::support::error::{Blame, bad_input};
 use crate::support::files;
 
 const TEMPLATE_FILE: &str = "chat_template.jinja";
+const SETTINGS_FILE: &str = "tokenizer_config.json";
 /// Only letters, so that it survives any filter and joins no token beside it.
 const PLACEHOLDER: &str = "Qplaceholderq";
 /// Far more instructions than a real template runs for two turns.
@@ -46,15 +47,9 @@ struct Generation {
 impl Chat {
     pub fn read(checkpoint: &Checkpoint, keys: &Keys, uses_template: bool) -> Result<Self> {
         let generation: Generation = checkpoint.optional_json("generation_config.json")?;
-        let settings: Value = checkpoint.optional_json("tokenizer_config.json")?;
-        let listed = match &settings["chat_template"] {
-            Value::Array(named) => {
-                named.iter().find(|it| it["name"] == "default").map(|it| &it["template"])
-            }
-            template => Some(template),
-        };
-        let file = checkpoint.optional_file(TEMPLATE_FILE)?.map(|path| files::read_text(&path));
-        let template = file.transpose()?.or(listed.and_then(Value::as_str).map(String::from));
+        let settings: Value = checkpoint.optional_json(SETTINGS_FILE)?;
+        let mut templates = checkpoint.with_base().map(template_of);
+        let template = templates.find_map(Result::transpose).transpose()?;
         let names = ["bos_token", "eos_token"].map(|key| {
             settings[key].as_str().or(settings[key]["content"].as_str()).map(String::from)
         });
@@ -72,7 +67,7 @@ impl Chat {
     /// What [`Self::read`] needs besides `config.json`.
     pub fn files(&self) -> Vec<(&'static str, &str)> {
         let template = self.template.as_deref().map(|text| (TEMPLATE_FILE, text));
-        template.into_iter().chain([("tokenizer_config.json", &*self.settings)]).collect()
+        template.into_iter().chain([(SETTINGS_FILE, &*self.settings)]).collect()
     }
 
     pub fn frame(&self, vocabulary: &Vocabulary) -> Result<Frame> {
@@ -128,6 +123,7 @@ impl Chat {
         environment.add_function("raise_exception", |message: String| {
             Err::<(), _>(Error::new(ErrorKind::InvalidOperation, message))
         });
+        environment.add_function("strftime_now", fixed_date);
         // transformers' own tag only marks the assistant's text.
         let source = regex::regex!(r"(\{%-?\s*(?:end)?)generation(\s*-?%\})")
             .replace_all(template, "${1}with${2}");
@@ -143,6 +139,8 @@ impl Chat {
                 messages => Serde(messages.collect_vec()),
                 add_generation_prompt => turns.len() == 1,
                 enable_thinking => false,
+                tools => (),
+                documents => (),
                 bos_token => token(&self.names[0], self.start),
                 eos_token => token(&self.names[1], self.ends.first().copied()),
             });
@@ -153,6 +151,36 @@ impl Chat {
         let end = after_answer.into_iter().find(|&id| vocabulary.is_special(id));
         Ok((render(&[("user", PLACEHOLDER)])?, end))
     }
+}
+
+/// The template in the checkpoint's own folder.
+fn template_of(checkpoint: &Checkpoint) -> Result<Option<String>> {
+    if let Some(path) = checkpoint.file(TEMPLATE_FILE)? {
+        return files::read_text(&path).map(Some);
+    }
+    let settings = checkpoint.file(SETTINGS_FILE)?.map(|path| files::read_json::<Value>(&path));
+    let settings = settings.transpose()?.unwrap_or_default();
+    let template = match &settings["chat_template"] {
+        Value::Array(named) => {
+            named.iter().find(|it| it["name"] == "default").map(|it| &it["template"])
+        }
+        template => Some(template),
+    };
+    Ok(template.and_then(Value::as_str).map(String::from))
+}
+
+/// The date that Llama 3's templates fall back on. Today's would keep a run from repeating.
+fn fixed_date(format: String) -> String {
+    let parts = [
+        ("%Y", "2024"),
+        ("%m", "07"),
+        ("%b", "Jul"),
+        ("%B", "July"),
+        ("%d", "26"),
+        ("%H", "00"),
+        ("%M", "00"),
+    ];
+    parts.into_iter().fold(format, |text, (code, value)| text.replace(code, value))
 }
 
 /// The ids before and after the placeholder in `text`. It is tokenised whole, since a part might

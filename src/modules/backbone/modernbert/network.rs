@@ -15,6 +15,7 @@ use crate::modules::backbone::{AttentionPattern, Backbone, EncoderInput, Encoder
 use crate::modules::level::Level;
 use crate::nn::attention::Attention;
 use crate::nn::{Activation, Epilogue, Init, LayerNorm, Linear, Pass, Scope, embed_tokens};
+use crate::support::error::require;
 
 pub(super) struct Network {
     table: Tensor,
@@ -38,6 +39,10 @@ impl Network {
         let table = rows.load(root, TABLE)?;
         let layer = |index| Layer::load(&scope.at("layers").at(index), keys, index).map(Rc::new);
         let predictor = || -> Result<_> {
+            require!(
+                root.has("head.dense.weight"),
+                "the checkpoint has no layers that predict tokens, as a saved model has not; set `pretrain = false`"
+            );
             let weight = match keys.tie_word_embeddings {
                 true => rows.load_or_share(root, DECODER, &table)?,
                 false => rows.load(root, DECODER)?,
