@@ -65,8 +65,11 @@ READER = (
     'input.prompt="{question} {document}"',
 )
 # The peer's step has neither an evidence head nor clipping.
-LORA = ("tasks.qasper.heads.evidence=false", "tasks.qasper.heads.answer.weight=1")
-LORA += ("optimizer={lr=1e-5, clip=false}",)
+LORA = (
+    "tasks.qasper.heads.evidence=false",
+    "tasks.qasper.heads.answer.weight=1",
+    "optimizer={lr=1e-5, clip=false}",
+)
 GPU_PEERS = ("transformers", "compiled")
 
 # What a CPU runs by default.

@@ -31,7 +31,9 @@ def timed(work: Callable[[], object], job: Json) -> list[float]:
 
 def disagreement(ids: list[int], count: int, job: Json) -> float:
     """1 unless a greedy search gave docstruct's `count` tokens. Fewer bits may change later ones."""
-    ours, compared = job["ours"]["ids"], count if job["precision"] == "fp32" else 4
+    # llama.cpp keeps its keys and values in 16 bits.
+    is_exact = job["precision"] == "fp32" and job["side"] != "llama.cpp"
+    ours, compared = job["ours"]["ids"], count if is_exact else 4
     if min(len(ids), len(ours)) < count:
         sys.exit(f"error: the answers ended after {len(ids)} and {len(ours)} tokens")
     return float(ids[:compared] != ours[:compared])

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use super::shim::with_backward;
-use super::{Init, Pass, Scope, Weights};
+use super::{Init, Pass, Weights};
 use crate::Result;
 use crate::support::error::require;
 
@@ -64,11 +64,16 @@ pub(super) struct LowRank {
 }
 
 impl LowRank {
-    pub fn load(scope: &Scope, adapter: &Adapter, inputs: i64, outputs: i64) -> Result<Self> {
+    /// `load` gives a tensor by its name, shape and first values.
+    pub fn new(
+        adapter: &Adapter,
+        [inputs, outputs]: [i64; 2],
+        load: impl Fn(&str, &[i64], Init) -> Result<Tensor>,
+    ) -> Result<Self> {
         Ok(Self {
-            down: scope.load_or_init(DOWN, &[adapter.rank, inputs], Init::linear(inputs))?,
+            down: load(DOWN, &[adapter.rank, inputs], Init::linear(inputs))?,
             // Training starts from the pretrained function.
-            up: scope.load_or_init(UP, &[outputs, adapter.rank], Init::Constant(0.0))?,
+            up: load(UP, &[outputs, adapter.rank], Init::Constant(0.0))?,
             scale: adapter.scale(),
             dropout: adapter.dropout,
         })

@@ -67,7 +67,8 @@ impl Linear {
     pub fn load(scope: &Scope, inputs: i64, outputs: i64, has_bias: bool) -> Result<Self> {
         let weight = scope.load_matrix("weight", &[outputs, inputs])?;
         let bias = has_bias.then(|| scope.load("bias", &[outputs])).transpose()?;
-        let adapter = scope.adapter().map(|it| LowRank::load(scope, it, inputs, outputs));
+        let load = |name: &str, shape: &[i64], init| scope.load_or_init(name, shape, init);
+        let adapter = scope.adapter().map(|it| LowRank::new(it, [inputs, outputs], load));
         Ok(Self { adapter: adapter.transpose()?, ..Self::tied(weight, bias) })
     }
 

@@ -2,8 +2,8 @@
 
 use tch::{Kind, Tensor};
 
-use super::cpu::NormWeights;
-use super::{Init, Pass, Scope};
+use super::cpu::{self, NormWeights};
+use super::{Init, Pass, Scope, shim};
 use crate::Result;
 
 /// Layer normalisation over the last axis.
@@ -71,9 +71,21 @@ impl RmsNorm {
     /// [`Self::forward`], cast for the linear layers that read it.
     pub(crate) fn operand(&self, input: &Tensor, pass: &Pass) -> Tensor {
         let weights = NormWeights { weight: &self.weight, bias: None, epsilon: self.epsilon };
-        match pass.fused(input.device()) {
-            Some((kernels, _)) => kernels.normalise(input, weights, pass.kind()),
-            None => pass.cast(&self.forward(input)),
+        let Some(kernels) = cpu::kernels(input.device()) else {
+            return pass.cast(&self.forward(input));
+        };
+        if self.weight.requires_grad() && pass.fused(input.device()).is_none() {
+            return pass.cast(&self.forward(input));
         }
+        // On a CPU, libtorch composes this norm and its gradient of twice as many passes.
+        let (kept, weight, epsilon) = (input.detach(), self.weight.detach(), self.epsilon);
+        let backward = move |grad: &Tensor| {
+            let (input, mut scaled) = (kept.to_kind(Kind::Float), grad * &weight);
+            let width = weight.size()[0];
+            let mean_square = input.norm_scalaropt_dim(2, [-1], true).square() / width + epsilon;
+            let along = (&scaled * &input).mean_dim(-1, true, None) / &mean_square;
+            vec![scaled.addcmul_(&input, &-along).g_mul_(&mean_square.rsqrt())]
+        };
+        shim::with_backward(&[input], || kernels.normalise(input, weights, pass.kind()), backward)
     }
 }

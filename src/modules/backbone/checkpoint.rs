@@ -75,7 +75,7 @@ impl Checkpoint {
         if path.exists() {
             let adapter = PeftAdapter::read(&path)?;
             let base = || -> Result<_> {
-                let base = Self::locate(&adapter.base()?, None)?;
+                let base = Self::locate(&CheckpointName(adapter.base()?), None)?;
                 require!(
                     !base.folder.join(ADAPTER_FILE).exists(),
                     "{} is an adapter too",

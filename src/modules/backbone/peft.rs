@@ -6,7 +6,6 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::CheckpointName;
 use crate::Result;
 use crate::nn::{DOWN, UP, Weights, merge_adapters};
 use crate::support::error::{Blame, bad_input, require};
@@ -76,15 +75,15 @@ impl PeftAdapter {
         }
     }
 
-    /// As in transformers, a folder is relative to the working directory.
-    pub fn base(&self) -> Result<CheckpointName> {
+    /// The base's name. As in transformers, a folder is relative to the working directory.
+    pub fn base(&self) -> Result<String> {
         let name = self.base_model_name_or_path.as_ref().filter(|name| !name.is_empty());
         let name = name.ok_or_else(|| bad_input!("it has no `base_model_name_or_path`"))?;
-        Ok(CheckpointName(match &self.revision {
+        Ok(match &self.revision {
             _ if Path::new(name).is_dir() => std::path::absolute(name)?.display().to_string(),
             Some(revision) => format!("{name}@{revision}"),
             None => name.clone(),
-        }))
+        })
     }
 
     /// Merges the adapter's tensors in `file` into the base's `weights`. Whole tensors, such as a

@@ -84,6 +84,7 @@ pub(in crate::nn) struct Packed {
     pub outputs: i64,
     pub format: Format,
     pub has_vnni: bool,
+    pub is_narrow: bool,
 }
 
 #[repr(C)]

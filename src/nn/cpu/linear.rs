@@ -31,7 +31,7 @@ impl Packed {
         let (weight, (outputs, inputs)) = (weight.contiguous(), weight.size2().expect("a matrix"));
         let padded = [outputs, inputs].map(|size| (size as usize).next_multiple_of(PANEL) as i64);
         let kind = match format {
-            Format::Fp32 => Kind::Float,
+            Format::Fp32 => weight.kind(),
             Format::Bf16 => Kind::BFloat16,
             Format::Int8 => Kind::Int8,
         };
@@ -50,7 +50,8 @@ impl Packed {
         let (bias, width) = (floats(Some(&self.vectors)), self.vectors.numel() / 3);
         let [scales, sums] = [1, 2].map(|row| bias.wrapping_add(row * width));
         let (panels, has_vnni) = (self.panels.data_ptr(), super::multiplies(Format::Int8));
-        abi::Packed { panels, bias, scales, sums, inputs, outputs, format, has_vnni }
+        let is_narrow = format == Format::Fp32 && self.panels.kind() == Kind::BFloat16;
+        abi::Packed { panels, bias, scales, sums, inputs, outputs, format, has_vnni, is_narrow }
     }
 
     /// From `[..., inputs]` to `[..., outputs]` of `kind`.

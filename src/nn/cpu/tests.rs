@@ -176,6 +176,17 @@ fn a_packed_layer_and_all_that_follows_it_are_the_portable_paths() {
 }
 
 #[test]
+fn a_matrix_that_is_stored_in_bf16_multiplies_in_fp32() {
+    let _no_gradients = tch::no_grad_guard();
+    let weight = draw(&[130, 300], 1).to_kind(Kind::BFloat16);
+    for (kernels, rows) in iproduct!(each_kernels(), [1, 4, 5, 70]) {
+        let (linear, input) = (Linear::tied(weight.shallow_clone(), None), draw(&[rows, 300], 2));
+        let actual = with(kernels, || linear.forward(&input, &Pass::evaluation(Precision::Fp32)));
+        assert!(error(&actual, &input.matmul(&weight.to_kind(Kind::Float).tr())) < 2e-6);
+    }
+}
+
+#[test]
 fn a_layer_is_packed_again_when_its_weights_change_and_passes_nan_on() {
     let _no_gradients = tch::no_grad_guard();
     for precision in [Precision::Fp32, Precision::Int8] {

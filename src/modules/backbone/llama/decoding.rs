@@ -4,14 +4,13 @@ use anyhow::ensure;
 use itertools::izip;
 use tch::{Kind, Tensor};
 
-use super::layer::Layer;
-use super::network::Network;
+use super::layer::{Layer, Stack};
 use crate::Result;
 use crate::modules::backbone::Decoding;
 use crate::nn::{Linear, Pass, embed_tokens, indices};
 
 pub(super) struct Stepper<'a> {
-    network: &'a Network,
+    stack: &'a Stack,
     head: &'a Linear,
     pass: &'a Pass,
     caches: Vec<Cache>,
@@ -29,32 +28,32 @@ struct Cache {
 impl<'a> Stepper<'a> {
     /// `prompt` has each layer's keys and values, `[tokens, groups * head_size]`.
     pub fn new(
-        network: &'a Network,
+        stack: &'a Stack,
         head: &'a Linear,
         prompt: &[[Tensor; 2]],
         pass: &'a Pass,
     ) -> Result<Self> {
-        ensure!(prompt.len() == network.layers.len(), "the prompt has no keys and values");
-        let caches = izip!(&network.layers, prompt).map(|(layer, both)| {
+        ensure!(prompt.len() == stack.layers.len(), "the prompt has no keys and values");
+        let caches = izip!(&stack.layers, prompt).map(|(layer, both)| {
             let by_group = |all: &Tensor| all.unflatten(1, [layer.groups, -1]).transpose(0, 1);
             let prompt = both.each_ref().map(|all| by_group(all).to_kind(Kind::Float).contiguous());
             Cache { prompt, own: None }
         });
-        Ok(Self { network, head, pass, caches: caches.collect(), position: prompt[0][0].size()[0] })
+        Ok(Self { stack, head, pass, caches: caches.collect(), position: prompt[0][0].size()[0] })
     }
 }
 
 impl Decoding for Stepper<'_> {
     fn step(&mut self, ids: &Tensor, parents: &Tensor) -> Tensor {
-        let (network, pass) = (self.network, self.pass);
-        let rotation = network.frequencies.at(&indices([self.position], ids.device()));
-        let mut states = embed_tokens(&network.table, ids);
-        for (layer, cache) in izip!(&network.layers, &mut self.caches) {
+        let (stack, pass) = (self.stack, self.pass);
+        let rotation = stack.frequencies.at(&indices([self.position], ids.device()));
+        let mut states = embed_tokens(&stack.table, ids);
+        for (layer, cache) in izip!(&stack.layers, &mut self.caches) {
             let mixed = cache.attend(layer, layer.project(&states, &rotation, pass), parents);
             states = layer.finish(&states, &mixed, pass);
         }
         self.position += 1;
-        self.head.logits(&network.final_norm.operand(&states, pass), pass)
+        self.head.logits(&stack.final_norm.operand(&states, pass), pass)
     }
 }
 

@@ -1,12 +1,22 @@
-//! One layer, apart from its attention, which encoding and decoding do differently.
+//! The layers, apart from their attention, which encoding and decoding do differently.
+
+use std::rc::Rc;
 
 use tch::Tensor;
 
 use super::config::{Family, Keys};
 use crate::Result;
-use crate::modules::backbone::rotary::Rotation;
+use crate::modules::backbone::rotary::{Frequencies, Rotation};
 use crate::nn::attention::Attention;
 use crate::nn::{Activation, Epilogue, Linear, Pass, RmsNorm, Scope};
+
+/// All from the token embeddings to the final states.
+pub(super) struct Stack {
+    pub table: Tensor,
+    pub frequencies: Frequencies,
+    pub layers: Vec<Rc<Layer>>,
+    pub final_norm: RmsNorm,
+}
 
 pub(super) struct Layer {
     pub attention: Attention,

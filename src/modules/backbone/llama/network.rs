@@ -10,21 +10,17 @@ use tch::Tensor;
 
 use super::config::Config;
 use super::decoding::Stepper;
-use super::layer::Layer;
+use super::layer::{Layer, Stack};
 use super::{HEAD, TABLE};
 use crate::Result;
 use crate::modules::backbone::embedding::TokenTable;
-use crate::modules::backbone::rotary::Frequencies;
 use crate::modules::backbone::{
     AttentionPattern, Backbone, Decoding, EncoderInput, EncoderOutput, Prompt,
 };
 use crate::nn::{Init, Linear, Pass, RmsNorm, Scope, embed_tokens};
 
 pub(super) struct Network {
-    pub table: Tensor,
-    pub frequencies: Frequencies,
-    pub layers: Vec<Rc<Layer>>,
-    pub final_norm: RmsNorm,
+    stack: Stack,
     head: Option<Linear>,
 }
 
@@ -39,13 +35,14 @@ impl Network {
             true => rows.load_or_share(root, HEAD, &table),
             false => rows.load(root, HEAD),
         };
-        Ok(Self {
+        let head = generates.then(head).transpose()?.map(|weight| Linear::tied(weight, None));
+        let stack = Stack {
             layers: (0..keys.num_hidden_layers).map(layer).try_collect()?,
             frequencies: config.rope.frequencies(keys.head_size()),
             final_norm: RmsNorm::load(&scope.at("norm"), hidden, keys.rms_norm_eps)?,
-            head: generates.then(head).transpose()?.map(|weight| Linear::tied(weight, None)),
             table,
-        })
+        };
+        Ok(Self { stack, head })
     }
 
     fn head(&self) -> Result<&Linear> {
@@ -56,10 +53,10 @@ impl Network {
 impl Backbone for Network {
     fn encode(&self, input: &EncoderInput, pass: &Pass) -> EncoderOutput {
         let longest = input.segments.iter().map(|segment| segment.tokens as i64).max().unwrap_or(0);
-        let rotation = Rc::new(self.frequencies.at(&input.positions()));
+        let rotation = Rc::new(self.stack.frequencies.at(&input.positions()));
         let kept = input.keeps_keys_and_values.then(|| Rc::new(RefCell::new(Vec::new())));
         let mut patterns = HashMap::new();
-        let layers = self.layers.iter().map(|layer| {
+        let layers = self.stack.layers.iter().map(|layer| {
             let radius = layer.radius.min(longest);
             let pattern =
                 || Rc::new(AttentionPattern::causal(input, radius, layer.head_size, pass));
@@ -75,8 +72,8 @@ impl Backbone for Network {
             }
         });
         let output = input
-            .through(input.infuse(embed_tokens(&self.table, &input.ids)), layers, pass)
-            .normalized(|states| self.final_norm.forward(states));
+            .through(input.infuse(embed_tokens(&self.stack.table, &input.ids)), layers, pass)
+            .normalized(|states| self.stack.final_norm.forward(states));
         EncoderOutput {
             keys_and_values: kept.map(|kept| kept.take()).unwrap_or_default(),
             ..output
@@ -92,6 +89,6 @@ impl Backbone for Network {
     }
 
     fn start<'a>(&'a self, prompt: &'a Prompt, pass: &'a Pass) -> Result<Box<dyn Decoding + 'a>> {
-        Ok(Box::new(Stepper::new(self, self.head()?, prompt.keys_and_values, pass)?))
+        Ok(Box::new(Stepper::new(&self.stack, self.head()?, prompt.keys_and_values, pass)?))
     }
 }

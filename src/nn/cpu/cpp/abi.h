@@ -36,6 +36,8 @@ struct Packed {
   int64_t inputs, outputs;
   Format format;
   bool has_vnni;
+  // The panels of an fp32 layer hold bf16, which halves what a step of decoding reads.
+  bool is_narrow;
 };
 
 struct PackCall {

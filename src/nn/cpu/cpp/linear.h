@@ -27,9 +27,40 @@ void pack_panel(const PackCall& call, int64_t panel) {
 
 void pack(const PackCall* call) {
   in_parallel(divide_up(call->packed.outputs, PANEL), [call](int64_t panel) {
-    if (call->packed.format == Format::Fp32) pack_panel<float>(*call, panel);
-    if (call->packed.format == Format::Bf16) pack_panel<Bf16>(*call, panel);
-    if (call->packed.format == Format::Int8) pack_panel<uint8_t>(*call, panel);
+    const Format format = call->packed.is_narrow ? Format::Bf16 : call->packed.format;
+    if (format == Format::Fp32) pack_panel<float>(*call, panel);
+    if (format == Format::Bf16) pack_panel<Bf16>(*call, panel);
+    if (format == Format::Int8) pack_panel<uint8_t>(*call, panel);
+  });
+}
+
+// Up to this many rows are multiplied with a narrow panel as it is.
+constexpr int64_t FEW_ROWS = 4;
+
+// Calls `use(input, lane, even, odd)` with the fp32 weights of inputs `input` and `input + 1`.
+template <typename Use>
+INLINE void for_pairs(const char* panel, int64_t width, Use use) {
+  for (int64_t input = 0; input < width; input += 2, panel += 4 * PANEL) {
+#pragma GCC unroll 8
+    for (int64_t lane = 0; lane < PANEL; lane += LANES) {
+      if (lane % 16 == 0) __builtin_prefetch(panel + 4 * lane + 4096);
+      const Words pairs = (Words)load((const float*)panel + lane);
+      use(input, lane, (Floats)(pairs << 16), (Floats)(pairs & 0xffff0000u));
+    }
+  }
+}
+
+void multiply_narrow(const float* row, const char* panel, int64_t width, float* products) {
+  Floats sums[PANEL / LANES] = {};
+  for_pairs(panel, width, [&](int64_t input, int64_t lane, Floats even, Floats odd) {
+    sums[lane / LANES] += row[input] * even + row[input + 1] * odd;
+  });
+  __builtin_memcpy(products, sums, sizeof sums);
+}
+
+void widen_panel(const char* panel, int64_t width, float* wide) {
+  for_pairs(panel, width, [wide](int64_t input, int64_t lane, Floats even, Floats odd) {
+    store_rows(wide, PANEL, input, lane, even, odd);
   });
 }
 
@@ -86,11 +117,12 @@ void linear_block(const LinearCall& call, Range rows, Range panels) {
   // The inputs of one multiplication. Processors without AVX-512 have too small a cache for a panel.
   const int64_t depth = FORMAT<T> == Format::Fp32 && LANES == 8 && count > 8 ? 128 : width;
   T* block;
-  float* tiles;
+  const bool is_narrow = call.packed.is_narrow, widens = is_narrow && count > FEW_ROWS;
+  float *tiles, *wide;
   Quantised* steps;
   allocate([&](Arena& arena) {
     arena.take(block, height * stride), arena.take(tiles, height * PANEL);
-    arena.take(steps, height);
+    arena.take(steps, height), arena.take(wide, widens * width * PANEL);
   });
   const Window input{call.input, rows.start, count, 0, call.packed.inputs};
   if constexpr (FORMAT<T> == Format::Int8) {
@@ -101,12 +133,13 @@ void linear_block(const LinearCall& call, Range rows, Range panels) {
     input.copy(block, height, width, stride);
   }
 
-  const int64_t panel_bytes = width * PANEL * sizeof(T);
+  const int64_t panel_bytes = width * PANEL * (is_narrow ? sizeof(Bf16) : sizeof(T));
   for (int64_t panel = panels.start; panel < panels.end; ++panel) {
     const char* weights = (const char*)call.packed.panels + panel * panel_bytes;
     const char* next = weights + panel_bytes;
     const bool looks_ahead = panel + 1 < panels.end && count > TILE_ROWS;
     Lookahead lookahead{next, next + looks_ahead * panel_bytes, divide_up(panel_bytes / 64, count)};
+    if (widens) widen_panel(weights, width, wide), weights = (const char*)wide;
     for (int64_t at = 0; at < width; at += depth) {
       for (int64_t row = 0; row < count; row += TILE_ROWS) {
         const int64_t m = smaller(TILE_ROWS, height - row), k = smaller(depth, width - at);
@@ -115,6 +148,10 @@ void linear_block(const LinearCall& call, Range rows, Range panels) {
         float* tile = tiles + (depth < width ? row * PANEL : 0);
         if (FORMAT<T> == Format::Int8 && !uses_vnni(call.packed)) {
           multiply_bytes(shape, (const uint8_t*)left, right, tile);
+        } else if (is_narrow && !widens) {
+          for (int64_t own = 0; own < m; ++own) {
+            multiply_narrow((const float*)left + own * stride, weights, width, tile + own * PANEL);
+          }
         } else {
           host::multiply(FORMAT<T>, shape, at > 0, left, right, tile);
         }
