@@ -36,7 +36,7 @@ RECIPES = {
     "llama-vanilla": [
         "encoder.checkpoint=HuggingFaceTB/SmolLM2-135M-Instruct",
         "encoder.max_tokens=1536",
-        "optimizer={lr=1e-3, schedule='constant'}",
+        "optimizer={lr=1e-3, schedule='linear'}",
         "tasks.qasper.train.warmup=0",
         "runtime.activation_checkpointing=false",
     ],
