@@ -68,6 +68,17 @@ impl TokenTable {
         root.load_table(name, [self.stored_rows, self.hidden], self.tokens as i64, self.new_rows)
     }
 
+    /// The output layer's matrix `name`, which only a model that `is_tied` may lack.
+    pub fn load_head(
+        &self,
+        root: &Scope,
+        name: &str,
+        table: &Tensor,
+        is_tied: bool,
+    ) -> Result<Tensor> {
+        if is_tied { self.load_or_share(root, name, table) } else { self.load(root, name) }
+    }
+
     /// The table `name` if the checkpoint has one apart from `shared`.
     pub fn load_or_share(&self, root: &Scope, name: &str, shared: &Tensor) -> Result<Tensor> {
         if root.has(name) { self.load(root, name) } else { Ok(shared.shallow_clone()) }

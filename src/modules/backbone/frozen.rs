@@ -38,10 +38,6 @@ impl Backbone for WithoutDropout {
         self.0.decoder_states(prompt, ids, &pass.for_frozen_layers())
     }
 
-    fn token_loss(&self, states: &Tensor, labels: &Tensor, pass: &Pass) -> Result<Tensor> {
-        self.0.token_loss(states, labels, &pass.for_frozen_layers())
-    }
-
     fn start<'a>(&'a self, prompt: &'a Prompt, pass: &'a Pass) -> Result<Box<dyn Decoding + 'a>> {
         self.0.start(prompt, pass)
     }

@@ -22,13 +22,13 @@ impl AttentionPattern {
     /// Each token attends to `radius` tokens on either side. `head_size` decides whether a GPU can
     /// use flash attention.
     pub fn window(input: &EncoderInput, radius: i64, head_size: i64, pass: &Pass) -> Self {
-        let (segments, radius) = (windowed(input), radius.min(input.ids.size()[0]));
+        let (segments, radius) = (windowed(input), within_segments(input, radius));
         Self(Pattern::windows(&segments, radius, head_size, input.ids.device(), pass))
     }
 
     /// Each token attends to itself and to the `radius` tokens before it.
     pub fn causal(input: &EncoderInput, radius: i64, head_size: i64, pass: &Pass) -> Self {
-        let (segments, radius) = (windowed(input), radius.min(input.ids.size()[0]));
+        let (segments, radius) = (windowed(input), within_segments(input, radius));
         let windows = Windows { is_causal: true, ..Windows::new(&segments, radius) };
         Self(Pattern::of_windows(&windows, head_size, input.ids.device(), pass))
     }
@@ -73,6 +73,11 @@ impl AttentionPattern {
     pub fn attend(&self, attention: Attention, projected: [&Tensor; 3], pass: &Pass) -> Tensor {
         self.0.attend(attention, projected.map(|states| pass.cast(states)).each_ref(), pass)
     }
+}
+
+/// `radius`, or the longest segment's length if that is less.
+fn within_segments(input: &EncoderInput, radius: i64) -> i64 {
+    radius.min(input.segments.iter().map(|segment| segment.tokens as i64).max().unwrap_or(0))
 }
 
 fn windowed(input: &EncoderInput) -> Vec<WindowedSegment> {

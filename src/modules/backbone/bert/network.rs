@@ -48,9 +48,7 @@ impl Network {
 
 impl Backbone for Network {
     fn encode(&self, input: &EncoderInput, pass: &Pass) -> EncoderOutput {
-        let longest = input.segments.iter().map(|segment| segment.tokens).max().unwrap_or(0);
-        let pattern =
-            Rc::new(AttentionPattern::window(input, longest as i64, self.head_size, pass));
+        let pattern = Rc::new(AttentionPattern::window(input, i64::MAX, self.head_size, pass));
         let layers = self.layers.iter().map(|layer| {
             let (layer, pattern) = (layer.clone(), pattern.clone());
             move |pass: &Pass, states: &Tensor| layer.forward(states, &pattern, pass)

@@ -31,10 +31,7 @@ impl Network {
         let rows = TokenTable { stored_rows: keys.vocab_size, hidden, tokens, new_rows };
         let table = rows.load(root, TABLE)?;
         let layer = |index| Layer::load(&scope.at("layers").at(index), keys, index).map(Rc::new);
-        let head = || match keys.tie_word_embeddings {
-            true => rows.load_or_share(root, HEAD, &table),
-            false => rows.load(root, HEAD),
-        };
+        let head = || rows.load_head(root, HEAD, &table, keys.tie_word_embeddings);
         let head = generates.then(head).transpose()?.map(|weight| Linear::tied(weight, None));
         let stack = Stack {
             layers: (0..keys.num_hidden_layers).map(layer).try_collect()?,
@@ -52,12 +49,11 @@ impl Network {
 
 impl Backbone for Network {
     fn encode(&self, input: &EncoderInput, pass: &Pass) -> EncoderOutput {
-        let longest = input.segments.iter().map(|segment| segment.tokens as i64).max().unwrap_or(0);
         let rotation = Rc::new(self.stack.frequencies.at(&input.positions()));
         let kept = input.keeps_keys_and_values.then(|| Rc::new(RefCell::new(Vec::new())));
         let mut patterns = HashMap::new();
         let layers = self.stack.layers.iter().map(|layer| {
-            let radius = layer.radius.min(longest);
+            let radius = layer.radius;
             let pattern =
                 || Rc::new(AttentionPattern::causal(input, radius, layer.head_size, pass));
             let pattern = patterns.entry(radius).or_insert_with(pattern).clone();

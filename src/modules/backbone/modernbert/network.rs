@@ -43,10 +43,7 @@ impl Network {
                 root.has("head.dense.weight"),
                 "the checkpoint has no layers that predict tokens, as a saved model has not; set `pretrain = false`"
             );
-            let weight = match keys.tie_word_embeddings {
-                true => rows.load_or_share(root, DECODER, &table)?,
-                false => rows.load(root, DECODER)?,
-            };
+            let weight = rows.load_head(root, DECODER, &table, keys.tie_word_embeddings)?;
             let zero = Init::Constant(0.0);
             let bias =
                 || root.load_grown("decoder.bias", &[keys.vocab_size], 0, tokens as i64, zero);
@@ -71,11 +68,9 @@ impl Network {
 
 impl Backbone for Network {
     fn encode(&self, input: &EncoderInput, pass: &Pass) -> EncoderOutput {
-        let longest = input.segments.iter().map(|segment| segment.tokens as i64).max().unwrap_or(0);
         let positions = input.positions();
         let views = self.reaches.each_ref().map(|(radius, frequencies)| {
-            let pattern =
-                AttentionPattern::window(input, longest.min(*radius), self.head_size, pass);
+            let pattern = AttentionPattern::window(input, *radius, self.head_size, pass);
             Rc::new((pattern, frequencies.at(&positions)))
         });
         let layers = self.layers.iter().map(|layer| {
