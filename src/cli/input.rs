@@ -1,5 +1,6 @@
 //! The arguments that `inspect` and `encode` share.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -17,9 +18,6 @@ pub(super) struct InputArgs {
     /// A recipe file, the name of a shipped recipe, or the `model` folder of a run
     #[arg(value_name = "RECIPE|MODEL")]
     model: PathBuf,
-    /// A document
-    #[arg(value_name = "DOC")]
-    document: PathBuf,
     /// A question to put before the document
     #[arg(long)]
     question: Option<String>,
@@ -30,33 +28,41 @@ pub(super) struct InputArgs {
     overrides: Overrides,
 }
 
-pub(super) struct PreparedInput {
+/// Makes a model's input for any number of documents.
+pub(super) struct Reader<'a> {
     pub blueprint: Rc<Blueprint>,
     pub purpose: Purpose,
-    pub document: Document,
-    pub input: ModelInput,
+    selector: Option<Selector>,
+    question: Option<&'a str>,
 }
 
-impl InputArgs {
-    pub fn prepare(&self, registry: &Registry) -> Result<PreparedInput> {
-        let (blueprint, purpose) = self.blueprint(registry)?;
-        let document = registry.formats.read(&self.document)?;
-        let unread = blueprint.spec.input.unread(&document);
+impl Reader<'_> {
+    /// `place` names the document in warnings.
+    pub fn input(&self, document: &Document, place: impl Display) -> Result<ModelInput> {
+        let unread = self.blueprint.spec.input.unread(document);
         if !unread.is_empty() {
             let counts = unread.iter().map(|(kind, count)| format!("{count} `{kind}`")).join(", ");
             progress::note(format!(
                 "nodes left out by type: {counts}; `input.as_paragraphs` includes them, as `predict` does"
             ));
         }
-        let (inputs, question) = (&blueprint.inputs, self.question.as_deref());
-        let input = match Selector::of_saved(&blueprint.spec, Device::Cpu, registry)? {
+        let (inputs, question) = (&self.blueprint.inputs, self.question);
+        let input = match &self.selector {
             Some(selector) => {
-                inputs.build_selected(&document, selector.select(&document, question)?, question)?
+                inputs.build_selected(document, selector.select(document, question)?, question)?
             }
-            None => inputs.build(&document, question)?,
+            None => inputs.build(document, question)?,
         };
-        input.unknown.warn(self.document.display());
-        Ok(PreparedInput { blueprint, purpose, document, input })
+        input.unknown.warn(place);
+        Ok(input)
+    }
+}
+
+impl InputArgs {
+    pub fn reader(&self, registry: &Registry) -> Result<Reader<'_>> {
+        let (blueprint, purpose) = self.blueprint(registry)?;
+        let selector = Selector::of_saved(&blueprint.spec, Device::Cpu, registry)?;
+        Ok(Reader { blueprint, purpose, selector, question: self.question.as_deref() })
     }
 
     fn blueprint(&self, registry: &Registry) -> Result<(Rc<Blueprint>, Purpose)> {

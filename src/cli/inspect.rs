@@ -1,4 +1,6 @@
-use super::input::{InputArgs, PreparedInput};
+use std::path::PathBuf;
+
+use super::input::InputArgs;
 use super::{print, print_json_line};
 use crate::data::input::Inspection;
 use crate::{Registry, Result};
@@ -7,6 +9,9 @@ use crate::{Registry, Result};
 pub(super) struct InspectArgs {
     #[command(flatten)]
     input: InputArgs,
+    /// A document
+    #[arg(value_name = "DOC")]
+    document: PathBuf,
     /// Print JSON, with all token ids and node spans
     #[arg(long)]
     json: bool,
@@ -14,9 +19,11 @@ pub(super) struct InspectArgs {
 
 impl InspectArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
-        let PreparedInput { blueprint, document, input, .. } = self.input.prepare(registry)?;
+        let (reader, document) =
+            (self.input.reader(registry)?, registry.formats.read(&self.document)?);
+        let input = reader.input(&document, self.document.display())?;
         let inspection =
-            Inspection { builder: &blueprint.inputs, document: &document, input: &input };
+            Inspection { builder: &reader.blueprint.inputs, document: &document, input: &input };
         if self.json {
             print_json_line(&inspection.to_json())
         } else {

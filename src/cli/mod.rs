@@ -2,6 +2,7 @@
 
 mod cache;
 mod check;
+mod compare;
 mod completions;
 mod components;
 mod convert;
@@ -58,7 +59,7 @@ enum Command {
     Check(check::CheckArgs),
     /// Show the tokens of a model's input for a document
     Inspect(inspect::InspectArgs),
-    /// Write a document's encoder states as safetensors
+    /// Write documents' encoder states as safetensors
     Encode(encode::EncodeArgs),
     /// Read a document, and print it as ITG JSON or as an outline
     Convert(convert::ConvertArgs),
@@ -66,6 +67,8 @@ enum Command {
     Score(score::ScoreArgs),
     /// Make tables, significance tests and figures from runs and CSV files
     Report(report::ReportArgs),
+    /// Show on which examples one of two runs does better
+    Compare(compare::CompareArgs),
     /// Print the JSON Schema of recipes
     Schema {
         /// Print the schema of sweep files instead
@@ -127,6 +130,7 @@ fn execute(command: Command, registry: &Registry) -> Result<()> {
         Command::Convert(command) => command.execute(registry),
         Command::Score(command) => command.execute(registry),
         Command::Report(command) => command.execute(registry),
+        Command::Compare(command) => command.execute(registry),
         Command::Schema { sweep: false } => print_json(&schema::generate(registry)),
         Command::Schema { sweep: true } => print_json(&crate::experiment::sweep::schema(registry)),
         Command::Components => components::execute(registry),

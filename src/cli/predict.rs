@@ -18,6 +18,9 @@ pub(super) struct PredictArgs {
     /// List the N likeliest nodes as evidence, instead of those that the model selects
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
+    /// Show how far the prediction moves when each of the likeliest nodes is left out
+    #[arg(long)]
+    explain: bool,
     /// Print a line of JSON per question and document
     #[arg(long)]
     json: bool,
@@ -61,9 +64,13 @@ impl PredictArgs {
             (Progress::counting("predict", 0, examples.len()), Page::default());
         for (done, example) in (1..).zip(&examples) {
             let document = &example.document;
-            let (record, unread) =
+            let (mut record, unread) =
                 predictor.predict_example(example).with_context(|| example.id.clone())?;
             predictor.warn_of_unknown_text(document, &record);
+            if self.explain {
+                let nodes = self.top.map(|count| count as usize);
+                record.explanation = predictor.explain(example, &record, nodes)?;
+            }
             if self.json {
                 if let Some(text) = inference::describe_unread(&record, document) {
                     note(format!("{}: not read: {text}", example.id));

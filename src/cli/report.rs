@@ -17,11 +17,16 @@ pub(super) struct ReportArgs {
     /// [default: <model>-vanilla, sdhg or fid]
     #[arg(long = "baseline", value_name = "RECIPE")]
     baselines: Vec<String>,
+    /// What divides the examples in the figures of slices: length, evidence-depth,
+    /// evidence-position or meta.KEY [default: length]
+    #[arg(long)]
+    by: Option<report::By>,
 }
 
 impl ReportArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
-        let written = report::write(&self.inputs, &self.baselines, &self.out, registry)?;
+        let written =
+            report::write(&self.inputs, &self.baselines, self.by.as_ref(), &self.out, registry)?;
         let printed = print(&written.markdown);
         // The notes come after the tables, where the user sees them, even if printing failed.
         written.notes.iter().for_each(note);

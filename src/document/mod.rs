@@ -5,6 +5,9 @@ pub(crate) mod discourse;
 pub(crate) mod formats;
 mod outline;
 mod tree;
+mod variants;
+
+use std::collections::HashMap;
 
 use petgraph::graph::{DiGraph, NodeIndex};
 use serde::{Deserialize, Serialize};
@@ -155,6 +158,11 @@ impl Document {
     /// Looks up a node. `id` must come from this document.
     pub fn node(&self, id: NodeId) -> &Node {
         &self.graph[NodeIndex::new(id.0)]
+    }
+
+    /// The nodes of the tree, by their ids in files and predictions.
+    pub(crate) fn nodes_by_id(&self) -> HashMap<&str, NodeId> {
+        self.reading_order().iter().map(|&id| (self.node(id).id(), id)).collect()
     }
 
     /// The node's parent, or `None` for the root.

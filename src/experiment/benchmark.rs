@@ -14,6 +14,7 @@ use crate::data::input::ModelInput;
 use crate::document::Document;
 use crate::model::{Blueprint, Model, Purpose, Sample, is_task_parameter};
 use crate::modules::backbone::Prompt;
+use crate::modules::backbone::SearchSettings;
 use crate::modules::backbone::generation::Search;
 use crate::nn::{DOWN, Init, weights};
 use crate::task::prediction::Target;
@@ -46,13 +47,13 @@ enum Work {
     /// The checkpoint's score for each node of all examples.
     Rank,
     /// Encodes the first example, and generates from it.
-    Read(Search),
+    Read(SearchSettings),
     /// A step over all examples.
     Train,
     /// Beam search over `states` random encoder states.
     Generate {
         states: i64,
-        search: Search,
+        search: SearchSettings,
     },
 }
 
@@ -90,12 +91,12 @@ impl Case {
             Work::Encode => self.encode(&model, first, device)?,
             Work::Rank => self.rank(&model, &samples, device)?,
             Work::Read(search) => {
-                let read = |_| model.generate(first, search);
+                let read = |_| model.generate(first, search.search());
                 (json!({ "ids": read(0)?, "seconds": self.time(device, read)? }), Vec::new())
             }
             Work::Generate { states, search } => {
                 let states = Init::Normal(1.0).draw(&[states, blueprint.info.hidden], Seed(0));
-                self.generate(&model, states.to_device(device), search)?
+                self.generate(&model, states.to_device(device), search.search())?
             }
             Work::Train => self.train(&model, &recipe, &samples, device)?,
         };

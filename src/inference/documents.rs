@@ -18,7 +18,7 @@ use crate::support::files;
 use crate::support::progress::note;
 use crate::support::wording::count;
 
-pub(super) struct Documents<'a> {
+pub(crate) struct Documents<'a> {
     formats: &'a Catalog<dyn Format>,
     cache: DocumentCache<'a>,
     /// Each path on the command line, with the files in it if it is a folder.

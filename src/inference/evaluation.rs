@@ -1,6 +1,8 @@
 //! Scoring a trained model on its own data or on other data.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context;
 use itertools::Itertools;
@@ -33,6 +35,9 @@ pub(crate) struct EvaluateArgs {
     /// Also write the predictions to this file, as JSON lines
     #[arg(long, value_name = "FILE")]
     predictions: Option<PathBuf>,
+    /// Put every node directly under the root, to see how much the model relies on the tree
+    #[arg(long)]
+    flatten: bool,
     /// Where to run: auto, cpu, cuda or cuda:N
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
@@ -48,7 +53,8 @@ impl EvaluateArgs {
         let mut task = registry.tasks.build(&settings)?;
         let mut data = match &self.data {
             None => {
-                let data = source.shared.load(&*registry.datasets.build(source)?, formats)?;
+                let dataset = registry.datasets.build(source)?;
+                let data = source.shared.load(&*dataset, task.needs(), formats)?;
                 note(format!("data: {}", source.shared.path.as_slice().iter().join(", ")));
                 data
             }
@@ -59,9 +65,9 @@ impl EvaluateArgs {
                 let mut data = if !is_jsonl && jsonl::holds_examples(&files)? {
                     is_jsonl = true;
                     task = task::generic_for(&saved.spec.outputs()).blame(&location)?;
-                    Jsonl {}.load(&files, formats)?
+                    Jsonl {}.load_for(task.needs(), &files, formats)?
                 } else {
-                    registry.datasets.build(source)?.load(&files, formats)?
+                    registry.datasets.build(source)?.load_for(task.needs(), &files, formats)?
                 };
                 if is_file_without_split(&location.without_query(), is_jsonl)
                     && let Some(examples) = data.splits.remove(&Split::Train)
@@ -91,10 +97,13 @@ impl EvaluateArgs {
         if !seen.complete {
             result["training_examples_known"] = false.into();
         }
+        if self.flatten {
+            result["flattened"] = true.into();
+        }
         let predictor = Predictor::new(saved, task, self.device, registry)?;
         let mut all_records = Vec::new();
         for (&split, examples) in &held_out.splits {
-            let (records, metrics) = score_split(&predictor, split, examples)?;
+            let (records, metrics) = score_split(&predictor, split, examples, self.flatten)?;
             result[split.to_string()] = json!(metrics);
             all_records.extend(records);
         }
@@ -126,6 +135,7 @@ impl EvaluateArgs {
 /// because its name says so.
 fn is_file_without_split(path: &Path, is_jsonl: bool) -> bool {
     let is_single_file = files::has_ending(path, &files::JSON_LINES_ENDINGS)
+        || files::has_ending(path, &dataset::TABLE_ENDINGS)
         || (is_jsonl && files::has_ending(path, &files::JSON_ENDINGS));
     is_single_file && dataset::split_of(path) != Some(Split::Train)
 }
@@ -134,14 +144,17 @@ fn score_split(
     predictor: &Predictor,
     split: Split,
     examples: &[Example],
+    flatten: bool,
 ) -> Result<(Vec<Record>, Metrics)> {
     let progress = Progress::counting(format!("predict {split}"), 0, examples.len());
     let mut records = Vec::new();
-    for example in examples {
+    let flat = flatten.then(|| flattened(examples)).transpose()?;
+    for example in flat.as_deref().unwrap_or(examples) {
         let predicted = predictor.predict_example(example);
         records.push(predicted.with_context(|| format!("example {}", example.id))?.0);
         progress.update(records.len() as u64, "");
     }
+    task::grade(predictor.task(), examples, &mut records)?;
     let partial = records.iter().filter(|record| !record.unread.is_empty()).count();
     note(format!("{split}: {}; {partial} read only in part", count(examples.len(), "example")));
     records.iter().map(|record| record.unknown).sum::<UnknownText>().warn(split);
@@ -155,6 +168,15 @@ fn score_split(
         ));
     }
     Ok((records, metrics))
+}
+
+fn flattened(examples: &[Example]) -> Result<Vec<Example>> {
+    let mut copies = HashMap::new();
+    for document in dataset::documents_of(examples) {
+        copies.insert(Arc::as_ptr(document), Arc::new(document.flattened()?));
+    }
+    let copy = |it: &Example| copies[&Arc::as_ptr(&it.document)].clone();
+    Ok(examples.iter().map(|it| Example { document: copy(it), ..it.clone() }).collect())
 }
 
 /// The output file, which may replace only earlier predictions that are no part of a finished run.

@@ -141,7 +141,7 @@ fn recover(
     };
     let (of_run, has_same_files) = quietly(|| {
         if_unchanged(settings.load_as_released(&*dataset, &registry.formats))
-            .or_else(|| if_unchanged(settings.load(&*dataset, &registry.formats)))
+            .or_else(|| if_unchanged(settings.load(&*dataset, &[], &registry.formats)))
     })?;
     let examples = examples_in(&of_run, has_same_files);
     if is_own {

@@ -2,6 +2,7 @@
 
 mod documents;
 mod evaluation;
+mod explanation;
 mod held_out;
 mod loading;
 mod page;
@@ -11,8 +12,9 @@ mod text;
 mod untrained;
 mod worker;
 
+pub(crate) use documents::Documents;
 pub(crate) use evaluation::EvaluateArgs;
-pub(crate) use page::Page;
+pub(crate) use page::{Page, Preface};
 pub use predictor::Predictor;
 pub(crate) use questions::QuestionArgs;
 pub(crate) use text::{describe, describe_unread};

@@ -7,13 +7,14 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use minijinja::Environment;
 use minijinja::value::Serde;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::text::describe_unread;
 use crate::Result;
 use crate::data::dataset::conditionalqa::element_of;
 use crate::document::{Document, NodeId, kind};
-use crate::support::files;
+use crate::support::{files, wording};
 use crate::task::Record;
 
 const TEMPLATE: &str = include_str!("page.html");
@@ -22,12 +23,25 @@ const TEMPLATE: &str = include_str!("page.html");
 pub(crate) struct Page<'a> {
     /// Keyed by the document's address, since two documents may have the same id.
     sections: IndexMap<usize, Section<'a>>,
+    /// What stands above the documents.
+    pub preface: Option<Preface>,
+}
+
+/// A heading, a table and remarks on it.
+#[derive(Serialize)]
+pub(crate) struct Preface {
+    pub title: String,
+    /// The first row is the header.
+    pub table: Vec<Vec<String>>,
+    pub remarks: Vec<String>,
 }
 
 /// One document with its predictions.
 struct Section<'a> {
     document: &'a Document,
     records: Vec<Record>,
+    /// For records about one example, the example's heading, and the name of each record.
+    comparison: Option<(String, [&'static str; 3])>,
     /// The nodes that the model did not wholly read for some question.
     unread: HashSet<NodeId>,
 }
@@ -40,16 +54,29 @@ impl<'a> Page<'a> {
     }
 
     pub fn add(&mut self, document: &'a Document, record: Record, unread: Vec<NodeId>) {
-        let empty = || Section { document, records: Vec::new(), unread: HashSet::new() };
+        let empty =
+            || Section { document, records: Vec::new(), comparison: None, unread: HashSet::new() };
         let section =
             self.sections.entry(std::ptr::from_ref(document).addr()).or_insert_with(empty);
         section.records.push(record);
         section.unread.extend(unread);
     }
 
+    /// Adds a section of its own for one example, with its gold and two predictions.
+    pub fn add_comparison(
+        &mut self,
+        heading: String,
+        document: &'a Document,
+        records: [Record; 3],
+    ) {
+        let (records, comparison) = (records.into(), Some((heading, ["Gold", "A", "B"])));
+        let section = Section { document, records, comparison, unread: HashSet::new() };
+        self.sections.insert(self.sections.len(), section);
+    }
+
     pub fn render(&self) -> Result<String> {
         let documents = self.sections.values().enumerate().map(|(index, it)| view(index, it));
-        let context = json!({ "documents": documents.collect_vec() });
+        let context = json!({ "documents": documents.collect_vec(), "preface": self.preface });
         // The `.html` in the template's name turns escaping on.
         Ok(Environment::new().render_named_str("page.html", TEMPLATE, Serde(context))?)
     }
@@ -58,25 +85,27 @@ impl<'a> Page<'a> {
 /// The template's data for one document. Anchors are made of numbers, since ids are the user's
 /// text.
 fn view(index: usize, section: &Section) -> Value {
-    let Section { document, records, unread: unread_nodes } = section;
+    let Section { document, records, comparison, unread: unread_nodes } = section;
     let anchor = |id: NodeId| format!("d{index}-n{}", id.index());
     let content = &document.reading_order()[1..];
-    let by_id: HashMap<_, _> =
-        document.reading_order().iter().map(|&id| (document.node(id).id(), id)).collect();
+    let by_id = document.nodes_by_id();
     let mut marks: HashMap<NodeId, Vec<Value>> = HashMap::new();
     let mut questions = Vec::new();
-    for (number, record) in (1..).zip(records) {
+    for (number, record) in (1_usize..).zip(records) {
+        let name = comparison.as_ref().map_or(format!("Q{number}"), |it| it.1[number - 1].into());
+        let is_gold = comparison.is_some() && number == 1;
+        let tone = comparison.as_ref().map(|_| name.to_lowercase());
         let mut mark = |id: NodeId, label: String, is_weak: bool| {
             marks
                 .entry(id)
                 .or_default()
-                .push(json!({ "number": number, "label": label, "is_weak": is_weak }));
+                .push(json!({ "name": name, "tone": tone, "label": label, "is_weak": is_weak }));
             anchor(id)
         };
         let mut evidence = Vec::new();
         for node in record.evidence.iter().flatten() {
             let remark = if node.below_threshold { " (below the threshold)" } else { "" };
-            let score = format!("{:.2}{remark}", node.score);
+            let score = if is_gold { String::new() } else { format!("{:.2}{remark}", node.score) };
             let link = by_id
                 .get(node.node.as_str())
                 .map(|&id| mark(id, score.clone(), node.below_threshold));
@@ -90,10 +119,33 @@ fn view(index: usize, section: &Section) -> Value {
             });
             answers.push(json!({ "text": answer.text, "conditions": conditions.collect_vec() }));
         }
+        let mut explanation = Vec::new();
+        for influence in &record.explanation {
+            let shift = format!("moves by {:.2}", influence.shift);
+            let link = by_id.get(influence.node.as_str()).map(|&id| mark(id, shift.clone(), true));
+            explanation.push(json!({ "anchor": link, "shift": shift, "text": influence.text, "without": influence.without }));
+        }
+        let gold_labels = records[0].node_labels.as_ref().filter(|_| comparison.is_some());
+        for (id, label) in record.node_labels.iter().flatten() {
+            // In a comparison, only a wrong label is highlighted.
+            let gold = gold_labels.and_then(|all| all.get(id));
+            let is_weak = gold.is_none_or(|gold| gold == label);
+            if let Some(&node) = by_id.get(id.as_str()) {
+                mark(node, label.clone(), is_weak);
+            }
+        }
+        let is_plain = record.summary.is_some()
+            || record.value.is_some()
+            || record.labels.is_some()
+            || (record.label.is_some() && record.probabilities.is_none());
         let labels =
             record.probabilities.iter().flatten().sorted_by(|one, other| other.1.total_cmp(one.1));
         questions.push(json!({
-            "number": number,
+            "name": name,
+            "tone": tone,
+            "plain": record.in_words().filter(|_| is_plain),
+            "scores": record.grade.scores.as_ref().map(wording::metrics),
+            "explanation": explanation,
             "text": record.question,
             "answers": record.answers.as_ref().map(|_| answers),
             "answer_cut": record.answer_cut,
@@ -123,6 +175,7 @@ fn view(index: usize, section: &Section) -> Value {
         "anchor": anchor(document.root()),
         "id": document.id(),
         "title": if title.is_empty() { document.id() } else { title },
+        "heading": comparison.as_ref().map(|it| &it.0),
         "questions": questions,
         "nodes": nodes.collect_vec(),
     })

@@ -141,6 +141,7 @@ impl Predictor {
         let input = models.first.inputs.build_indexed(document, &tokens.nodes, question)?;
         let mut unread = [&tokens.skipped[..], &input.cut_nodes[..]].concat();
         let (mut cut, mut unknown) = (input.cut, input.unknown);
+        let length = input.ids.len() + cut.tokens;
         let top = models.reader.as_ref().map(|(_, select)| select.top);
         let top_evidence = self.top_evidence.max(top);
         let request = |input| Request { document: document.clone(), input, top_evidence };
@@ -163,6 +164,7 @@ impl Predictor {
         let record = Record {
             question: example.question.clone(),
             cut,
+            tokens: length,
             answer_cut: response.is_cut,
             unknown,
             unread: ids(document, &unread[..unread.len().min(MAX_UNREAD_LISTED)]),
@@ -179,6 +181,18 @@ impl Predictor {
         {
             record.unknown.warn(document.id());
         }
+    }
+
+    /// The nodes of a document that have text and a type that the model reads.
+    pub(super) fn readable_nodes(&self, document: &Document) -> Vec<NodeId> {
+        let is_read = |node: &Node| {
+            !node.text().is_empty() && !is_skipped(&self.shared.models.first.inputs, node)
+        };
+        document.reading_order()[1..]
+            .iter()
+            .copied()
+            .filter(|&id| is_read(document.node(id)))
+            .collect()
     }
 
     pub(super) fn task(&self) -> &dyn Task {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use itertools::Itertools;
+use serde_json::{Map, Value};
 
 use super::documents::Documents;
 use crate::Result;
@@ -34,11 +35,13 @@ struct Query {
     question: Option<String>,
     /// `None` asks the question of every document.
     document: Option<Arc<Document>>,
+    meta: Map<String, Value>,
 }
 
 impl Query {
     fn for_every_document(question: Option<&str>) -> Self {
-        Self { id: None, question: question.map(|text| text.trim().to_owned()), document: None }
+        let question = question.map(|text| text.trim().to_owned());
+        Self { id: None, question, document: None, meta: Map::new() }
     }
 }
 
@@ -79,11 +82,13 @@ impl QuestionArgs {
             for (number, query) in (1..).zip(&general) {
                 let name = query.id.clone().unwrap_or(u32::to_string(&number));
                 let (id, question) = (format!("{}#{name}", document.id()), query.question.clone());
-                examples.push(Example::new(id, document.clone(), question, Vec::new()));
+                let example = Example::new(id, document.clone(), question, Vec::new());
+                examples.push(Example { meta: query.meta.clone(), ..example });
             }
         }
         let example = |query: Query| {
-            Some(Example::new(query.id?, query.document?, query.question, Vec::new()))
+            let example = Example::new(query.id?, query.document?, query.question, Vec::new());
+            Some(Example { meta: query.meta, ..example })
         };
         examples.extend(own.into_iter().filter_map(example));
         Ok(examples)
@@ -91,15 +96,17 @@ impl QuestionArgs {
 }
 
 fn read(path: &Path, documents: &mut Documents) -> Result<Vec<Query>> {
-    if files::has_ending(path, &[&files::JSON_LINES_ENDINGS[..], &files::JSON_ENDINGS].concat()) {
-        Line::read_all(path, |line| {
+    let endings = [&files::JSON_LINES_ENDINGS[..], &files::JSON_ENDINGS, &[".parquet"]].concat();
+    if files::has_ending(path, &endings) {
+        Line::read_all(path, &[], |line| {
             Ok(Query {
                 document: documents.document_of(&line, path)?,
                 id: Some(line.id),
                 question: line.question,
+                meta: line.meta,
             })
         })
-    } else if files::has_ending(path, &[".csv", ".tsv", ".csv.gz", ".tsv.gz"]) {
+    } else if files::has_ending(path, &table::ENDINGS) {
         let query = |(number, row): (usize, table::Row<2>)| {
             let read = |[question, document]: [table::Cell; 2]| {
                 let document = (!document.text.is_empty())
@@ -109,6 +116,7 @@ fn read(path: &Path, documents: &mut Documents) -> Result<Vec<Query>> {
                     id: Some(format!("row-{number}")),
                     question: Some(question.filled()?),
                     document,
+                    meta: Map::new(),
                 })
             };
             row.cells.and_then(read).blame(row.place)

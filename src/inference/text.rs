@@ -17,12 +17,28 @@ pub(crate) fn describe(record: &Record, document: &Document) -> String {
         rows.push(("answer", answer.text.clone()));
         rows.extend(answer.conditions.iter().map(|condition| ("  if", condition.clone())));
     }
+    rows.extend(record.summary.clone().map(|summary| ("summary", summary)));
+    rows.extend(record.value.and(record.in_words()).map(|value| ("value", value)));
+    rows.extend(record.labels.as_ref().and(record.in_words()).map(|labels| ("labels", labels)));
+    if let Some(labels) = &record.node_labels {
+        let by_id = document.nodes_by_id();
+        let width = labels.values().map(|label| label.chars().count()).max().unwrap_or(0);
+        for (id, label) in labels {
+            let text = by_id.get(id.as_str()).map(|&node| excerpt(document.node(node).text()));
+            let probability = record.node_probabilities.get(id).unwrap_or(&1.0);
+            rows.push((
+                "node",
+                format!("{label:width$} {probability:.2}  {}", text.unwrap_or_default()),
+            ));
+        }
+    }
     if record.answer_cut {
         rows.push(("", "(cut at the generator's `max_tokens`)".to_owned()));
     }
     if let Some(probabilities) = &record.probabilities {
         let ranked = probabilities.iter().sorted_by(|one, other| other.1.total_cmp(one.1));
-        rows.push(("label", ranked.map(|(label, p)| format!("{label} {p:.2}")).join(", ")));
+        let name = if record.labels.is_some() { "" } else { "label" };
+        rows.push((name, ranked.map(|(label, p)| format!("{label} {p:.2}")).join(", ")));
     }
     if record.evidence.as_ref().is_some_and(Vec::is_empty) {
         rows.push(("evidence", "(none selected; `--top 3` lists the likeliest)".to_owned()));
@@ -32,6 +48,13 @@ pub(crate) fn describe(record: &Record, document: &Document) -> String {
         let path = evidence.heading_path.join(" > ");
         rows.push(("evidence", format!("{:.2}{mark}  {path}", evidence.score)));
         rows.push(("", evidence.text.clone()));
+    }
+    for influence in &record.explanation {
+        rows.push(("without", format!("\"{}\"", excerpt(&influence.text))));
+        rows.push((
+            "",
+            format!("moves by {:.2}: {}", influence.shift, excerpt(&influence.without)),
+        ));
     }
     rows.extend(record.other_outputs());
     rows.extend(describe_unread(record, document).map(|text| ("not read", text)));

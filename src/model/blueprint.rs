@@ -14,11 +14,11 @@ use crate::data::input::denoising::Objective;
 use crate::data::input::{AnswerMarkers, InputBuilder, InputScope, Vocabulary};
 use crate::modules::auxiliary::AuxiliaryModel;
 use crate::modules::backbone::{
-    Architecture, BackboneInfo, Checkpoint, CheckpointName, WithoutDropout,
+    Architecture, BackboneInfo, Checkpoint, CheckpointName, SearchSettings, WithoutDropout,
 };
 use crate::modules::encoded::TOKENS;
 use crate::modules::graph::Supplies;
-use crate::modules::head::{GENERATOR, Head, TokenPredictor};
+use crate::modules::head::{self, GENERATOR, Head, TokenPredictor};
 use crate::nn::{Init, Loader, Policy, RowSources, Scope};
 use crate::support::error::{Blame, bad_input, require};
 use crate::support::hash;
@@ -28,6 +28,7 @@ use crate::task::prediction::{OutputKind, Targets};
 use crate::{Registry, Result, Seed};
 
 /// What a model is built for.
+#[derive(Clone, Copy)]
 pub(crate) enum Purpose {
     /// The task, with new tensors drawn from this seed.
     Task(Seed),
@@ -52,7 +53,7 @@ pub(crate) struct Blueprint {
 impl Blueprint {
     /// Reads the configuration and tokenizer of the recipe's checkpoint, or of `instead`.
     pub fn open(
-        spec: ModelSpec,
+        mut spec: ModelSpec,
         instead: Option<&CheckpointName>,
         registry: &Registry,
     ) -> Result<Rc<Self>> {
@@ -71,6 +72,11 @@ impl Blueprint {
         for (name, choice) in &spec.graph {
             let width = registry.graph_modules.build(choice)?.width();
             info.module_widths.extend(width.map(|width| (name.clone(), width)));
+        }
+        for summary in spec.heads.values_mut().filter(|it| it.output == OutputKind::Summary) {
+            let inherited = origin.as_ref().map(Origin::summary_search).transpose()?.flatten();
+            let own = || SearchSettings::of_checkpoint(&checkpoint, info.frame.is_causal());
+            head::complete_search(&mut summary.head, inherited.map_or_else(own, Ok)?)?;
         }
         require_states(&spec, &encoder.states(), &info, registry).blame(checkpoint.name())?;
         let vocabulary = vocabulary.framed(info.frame.clone()).blame(&culprit)?;
@@ -235,6 +241,7 @@ impl Blueprint {
             graph,
             heads,
             top_evidence: None,
+            fitted_threshold: Default::default(),
             reads_every_token,
             output_cache: None,
         })

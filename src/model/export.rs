@@ -7,10 +7,10 @@ use serde_json::{Map, Value, json};
 use tch::{Device, Kind};
 
 use super::{Model, ModelSpec, Purpose, SavedModel, is_task_parameter, peft, training_examples};
-use crate::data::input::{InputScope, TOKENIZER_FILE};
-use crate::modules::backbone::{CONFIG_FILE, WEIGHTS_FILE};
+use crate::data::input::{AnswerFrame, InputScope, TOKENIZER_FILE};
+use crate::modules::backbone::{CONFIG_FILE, GENERATION_FILE, WEIGHTS_FILE};
 use crate::modules::encoded::TOKENS;
-use crate::modules::head::GENERATOR;
+use crate::modules::head::{self, GENERATOR};
 use crate::nn::weights;
 use crate::support::error::{Blame, bad_input, require};
 use crate::support::files;
@@ -85,9 +85,9 @@ pub(crate) fn export(
             files::write_text(&out.join(name), text)?;
         }
         files::write_json(&out.join(CONFIG_FILE), &config)?;
-        if answer.is_some() {
-            let settings = generation_config(&model, &config);
-            files::write_json(&out.join("generation_config.json"), &settings)?;
+        if let Some(answer) = answer {
+            let settings = generation_config(&model, &config, answer)?;
+            files::write_json(&out.join(GENERATION_FILE), &settings)?;
         }
         files::write_json(&out.join(TOKENIZER_FILE), &vocabulary.with_added_tokens()?)?;
         // Only `eos_token_id` may be a list.
@@ -165,25 +165,15 @@ fn obstacle(spec: &ModelSpec, registry: &Registry) -> Result<Option<String>> {
     Ok(None)
 }
 
-fn generation_config(model: &Model, config: &Value) -> Value {
+fn generation_config(model: &Model, config: &Value, answer: &AnswerFrame) -> Result<Value> {
     let ids = ["decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_token_id"];
-    let mut settings: Value =
-        ids.into_iter().filter_map(|key| Some((key, config.get(key)?.clone()))).collect();
-    if let Some(head) = model.spec().heads.values().find(|head| head.head.name == GENERATOR) {
-        for (theirs, ours) in [
-            ("num_beams", "beams"),
-            ("max_length", "max_tokens"),
-            ("length_penalty", "length_penalty"),
-        ] {
-            settings[theirs] = head.head.own.get(ours).cloned().into();
-        }
+    let mut settings: Map<_, _> =
+        ids.into_iter().filter_map(|key| Some((key.into(), config.get(key)?.clone()))).collect();
+    let search = model.spec().heads.values().find_map(|it| head::search_of(&it.head).transpose());
+    settings.extend(search.transpose()?.into_iter().flat_map(|it| it.for_transformers(answer)));
+    if answer.continues_input {
+        let ends = [answer.end].iter().chain(&answer.other_ends).copied().collect();
+        settings.insert("eos_token_id".into(), ends);
     }
-    if let Some(answer) = model.blueprint.info.frame.answer.as_ref().filter(|it| it.continues_input)
-    {
-        settings["eos_token_id"] = [answer.end].iter().chain(&answer.other_ends).copied().collect();
-        // transformers' `max_length` would count the prompt.
-        let most = settings.as_object_mut().and_then(|all| all.remove("max_length")?.as_u64());
-        most.into_iter().for_each(|most| settings["max_new_tokens"] = (most - 1).into());
-    }
-    settings
+    Ok(settings.into())
 }

@@ -173,7 +173,7 @@ impl Model {
                 folder,
                 &SpecFile {
                     format: FORMAT,
-                    model: spec.clone(),
+                    model: self.fitted_spec(),
                     task,
                     plugins,
                     changes_checkpoint: spec.lora.is_some() && blueprint.changes_checkpoint(),

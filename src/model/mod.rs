@@ -2,6 +2,7 @@
 
 mod blueprint;
 pub(crate) mod check;
+mod described;
 mod endpoints;
 mod export;
 mod folder;
@@ -15,8 +16,10 @@ mod spec;
 pub(crate) mod states;
 #[cfg(test)]
 mod tests;
+mod threshold;
 mod training_examples;
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -77,6 +80,8 @@ pub struct Model {
     /// Each head with the weight of its loss.
     heads: IndexMap<String, (f64, Box<dyn HeadNetwork>)>,
     pub(crate) top_evidence: Option<usize>,
+    /// The threshold that the head `evidence` is saved with.
+    pub(crate) fitted_threshold: Cell<Option<f64>>,
     /// Whether a head or graph module reads token states besides those at anchors.
     pub(crate) reads_every_token: bool,
     /// Set only in a run, so that no other use of a model leaves states on disk.
@@ -131,11 +136,21 @@ impl Model {
         document: &Document,
         input: &ModelInput,
     ) -> Result<(Prediction, bool)> {
-        let output = match self.cached_output(input) {
-            Some(cached) => cached.get()?,
-            None => self.infer(input, self.wanted_by_heads()),
-        };
-        self.predict_from(document, input, output)
+        self.predict_from(document, input, self.output_for_heads(input)?)
+    }
+
+    fn output_for_heads(&self, input: &ModelInput) -> Result<EncoderOutput> {
+        match self.cached_output(input) {
+            Some(cached) => cached.get(),
+            None => Ok(self.infer(input, self.wanted_by_heads())),
+        }
+    }
+
+    /// Shows each head its training targets.
+    pub(crate) fn observe<'a>(&self, all: impl Iterator<Item = &'a Targets> + Clone) {
+        for (name, (_, head)) in &self.heads {
+            head.observe(&all.clone().filter_map(|targets| targets.get(name)).collect_vec());
+        }
     }
 
     /// Runs the backbone on all `inputs` together, for [`Self::predict_from`]. `None` for a causal

@@ -1,6 +1,7 @@
 //! Starting from a model that docstruct trained. The new recipe may have other labels and tokens,
 //! or another order of them, so their rows are matched by name.
 
+use std::mem::discriminant;
 use std::path::Path;
 
 use itertools::Itertools;
@@ -9,8 +10,8 @@ use serde::Deserialize;
 use super::HEADS_PREFIX;
 use super::spec::{FORMAT, HeadSpec, INFUSION_PREFIX, ModelSpec};
 use crate::data::input::InputBuilder;
-use crate::modules::backbone::{SPEC_FILE, WEIGHTS_FILE};
-use crate::modules::head::CLASSIFIER;
+use crate::modules::backbone::{SPEC_FILE, SearchSettings, WEIGHTS_FILE};
+use crate::modules::head::{self, CLASSIFIER, NODE_CLASSIFIER};
 use crate::nn::{RowSources, Weights, merge_adapters};
 use crate::support::error::{Blame, require};
 use crate::support::wording::quoted;
@@ -45,6 +46,12 @@ impl Origin {
             );
         }
         Ok(())
+    }
+
+    /// How the model searched for its summaries, if it wrote any.
+    pub fn summary_search(&self) -> Result<Option<SearchSettings>> {
+        let own = self.model.heads.values().find(|head| head.output == OutputKind::Summary);
+        own.map_or(Ok(None), |own| head::search_of(&own.head))
     }
 
     pub fn has_adapters(&self) -> bool {
@@ -99,11 +106,11 @@ impl Origin {
         for (name, new) in &spec.heads {
             let Some(old) = self.model.heads.get(name) else { continue };
             let prefix = format!("{HEADS_PREFIX}.{name}.");
-            match (has_same_layers(old, new), &old.output, &new.output) {
-                (true, old, new) if old == new => {}
-                (true, OutputKind::Class(old_labels), OutputKind::Class(labels))
-                    if new.head.name == CLASSIFIER =>
-                {
+            let has_row_per_label = [CLASSIFIER, NODE_CLASSIFIER].contains(&new.head.name.as_str())
+                && discriminant(&old.output) == discriminant(&new.output);
+            match (has_same_layers(old, new), old.output.labels(), new.output.labels()) {
+                (true, ..) if old.output == new.output => {}
+                (true, Some(old_labels), Some(labels)) if has_row_per_label => {
                     for part in ["weight", "bias"] {
                         let tensor = format!("{prefix}output.{part}");
                         rows.tensors.insert(tensor, sources(old_labels, labels));

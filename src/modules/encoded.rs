@@ -210,6 +210,12 @@ impl Reads {
         self.0.iter().map(|name| backbone.width(name)).sum()
     }
 
+    /// The states side by side, `[nodes, width]`.
+    pub fn per_node(&self, encoded: &Encoded, input: &ModelInput) -> Result<Tensor> {
+        let states: Vec<_> = self.0.iter().map(|it| encoded.per_node(it, input)).try_collect()?;
+        Ok(Tensor::cat(&states, 1))
+    }
+
     /// The same states, for a reader that sums or stacks them and so needs the backbone's width.
     pub fn of_hidden_width(&self, backbone: &BackboneInfo) -> Result<Self> {
         for name in &self.0 {

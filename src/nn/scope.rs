@@ -127,6 +127,11 @@ impl<'a> Scope<'a> {
         Ok(self.keep(name, self.read_or_draw(name, shape, init)?, trains))
     }
 
+    /// A tensor that is saved with the model but never trained. A new one is zero.
+    pub(crate) fn buffer(&self, name: &str, shape: &[i64]) -> Result<Tensor> {
+        Ok(self.keep(name, self.read_or_draw(name, shape, Init::Constant(0.0))?, false))
+    }
+
     /// A tensor of `shape` whose `axis` has a row per token, grown to `tokens` rows by `init`.
     /// The checkpoint must hold it.
     pub fn load_grown(

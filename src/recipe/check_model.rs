@@ -38,7 +38,8 @@ pub fn check_model(recipe: &Recipe, task: &str, registry: &Registry) -> Result<(
     let model = blueprint.build(Purpose::Task(Seed(0)), Device::Cpu, registry)?;
 
     let (source, targets_of) = (&settings.shared.data, registry.tasks.build(settings)?);
-    let data = source.shared.load(&*registry.datasets.build(source)?, &registry.formats)?;
+    let dataset = registry.datasets.build(source)?;
+    let data = source.shared.load(&*dataset, targets_of.needs(), &registry.formats)?;
     let training = data.splits.get(&Split::Train).into_iter().flatten();
     let mut annotated = training.filter(|example| !example.references.is_empty());
     let [sample, other] = [annotated.next(), annotated.next_back()].map(|example| -> Result<_> {

@@ -243,7 +243,7 @@ fn check(
             }
         }
     }
-    Ok((settings.normalized(), outcome.problems))
+    Ok((settings.normalized(registry)?, outcome.problems))
 }
 
 /// Leaves out unset keys, and shortens listed components without settings to their names.

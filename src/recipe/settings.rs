@@ -12,11 +12,12 @@ use crate::data::input::{Infusion, InputSettings};
 use crate::modules::auxiliary::RECIPE_FORMAT;
 use crate::modules::backbone::{EncoderSettings, Learns};
 use crate::modules::graph::Modules;
-use crate::modules::head::HeadSettings;
+use crate::modules::head::{self, HeadSettings};
 use crate::nn::Adapter;
 use crate::probing::FitSettings;
 use crate::task::Task;
 use crate::task::baseline::BaselineSettings;
+use crate::task::prediction::OutputKind;
 use crate::task::probe::ProbeSettings;
 use crate::train::optimizer::OptimizerSettings;
 use crate::train::{Runtime, Schedule};
@@ -52,7 +53,13 @@ pub(crate) struct Settings {
 
 impl Settings {
     /// Gives settings that mean the same one form, so that they have one identity.
-    pub(super) fn normalized(mut self) -> Self {
+    pub(super) fn normalized(mut self, registry: &Registry) -> Result<Self> {
+        for task in self.tasks.values_mut() {
+            for (name, kind) in registry.tasks.build(task)?.outputs() {
+                let head = task.shared.heads.get_mut(&name).filter(|_| kind != OutputKind::Summary);
+                head.map_or(Ok(()), |head| head::complete_search(head, Default::default()))?;
+            }
+        }
         if self.encoder.as_ref().is_some_and(|it| it.shared.learns == Learns::Lora) {
             self.lora.get_or_insert_default();
         }
@@ -64,7 +71,7 @@ impl Settings {
         for fit in self.tasks.values_mut().filter_map(|task| task.shared.fit.as_mut()) {
             fit.train_tables &= !self.infusion.emb.is_empty();
         }
-        self
+        Ok(self)
     }
 
     /// The `select` settings of `task`, if it has a model that reads selected nodes.
@@ -85,7 +92,10 @@ impl Settings {
             None => (self.input.clone(), self.tasks.values().collect()),
         };
         let mut is_own_data = true;
-        for Choice { shared: task, .. } in tasks {
+        input.text_alone = !tasks.is_empty();
+        for choice @ Choice { shared: task, .. } in tasks {
+            input.text_alone &=
+                registry.tasks.build(choice)?.outputs().values().any(OutputKind::reads_text_alone);
             is_own_data &=
                 task.probes.is_empty() && !registry.datasets.build(&task.data)?.is_benchmark();
         }

@@ -12,6 +12,13 @@ use crate::task::prediction::{OutputKind, Target, Targets};
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct EvidenceSelection {}
 
+impl EvidenceSelection {
+    /// The outputs of a task that gives `name`, and the evidence for it.
+    pub fn after(name: &str, kind: OutputKind) -> Outputs {
+        [(name.to_owned(), kind)].into_iter().chain(Self {}.outputs()).collect()
+    }
+}
+
 impl Task for EvidenceSelection {
     fn outputs(&self) -> Outputs {
         [("evidence".to_owned(), OutputKind::Nodes)].into()

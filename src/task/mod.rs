@@ -7,15 +7,23 @@ mod conditions;
 mod evidence_inference;
 mod evidence_selection;
 mod gold;
-mod metrics;
+mod grade;
+mod grading;
+mod labels;
+pub(crate) mod metrics;
+mod node_classification;
 pub(crate) mod prediction;
 pub(crate) mod probe;
 mod probing;
 mod qasper;
 mod question_answering;
 mod record;
+mod regression;
 mod rst;
+mod summarization;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod token_spaces;
 
 use std::collections::HashSet;
@@ -25,7 +33,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use grading::grade;
 pub(crate) use probing::ProbePrediction;
+pub(crate) use record::Influence;
 pub use record::{Evidence, HeadOutput, Record};
 pub(crate) use tally::drop_empty_ratios;
 pub use tally::{Tallies, Tally};
@@ -34,9 +44,13 @@ use crate::Result;
 use crate::component::{Catalog, role};
 use crate::data::dataset::{Example, Reference, Split};
 use crate::support::error::{Blame, bad_input, require};
+use crate::support::wording;
 use crate::task::prediction::{OutputKind, Prediction, Targets};
 
-/// Scores by name, as fractions from 0 to 1.
+/// The one metric that is in the data's own unit, and for which lower is better.
+pub(crate) const MAE: &str = "mae";
+
+/// Scores by name. All but `mae` are at most 1, and higher is better.
 pub type Metrics = IndexMap<String, f64>;
 
 /// The scores of subsets of a split, by the subsets' names.
@@ -73,6 +87,11 @@ pub trait Task: Send + Sync {
 
     /// The target of each output for one annotation.
     fn targets(&self, reference: &Reference) -> Result<Targets>;
+
+    /// A gold label as the task's predictions spell it.
+    fn spelling(&self, label: &str) -> String {
+        label.to_owned()
+    }
 
     /// Turns a prediction into the form that is stored and scored.
     fn record(&self, example: &Example, prediction: &Prediction) -> Record {
@@ -130,21 +149,44 @@ pub(crate) fn register(tasks: &mut Catalog<dyn Task>) -> Result<()> {
     tasks.add::<rst::Rst>("rst")?;
     tasks.add::<question_answering::QuestionAnswering>("question-answering")?;
     tasks.add::<classification::Classification>("classification")?;
+    tasks.add::<node_classification::NodeClassification>("node-classification")?;
+    tasks.add::<summarization::Summarization>("summarization")?;
+    tasks.add::<regression::Regression>("regression")?;
     tasks.add::<evidence_selection::EvidenceSelection>("evidence-selection")
 }
 
 /// The task that scores a model with these outputs on any data, whatever it was trained on.
 pub(crate) fn generic_for(outputs: &Outputs) -> Result<Box<dyn Task>> {
-    Ok(match (outputs.get("answer"), outputs.get("label"), outputs.get("evidence")) {
-        (Some(kind), ..) => Box::new(question_answering::QuestionAnswering {
-            conditional: *kind == OutputKind::Answers,
-        }),
-        (_, Some(OutputKind::Class(labels)), _) => {
-            Box::new(classification::Classification { labels: labels.clone() })
+    let names = ["answer", "label", "node_labels", "summary", "value", "evidence"];
+    let kind = names.into_iter().find_map(|name| outputs.get(name));
+    let labels = labels::Labels(kind.and_then(OutputKind::labels).unwrap_or_default().to_vec());
+    Ok(match kind {
+        Some(kind @ (OutputKind::Text | OutputKind::Answers)) => {
+            let conditional = *kind == OutputKind::Answers;
+            Box::new(question_answering::QuestionAnswering { conditional })
         }
-        (.., Some(OutputKind::Nodes)) => Box::new(evidence_selection::EvidenceSelection {}),
+        Some(kind @ (OutputKind::Class(_) | OutputKind::Labels(_))) => {
+            let multi_label = matches!(kind, OutputKind::Labels(_));
+            Box::new(classification::Classification { labels, multi_label })
+        }
+        Some(OutputKind::NodeLabels(_)) => {
+            Box::new(node_classification::NodeClassification { labels })
+        }
+        Some(OutputKind::Summary) => Box::new(summarization::Summarization {}),
+        Some(OutputKind::Value) => Box::new(regression::Regression {}),
+        Some(OutputKind::Nodes) => Box::new(evidence_selection::EvidenceSelection {}),
         _ => return Err(bad_input!("the model gives no answers, label or evidence")),
     })
+}
+
+/// The figure that picks the best on dev: the metric `best_by`, or else the task's own.
+pub(crate) fn merit(task: &dyn Task, best_by: Option<&str>, metrics: &Metrics) -> Result<f64> {
+    let Some(name) = best_by else { return Ok(task.merit(metrics)) };
+    let score = metrics.get(name).ok_or_else(|| {
+        let help = wording::suggest(name, metrics.keys());
+        bad_input!("`train.best_by` is `{name}`, which is no metric of the task on dev; {help}")
+    })?;
+    Ok(if name == MAE { -score } else { *score })
 }
 
 /// The outputs that any of `examples` has a target for. An annotation that the task cannot use is

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use crate::data::dataset::Answer;
 use crate::document::NodeId;
@@ -28,6 +28,15 @@ pub enum OutputKind {
     Nodes,
     /// One of these labels.
     Class(Vec<String>),
+    /// Any number of these labels.
+    Labels(Vec<String>),
+    /// One of these labels for each node.
+    #[serde(rename = "node-labels")]
+    NodeLabels(Vec<String>),
+    /// A summary, which is text that is generated with the checkpoint's own settings.
+    Summary,
+    /// A number.
+    Value,
     /// A plugin's own kind, by name.
     Custom(String),
 }
@@ -39,8 +48,26 @@ impl OutputKind {
             Self::Answers => "answers with conditions",
             Self::Nodes => "a set of nodes",
             Self::Class(_) => "a label",
+            Self::Labels(_) => "a set of labels",
+            Self::NodeLabels(_) => "a label for each node",
+            Self::Summary => "a summary",
+            Self::Value => "a number",
             Self::Custom(name) => name,
         }
+    }
+
+    /// The labels that the output chooses from, if it has some.
+    pub(crate) fn labels(&self) -> Option<&[String]> {
+        match self {
+            Self::Class(labels) | Self::Labels(labels) | Self::NodeLabels(labels) => Some(labels),
+            _ => None,
+        }
+    }
+
+    /// Whether a model for this output leaves out a title that is only the file's name, which may
+    /// give the gold away. The stored models of the other kinds were trained with it.
+    pub(crate) fn reads_text_alone(&self) -> bool {
+        matches!(self, Self::Labels(_) | Self::NodeLabels(_) | Self::Summary | Self::Value)
     }
 }
 
@@ -60,8 +87,20 @@ pub enum Target {
     Nodes(Vec<NodeId>),
     /// The index of the right label.
     Class(usize),
+    /// The indices of all right labels, in order.
+    Labels(Vec<usize>),
+    /// The index of the right label of each node that has one.
+    NodeLabels(Vec<(NodeId, usize)>),
+    /// The right number.
+    Value(Number),
     /// A plugin's own target.
     Custom(Value),
+}
+
+impl Target {
+    pub(crate) fn value(&self) -> Option<f64> {
+        if let Self::Value(number) = self { number.as_f64() } else { None }
+    }
 }
 
 /// The prediction of one head.
@@ -75,8 +114,12 @@ pub enum Output {
     Answers(Vec<Answer>),
     /// The selected nodes with their scores.
     Nodes(Vec<(NodeId, f64)>),
-    /// The probability of each label.
+    /// The probability of each label. They need not sum to 1 for [`OutputKind::Labels`].
     Class(Vec<f64>),
+    /// The probability of each label, for each node that was read.
+    NodeLabels(Vec<(NodeId, Vec<f64>)>),
+    /// A number.
+    Value(f64),
     /// A plugin's own output.
     Custom(Value),
 }

@@ -43,7 +43,7 @@ impl QuestionAnswering {
 impl Task for QuestionAnswering {
     fn outputs(&self) -> Outputs {
         let kind = if self.conditional { OutputKind::Answers } else { OutputKind::Text };
-        [("answer".to_owned(), kind)].into_iter().chain(EvidenceSelection {}.outputs()).collect()
+        EvidenceSelection::after("answer", kind)
     }
 
     fn needs(&self) -> &[&str] {

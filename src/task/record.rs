@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::grade::Grade;
 use super::metrics::text::{Tokenize, Words};
 use super::{Outputs, conditions};
 use crate::component::is_default;
@@ -14,7 +15,7 @@ use crate::data::dataset::{Answer, Example};
 use crate::data::input::{Cut, UnknownText};
 use crate::document::{Document, Node, NodeId};
 use crate::support::progress::note;
-use crate::support::wording::count;
+use crate::support::wording::{count, excerpt};
 use crate::task::prediction::{Output, OutputKind, Prediction};
 
 /// A model's prediction for one example. A field is absent if the model has no head for it.
@@ -26,7 +27,7 @@ pub struct Record {
     /// The document's id.
     #[serde(default)]
     pub document: String,
-    /// The question. A run's prediction files leave it out, since the data set has it.
+    /// The question.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub question: Option<String>,
     /// The generated answers. Empty if the model finds no answer in the document.
@@ -38,12 +39,30 @@ pub struct Record {
     /// The most probable label.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
+    /// Where several labels may hold, those that are likelier than not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<Vec<String>>,
     /// The probability of each label.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probabilities: Option<IndexMap<String, f64>>,
+    /// The most probable label of each node that was read, by the node's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_labels: Option<IndexMap<String, String>>,
+    /// The probability of each of [`Self::node_labels`].
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub node_probabilities: IndexMap<String, f64>,
+    /// The generated summary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    /// The predicted number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<f64>,
     /// The selected nodes, highest score first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Vec<Evidence>>,
+    /// From `predict --explain`: what leaving out each of the likeliest nodes changes, most first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) explanation: Vec<Influence>,
     /// For a task with several outputs of one kind, such as two labels, each of them by its head's
     /// name. The fields above then hold the head named `answer`, `label` or `evidence`, or else the
     /// last head of their kind.
@@ -55,6 +74,15 @@ pub struct Record {
     /// How much of the document the token limit cut off.
     #[serde(default)]
     pub cut: Cut,
+    /// The length of the model's input, with what was cut off. A baseline counts words.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tokens: usize,
+    /// The example's [metadata](Example::meta).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub meta: Option<Map<String, Value>>,
+    /// How the prediction compares with the gold, for a scored example.
+    #[serde(flatten)]
+    pub(crate) grade: Grade,
     /// From [`Predictor`](crate::Predictor): the ids of the nodes that were not read, or only in
     /// part.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -94,6 +122,9 @@ pub struct Evidence {
     pub node: String,
     /// The headings above the node, outermost first.
     pub heading_path: Vec<String>,
+    /// The page on which the node starts, if its document has pages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub page: Option<u32>,
     /// The node's whole text.
     pub text: String,
     /// A model's probability that the node is evidence, or a baseline's score for it.
@@ -101,6 +132,32 @@ pub struct Evidence {
     /// Whether the node is listed only because of `at_least` or `--top`, despite its low score.
     #[serde(skip_serializing_if = "is_default")]
     pub below_threshold: bool,
+}
+
+impl Evidence {
+    pub(crate) fn new(document: &Document, id: NodeId, score: f64) -> Self {
+        let node = document.node(id);
+        Self {
+            node: node.id().to_owned(),
+            heading_path: document.heading_path(id).into_iter().map(String::from).collect(),
+            page: node.page(),
+            text: node.text().to_owned(),
+            score,
+            below_threshold: false,
+        }
+    }
+}
+
+/// What becomes of a prediction when the model does not get one node's text.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Influence {
+    pub node: String,
+    pub heading_path: Vec<String>,
+    pub text: String,
+    /// How far the prediction moves; 0 is not at all.
+    pub shift: f64,
+    /// The prediction without the node, in words.
+    pub without: String,
 }
 
 impl Record {
@@ -130,6 +187,21 @@ impl Record {
         self
     }
 
+    /// The answers, labels, summary or number on one line, or else the evidence.
+    pub(crate) fn in_words(&self) -> Option<String> {
+        let or_none = |text: String| if text.is_empty() { "(none)".to_owned() } else { text };
+        let answers = self.answers.as_ref().map(|all| all.iter().map(|it| &it.text).join("; "));
+        let evidence = |all: &Vec<Evidence>| all.iter().map(|it| excerpt(&it.text)).join(" | ");
+        let words = answers
+            .or_else(|| self.label.clone())
+            .or_else(|| Some(self.labels.as_ref()?.join(", ")))
+            .or_else(|| self.summary.clone())
+            .or_else(|| self.value.map(|value| (value as f32).to_string()))
+            .or_else(|| Some(self.node_labels.as_ref()?.values().join(", ")))
+            .or_else(|| self.evidence.as_ref().map(evidence));
+        words.map(or_none)
+    }
+
     /// The name and the JSON of each entry of [`Self::heads`] and [`Self::custom`].
     pub(crate) fn other_outputs(&self) -> impl Iterator<Item = (&str, String)> {
         let heads = self.heads.iter().map(|(name, head)| (name.as_str(), json!(head).to_string()));
@@ -146,13 +218,41 @@ impl Record {
         tokenize: Tokenize,
     ) -> Self {
         let document = &example.document;
-        let mut record =
-            Self { id: example.id.clone(), document: document.id().to_owned(), ..Self::default() };
+        let mut record = Self {
+            id: example.id.clone(),
+            document: document.id().to_owned(),
+            question: example.question.clone(),
+            meta: (!example.meta.is_empty()).then(|| example.meta.clone()),
+            ..Self::default()
+        };
         // A later output replaces an earlier one in the record's own fields.
         let is_usual = |name: &str| ["answer", "label", "evidence"].contains(&name);
         for (name, output) in prediction.iter().sorted_by_key(|(name, _)| is_usual(name)) {
             let mut head = HeadOutput::default();
             match (output, outputs.get(name)) {
+                (Output::Text(text), Some(OutputKind::Summary)) => {
+                    record.summary = Some(text.clone())
+                }
+                (Output::Answers(texts), Some(OutputKind::Summary)) => {
+                    record.summary = Some(texts.iter().map(|it| &it.text).join(" "));
+                }
+                (Output::Value(value), _) => record.value = Some(*value),
+                (Output::Class(probabilities), Some(OutputKind::Labels(labels))) => {
+                    let by_label = || labels.iter().cloned().zip(probabilities.iter().copied());
+                    record.labels =
+                        Some(by_label().filter(|it| it.1 > 0.5).map(|it| it.0).collect());
+                    head.probabilities = Some(by_label().collect());
+                }
+                (Output::NodeLabels(nodes), Some(OutputKind::NodeLabels(labels))) => {
+                    let all = record.node_labels.insert(IndexMap::new());
+                    for (node, probabilities) in nodes {
+                        let id = document.node(*node).id();
+                        if let Some((label, probability)) = likeliest(labels, probabilities) {
+                            all.insert(id.to_owned(), label);
+                            record.node_probabilities.insert(id.to_owned(), probability);
+                        }
+                    }
+                }
                 (Output::Text(text), _) => head.answers = Some(vec![Answer::new(text)]),
                 (Output::Answers(answers), _) => {
                     head.answers = Some(conditions::align(answers, document, quote, tokenize));
@@ -160,10 +260,10 @@ impl Record {
                 (Output::Nodes(nodes), _) => head.evidence = Some(evidence_of(nodes, document)),
                 (Output::Class(probabilities), Some(OutputKind::Class(labels))) => {
                     let by_label = || labels.iter().cloned().zip(probabilities.iter().copied());
-                    head.label = by_label().min_by(|a, b| b.1.total_cmp(&a.1)).map(|best| best.0);
+                    head.label = likeliest(labels, probabilities).map(|best| best.0);
                     head.probabilities = Some(by_label().collect());
                 }
-                (Output::Class(_), _) => {}
+                (Output::Class(_) | Output::NodeLabels(_), _) => {}
                 (Output::Custom(value), _) => record.custom.extend([(name.clone(), value.clone())]),
             }
             let field = outputs.get(name).and_then(field_of);
@@ -187,18 +287,18 @@ fn field_of(kind: &OutputKind) -> Option<&'static str> {
         OutputKind::Text | OutputKind::Answers => Some("answers"),
         OutputKind::Class(_) => Some("label"),
         OutputKind::Nodes => Some("evidence"),
-        OutputKind::Custom(_) => None,
+        _ => None,
     }
 }
 
+/// A tie goes to the first label.
+fn likeliest(labels: &[String], probabilities: &[f64]) -> Option<(String, f64)> {
+    let best = labels.iter().zip(probabilities).min_by(|a, b| b.1.total_cmp(a.1))?;
+    Some((best.0.clone(), *best.1))
+}
+
 fn evidence_of(nodes: &[(NodeId, f64)], document: &Document) -> Vec<Evidence> {
-    let evidence = nodes.iter().map(|&(id, score)| Evidence {
-        node: document.node(id).id().to_owned(),
-        heading_path: document.heading_path(id).into_iter().map(String::from).collect(),
-        text: document.node(id).text().to_owned(),
-        score,
-        below_threshold: false,
-    });
+    let evidence = nodes.iter().map(|&(id, score)| Evidence::new(document, id, score));
     evidence.sorted_by(|a, b| b.score.total_cmp(&a.score)).collect()
 }
 

@@ -44,6 +44,26 @@ pub(crate) fn drop_empty_ratios(parts: Vec<&mut Tallies>) {
     }
 }
 
+/// The tallies of metrics that are means of each example's `scores`. Empty without any.
+pub(super) fn means<const N: usize>(
+    names: [&str; N],
+    scores: impl Iterator<Item = [f64; N]>,
+) -> Tallies {
+    let scores = scores.collect_vec();
+    let mean = |(index, name): (usize, &str)| {
+        let sum = scores.iter().map(|own| own[index]).sum();
+        (name.to_owned(), Tally(vec![[sum, scores.len() as f64]]))
+    };
+    names.into_iter().enumerate().filter(|_| !scores.is_empty()).map(mean).collect()
+}
+
+pub(super) fn scores(mut tallies: Tallies, drops_empty_ratios: bool) -> Metrics {
+    if drops_empty_ratios {
+        drop_empty_ratios(vec![&mut tallies]);
+    }
+    values(tallies)
+}
+
 pub(super) fn values(tallies: Tallies) -> Metrics {
     tallies.into_iter().map(|(name, tally)| (name, tally.value())).collect()
 }

@@ -42,6 +42,14 @@ pub(crate) struct Schedule {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub patience: Option<usize>,
+    /// The dev metric that picks the best checkpoint, such as "accuracy". The default is the sum of
+    /// all metrics, and for regression the lowest "mae".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub best_by: Option<String>,
+    /// Whether a `node-classifier` without a `threshold` or `margin` gets the threshold that gives the
+    /// best evidence F1 on dev. By default it does for your own data, and not for the papers'.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fit_threshold: Option<bool>,
     /// Keys of `[optimizer]` that differ in this stage.
     #[serde(default, skip_serializing_if = "Override::is_empty")]
     pub optimizer: Override<OptimizerSettings>,

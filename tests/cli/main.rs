@@ -1,5 +1,6 @@
 //! The `docstruct` binary as users call it. One test binary, since linking libtorch is slow.
 
+mod analysis;
 mod applying;
 mod baselines;
 mod caches;
@@ -45,5 +46,6 @@ mod source;
 mod streams;
 mod sweep_scores;
 mod sweeps;
+mod tasks;
 mod urgency;
 mod words;

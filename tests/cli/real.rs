@@ -134,3 +134,22 @@ fn the_starters_model_finds_the_passage_first_for_half_the_questions_on_real_man
     }
     assert!(answerable > 50 && 2 * first >= answerable, "{first} of {answerable}");
 }
+
+#[test]
+#[ignore = "downloads facebook/bart-large-cnn"]
+fn bart_large_cnn_writes_the_summary_of_transformers() {
+    let (sandbox, recorded) =
+        (online(), crate::sandbox::project("tests/fixtures/expected/summaries.json"));
+    let recorded: Value = serde_json::from_slice(&fs::read(recorded).unwrap()).unwrap();
+    let case = &recorded["facebook/bart-large-cnn"];
+    sandbox.write("manuals.txt", case["text"].as_str().unwrap());
+    sandbox.write(
+        "cnn.toml",
+        "encoder = { type = 'bart', checkpoint = 'facebook/bart-large-cnn' }
+        tasks.own = { type = 'summarization', data = { type = 'jsonl', path = '.' }, heads.summary = 'generator' }",
+    );
+    assert_eq!(
+        sandbox.succeeds("predict cnn.toml manuals.txt --json").json()["summary"],
+        case["summary"]
+    );
+}

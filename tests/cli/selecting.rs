@@ -127,7 +127,10 @@ fn no_folds_selector_has_seen_its_fold_or_its_dev_part() {
     assert_eq!(held_out.len(), 6);
     sandbox.write("all.jsonl", notes(&held_out));
     sandbox.succeeds("run read.toml --out moved");
-    let is_same = |fold| of_fold(RUN, fold, "test") == of_fold("moved/own/seed-42", fold, "test");
+    let selected = |run, fold| {
+        of_fold(run, fold, "test").iter().map(|it| it["evidence"].clone()).collect_vec()
+    };
+    let is_same = |fold| selected(RUN, fold) == selected("moved/own/seed-42", fold);
     assert_eq!([1, 2, 3].map(is_same), [true, false, false]);
     assert_says(&sandbox.fails(2, &format!("evaluate {MODEL}")), "trained on every test example");
 }

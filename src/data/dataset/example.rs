@@ -29,6 +29,8 @@ pub struct Example {
     pub question: Option<String>,
     /// The gold annotations. Training uses each as a sample; evaluation scores against all together.
     pub references: Vec<Reference>,
+    /// The example's other keys, which its prediction repeats. No model reads them.
+    pub meta: Map<String, Value>,
     /// The part of the document to read, if a selector has chosen one.
     pub(crate) selection: Option<Arc<Selection>>,
 }
@@ -41,7 +43,7 @@ impl Example {
         question: Option<String>,
         references: Vec<Reference>,
     ) -> Self {
-        Self { id, document, question, references, selection: None }
+        Self { id, document, question, references, meta: Map::new(), selection: None }
     }
 
     pub(crate) fn references_with(&self, part: &str) -> impl Iterator<Item = &Reference> {
@@ -59,6 +61,18 @@ pub struct Reference {
     pub label: Option<String>,
     /// The nodes that support the answer or label.
     pub evidence: Vec<NodeId>,
+    /// The names of all gold classes, where several may hold at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<Vec<String>>,
+    /// The name of the gold class of each node that has one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub node_labels: Vec<(NodeId, String)>,
+    /// The gold summaries, any of which is right.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub summaries: Vec<String>,
+    /// The gold number, which is finite.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<f64>,
     /// The parts that were not annotated, as opposed to annotated as empty.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) lacks: Vec<&'static str>,

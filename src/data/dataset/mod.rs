@@ -31,7 +31,7 @@ pub use files::DataFiles;
 pub(crate) use folds::Folds;
 pub(crate) use location::{LOCATION_FORMAT, Location, Locations};
 pub(crate) use selection::{EVIDENCE, Selection};
-pub(crate) use split_files::split_of;
+pub(crate) use split_files::{TABLE_ENDINGS, split_of};
 
 use crate::Result;
 use crate::component::{Catalog, Role, Shared, role};
@@ -41,7 +41,8 @@ use sampling::{Grouping, Limit, Resplit};
 
 /// Turns the files of one data set into examples.
 pub trait Dataset {
-    /// The parts that the data set's references have: `answers`, `label`, `evidence`, or a detail's name.
+    /// The parts that the data set's references have: `answers`, `label`, `labels`, `node_labels`,
+    /// `summary`, `value`, `evidence`, or a detail's name.
     fn provides(&self) -> &[&str];
 
     /// Whether this is a published benchmark, whose splits and node types must stay as published.
@@ -52,6 +53,17 @@ pub trait Dataset {
 
     /// Reads every split that `files` holds. `formats` reads the documents that examples refer to.
     fn load(&self, files: &DataFiles, formats: &Catalog<dyn Format>) -> Result<Data>;
+
+    /// [`Self::load`] for a task that [`needs`](crate::plugin::Task::needs) these parts, for a data
+    /// set in which the task decides whether a key is gold or metadata.
+    fn load_for(
+        &self,
+        _needs: &[&str],
+        files: &DataFiles,
+        formats: &Catalog<dyn Format>,
+    ) -> Result<Data> {
+        self.load(files, formats)
+    }
 }
 role!(Dataset, "dataset");
 
@@ -142,8 +154,13 @@ impl Shared for DataSettings {
 impl DataSettings {
     /// Downloads and unpacks what is needed, reads it, applies `resplit`, leaves training examples
     /// out of dev and test, and applies `limit` and `folds`.
-    pub fn load(&self, dataset: &dyn Dataset, formats: &Catalog<dyn Format>) -> Result<Data> {
-        let mut data = self.read(dataset, formats, Grouping::ByText)?;
+    pub fn load(
+        &self,
+        dataset: &dyn Dataset,
+        needs: &[&str],
+        formats: &Catalog<dyn Format>,
+    ) -> Result<Data> {
+        let mut data = self.read(dataset, needs, formats, Grouping::ByText)?;
         if !dataset.is_benchmark() && self.folds.is_none() {
             data.leave_out_trained(Split::Test)?;
             data.leave_out_trained(Split::Dev)?;
@@ -163,7 +180,7 @@ impl DataSettings {
         dataset: &dyn Dataset,
         formats: &Catalog<dyn Format>,
     ) -> Result<Data> {
-        let mut data = self.read(dataset, formats, Grouping::ById)?;
+        let mut data = self.read(dataset, &[], formats, Grouping::ById)?;
         self.limit.iter().for_each(|limit| limit.truncate(&mut data.splits));
         data.splits.values_mut().for_each(|examples| example::remove_item_numbers(examples));
         data.splits.retain(|_, examples| !examples.is_empty());
@@ -173,11 +190,12 @@ impl DataSettings {
     fn read(
         &self,
         dataset: &dyn Dataset,
+        needs: &[&str],
         formats: &Catalog<dyn Format>,
         grouping: Grouping,
     ) -> Result<Data> {
         let files = DataFiles::gather(self.path.as_slice())?;
-        let mut data = dataset.load(&files, formats)?;
+        let mut data = dataset.load_for(needs, &files, formats)?;
         if let Some(resplit) = &self.resplit {
             data.splits = resplit.apply(data.splits, grouping)?;
         }

@@ -1,4 +1,4 @@
-//! Which file of JSON records is which split, by the names that people and the hub give them.
+//! Which file of records is which split, by the names that people and the hub give them.
 
 use std::path::{Path, PathBuf};
 
@@ -10,9 +10,10 @@ use crate::Result;
 use crate::support::error::require;
 use crate::support::files::{JSON_ENDINGS, JSON_LINES_ENDINGS, has_ending};
 
+/// The extensions of tables of examples, which are read only where no JSON has the split.
+pub(crate) const TABLE_ENDINGS: [&str; 5] = [".parquet", ".csv", ".tsv", ".csv.gz", ".tsv.gz"];
 /// The extensions of files that may well hold a split, but that cannot be read.
-const OTHER_ENDINGS: [&str; 11] =
-    [".csv", ".tsv", ".xlsx", ".parquet", ".arrow", ".pkl", ".gz", ".zst", ".bz2", ".xz", ".zip"];
+const OTHER_ENDINGS: [&str; 8] = [".xlsx", ".arrow", ".pkl", ".gz", ".zst", ".bz2", ".xz", ".zip"];
 
 pub(super) struct SplitFiles {
     /// Sorted by split. A split has several files only if they are its shards.
@@ -26,7 +27,8 @@ impl SplitFiles {
     pub fn find(data: &DataFiles) -> Result<Self> {
         let may_be_lone = |path: &Path| {
             has_ending(path, &JSON_LINES_ENDINGS)
-                || (data.is_named(path) && has_ending(path, &JSON_ENDINGS))
+                || (data.is_named(path)
+                    && (has_ending(path, &JSON_ENDINGS) || has_ending(path, &TABLE_ENDINGS)))
         };
         let top = data.top(|path| Name::of(path).is_some() || may_be_lone(path));
         let mut files = Vec::new();
@@ -45,6 +47,15 @@ impl SplitFiles {
             }
             files.extend(best.into_iter().map(|(_, path)| (split, path.clone())));
         }
+        let is_table = |path: &Path| has_ending(path, &TABLE_ENDINGS);
+        let mut json = top.iter().filter(|path| has_ending(path, &JSON_LINES_ENDINGS));
+        // A lone file of JSON lines is the data, whatever tables it was made from lie beside it.
+        if let (Some(only), None) = (json.next(), json.next())
+            && Name::of(only).is_none()
+            && files.iter().all(|(_, path)| is_table(path))
+        {
+            files = vec![(Split::Train, only.clone())];
+        }
         if files.is_empty() {
             let lone = top.iter().filter(|path| may_be_lone(path)).exactly_one().ok();
             files.extend(lone.map(|path| (Split::Train, path.clone())));
@@ -53,7 +64,7 @@ impl SplitFiles {
         let notes = unread.filter_map(|path| {
             let split = hinted_split(path).filter(|&split| files.iter().all(|file| file.0 != split))?;
             Some(format!(
-                "{} is not read; if it is the {split} split, save it as JSON lines in `{split}.jsonl`",
+                "{} is not read; if it is the {split} split, save it as `{split}.jsonl`, `{split}.csv` or `{split}.parquet`",
                 path.display()
             ))
         });
@@ -70,22 +81,24 @@ pub(crate) fn split_of(path: &Path) -> Option<Split> {
 struct Name {
     split: Split,
     shards: Option<usize>,
-    /// Of several files for one split, the lowest rank is read: a plain name first, then by extension.
-    rank: (bool, usize),
+    /// Of several files for one split, the lowest rank is read: JSON first, then a plain name, then
+    /// by extension.
+    rank: (bool, bool, usize),
 }
 
 impl Name {
     fn of(path: &Path) -> Option<Self> {
-        let stem_pattern = regex!(r"^([a-z]+)(-v[0-9.]+|-[0-9]+-of-([0-9]+))?$");
+        let stem_pattern = regex!(r"^([a-z]+)(-v[0-9.]+|-[0-9]+-of-([0-9]+)(?:-[0-9a-f]+)?)?$");
         let name = path.file_name()?.to_string_lossy().to_lowercase();
-        let mut endings = JSON_LINES_ENDINGS.iter().chain(&JSON_ENDINGS).enumerate();
+        let mut endings =
+            itertools::chain!(JSON_LINES_ENDINGS, JSON_ENDINGS, TABLE_ENDINGS).enumerate();
         let (ending, stem) =
             endings.find_map(|(index, ending)| Some((index, name.strip_suffix(ending)?)))?;
         let parts = stem_pattern.captures(stem)?;
         Some(Self {
             split: split_called(&parts[1])?,
             shards: parts.get(3).and_then(|total| total.as_str().parse().ok()),
-            rank: (parts.get(2).is_some(), ending),
+            rank: (has_ending(path, &TABLE_ENDINGS), parts.get(2).is_some(), ending),
         })
     }
 }
@@ -96,7 +109,7 @@ fn split_called(word: &str) -> Option<Split> {
 
 /// The split that a word in a data file's name suggests, as in `test.csv` or `my_eval.jsonl`.
 fn hinted_split(path: &Path) -> Option<Split> {
-    let endings = [&OTHER_ENDINGS[..], &JSON_LINES_ENDINGS, &JSON_ENDINGS].concat();
+    let endings = [&OTHER_ENDINGS[..], &TABLE_ENDINGS, &JSON_LINES_ENDINGS, &JSON_ENDINGS].concat();
     let name = path.file_name().filter(|_| has_ending(path, &endings))?;
     let name = name.to_string_lossy().to_lowercase();
     name.split(|character: char| !character.is_alphabetic()).find_map(|word| match word {

@@ -9,6 +9,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::query::{Query, Template, without_background};
+use super::shuffling::stand_ins;
 use super::splice::{Layout, TokenizedNode};
 use super::words::WordWriter;
 use super::{
@@ -43,6 +44,7 @@ pub(crate) struct InputBuilder {
     tok: Vec<TokenSignal>,
     emb: Vec<TableSignal>,
     text: Vec<Box<dyn Signal>>,
+    is_shuffled: bool,
     prompt: Option<Template>,
     layout: Layout,
 }
@@ -93,7 +95,8 @@ impl InputBuilder {
             tables: emb.len(),
             truncates_question: vocabulary.reads_pairs(),
         };
-        Ok(Self { vocabulary, settings: settings.clone(), tok, emb, text, prompt, layout })
+        let (settings, is_shuffled) = (settings.clone(), infusion.control.is_some());
+        Ok(Self { vocabulary, settings, tok, emb, text, is_shuffled, prompt, layout })
     }
 
     pub fn vocabulary(&self) -> &Vocabulary {
@@ -209,23 +212,29 @@ impl InputBuilder {
     ) -> Result<TokenizedDocument> {
         let settings = &self.settings;
         let mut writer = WordWriter::new(&self.text, settings, &self.vocabulary, document);
-        let mut nodes = Vec::new();
-        for &id in part {
+        let is_read = |id: NodeId| {
             let node = document.node(id);
+            let is_name =
+                settings.text_alone && id == document.root() && document.is_titled_by_name();
             // An empty node is skipped, unless a structural token tells the model about it.
-            if settings.type_of(node).is_none() || (node.text().is_empty() && self.tok.is_empty()) {
-                continue;
-            }
-            let label = |signal: &dyn Signal| signal.label_of(settings, document, id);
+            let is_empty = node.text().is_empty() && self.tok.is_empty();
+            settings.type_of(node).is_some() && !is_empty && !is_name
+        };
+        let stand_ins = self.is_shuffled.then(|| stand_ins(document, is_read));
+        let mut nodes = Vec::new();
+        for id in part.iter().copied().filter(|&id| is_read(id)) {
+            let (node, stand_in) = (document.node(id), stand_ins.as_ref().map(|all| all[&id]));
+            let place = stand_in.unwrap_or(id);
+            let label = |signal: &dyn Signal| signal.label_of(settings, document, place);
             let mut ids = Vec::from_iter(self.layout.markers.map(|markers| markers.node));
             ids.extend(self.tok.iter().map(|tok| tok.ids[label(&*tok.signal)]));
             let text_start = ids.len();
-            let (words, unknown) = writer.write(id)?;
+            let (words, unknown) = writer.write(place)?;
             let is_first = settings.scope == InputScope::Node || nodes.is_empty();
-            let text = if is_first && words.all(Opening::Segment).is_empty() {
-                self.vocabulary.after_separator(node.text())
-            } else {
-                self.vocabulary.continued(node.text())
+            let text = match is_first && words.all(Opening::Segment).is_empty() {
+                true if settings.text_alone && self.prompt.is_none() => node.text().into(),
+                true => self.vocabulary.after_separator(node.text()),
+                false => self.vocabulary.continued(node.text()),
             };
             ids.extend(self.vocabulary.encode(&text)?);
             let rows = |emb: &TableSignal| {
@@ -235,6 +244,7 @@ impl InputBuilder {
             if !ids.is_empty() {
                 nodes.push(TokenizedNode {
                     node: id,
+                    stand_in,
                     heading: document.section_of(id),
                     unknown: self.vocabulary.unknown_in(&text, &ids)? + unknown,
                     words,

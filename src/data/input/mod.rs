@@ -9,6 +9,7 @@ mod packing;
 mod query;
 mod settings;
 mod shortlist;
+mod shuffling;
 pub(crate) mod signal;
 mod splice;
 #[cfg(test)]
@@ -63,6 +64,8 @@ pub struct ModelInput {
     pub nodes: Vec<NodeSpan>,
     /// For each of `nodes`, the positions of the words that the `text` pathway wrote.
     pub(crate) words: Vec<Range<usize>>,
+    /// For each of `nodes`, the node whose structure it is given. Empty unless they are shuffled.
+    pub(crate) stand_ins: Vec<NodeId>,
     /// The runs of `nodes` under one heading. With the scope `section`, each is a segment.
     pub sections: Vec<SectionSpan>,
     /// For each `emb` signal, a table row per token. Row 0 is for tokens outside any labelled node.

@@ -39,6 +39,11 @@ pub struct InputSettings {
     as_paragraphs: Option<Vec<String>>,
     /// The node types that may be evidence. An alias of such a type may be evidence too.
     pub(crate) evidence: Vec<String>,
+    /// Whether the input starts with the document's own first word, as transformers tokenises a
+    /// text: without a title that is only the file's name, and without a space. The task decides.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(skip)]
+    pub(crate) text_alone: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -70,6 +75,7 @@ impl Default for InputSettings {
             aliases: IndexMap::new(),
             as_paragraphs: None,
             evidence: vec![kind::PARAGRAPH.to_owned()],
+            text_alone: false,
         }
     }
 }

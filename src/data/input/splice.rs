@@ -10,6 +10,8 @@ use crate::document::NodeId;
 
 pub(super) struct TokenizedNode {
     pub node: NodeId,
+    /// The node whose structure it is given, under the control `shuffled`.
+    pub stand_in: Option<NodeId>,
     /// The heading of its section, or the root.
     pub heading: NodeId,
     /// Its marker and structural tokens, then its text. Never empty.
@@ -238,6 +240,7 @@ impl Writer<'_> {
         let anchor = class_token
             .filter(|_| scope == InputScope::Node)
             .unwrap_or(rule.within(tokens.clone()));
+        input.stand_ins.extend(node.stand_in);
         input.nodes.push(NodeSpan { node: node.node, tokens, anchor, is_candidate });
     }
 }
@@ -265,6 +268,7 @@ mod tests {
                 has_markers.then_some(MARKERS.node).into_iter().chain(words.by_ref().take(length));
             TokenizedNode {
                 node,
+                stand_in: None,
                 heading,
                 ids: ids.collect(),
                 text_start: has_markers.into(),

@@ -20,6 +20,8 @@ pub(super) struct TestFamily<'a> {
     pub baseline: &'a Group,
     pub split: Split,
     pub comparisons: Vec<Comparison<'a>>,
+    /// Whether the baseline is the shuffled twin of the one group that is compared with it.
+    pub is_control: bool,
 }
 
 pub(super) struct Comparison<'a> {
@@ -46,7 +48,7 @@ pub(super) fn significant_against(
 ) -> Option<String> {
     let is_own_finding =
         |it: &Comparison| ptr::eq(it.group, group) && it.metric == metric && it.is_significant();
-    let mut on_split = families.iter().filter(|family| family.split == split);
+    let mut on_split = families.iter().filter(|family| family.split == split && !family.is_control);
     Some(on_split.find(|family| family.comparisons.iter().any(is_own_finding))?.baseline.label())
 }
 
@@ -75,6 +77,9 @@ fn on_task<'a>(
 ) -> Vec<TestFamily<'a>> {
     let mut compared: Vec<(&Group, Split, Vec<&Group>)> = Vec::new();
     let (mut alone, mut baselines) = (Vec::new(), Vec::new());
+    let kept = || peers.iter().copied().filter(|peer| !peer.is_rejected());
+    let twins = kept().cartesian_product(kept()).filter(|(twin, it)| twin.is_control_for(it));
+    let twins = twins.collect_vec();
     for &group in peers {
         let baseline = baseline_of(group, peers, named);
         // Rejected grid points are compared only if the user named a grid point as the baseline.
@@ -87,6 +92,7 @@ fn on_task<'a>(
             Some((baseline, splits.find(|&split| group.has(split) && baseline.has(split))?))
         };
         match baseline.and_then(with_shared_split) {
+            None if twins.iter().any(|it| ptr::eq(it.0, group) || ptr::eq(it.1, group)) => {}
             None => alone.push(group.label()),
             Some((baseline, _)) if ptr::eq(baseline, group) => baselines.push(group),
             Some((baseline, split)) => {
@@ -125,12 +131,16 @@ fn on_task<'a>(
     let families = compared
         .iter()
         .map(|(baseline, split, compared)| TestFamily::new(baseline, compared, *split));
-    let families = families.collect_vec();
+    let mut families = families.collect_vec();
     for family in families.iter().filter(|family| family.tests().next().is_none()) {
         let reasons =
             family.comparisons.iter().filter_map(|it| it.remarks.last()).unique().join("; ");
         warnings.push(format!("No test on {task} against {}: {reasons}.", family.baseline.label()));
     }
+    families.extend(twins.into_iter().map(|(twin, group)| {
+        let split = group::shown_split(&[twin, group], Split::Test);
+        TestFamily { is_control: true, ..TestFamily::new(twin, &[group], split) }
+    }));
     families
 }
 
@@ -177,7 +187,7 @@ impl<'a> TestFamily<'a> {
         let mut tests = comparisons.iter_mut().filter_map(|it| it.test.as_mut()).collect_vec();
         let corrected = statistics::holm(&tests.iter().map(|test| test.estimate.p()).collect_vec());
         tests.iter_mut().zip(corrected).for_each(|(test, p)| test.corrected_p = p);
-        Self { baseline, split, comparisons }
+        Self { baseline, split, comparisons, is_control: false }
     }
 
     pub fn tests(&self) -> impl Iterator<Item = &Test> {

@@ -7,6 +7,7 @@ use super::mismatch;
 use super::statistics;
 use crate::Registry;
 use crate::data::dataset::Split;
+use crate::task::{self, Metrics};
 
 /// One recipe's points on one task, all scored alike and on the same data.
 pub(super) struct Grid {
@@ -70,6 +71,7 @@ fn find(groups: &[Group], registry: &Registry) -> Vec<Grid> {
 pub(super) fn are_alternatives(one: &Group, other: &Group) -> bool {
     (one.task(), one.series(), one.recipe().stem())
         == (other.task(), other.series(), other.recipe().stem())
+        && one.is_shuffled() == other.is_shuffled()
         && [Split::Dev, Split::Test].into_iter().all(|split| mismatch::can_rank(one, other, split))
 }
 
@@ -83,7 +85,10 @@ fn dev_score(group: &Group, registry: &Registry) -> Option<f64> {
     let dev = group.shown(Split::Dev);
     // A CSV file may name an unknown task, whose metrics are then summed, as `Task` does by
     // default.
-    let dev_scores =
-        dev.map(|dev| task.as_ref().map_or(dev.values().sum(), |task| task.merit(dev)));
-    Some(statistics::mean(&dev_scores.collect_vec()))
+    let best_by = group.first().settings.as_ref().and_then(|settings| settings.best_by());
+    let merit = |dev: &Metrics| match &task {
+        Ok(task) => task::merit(&**task, best_by, dev).ok(),
+        Err(_) => Some(dev.values().sum()),
+    };
+    Some(statistics::mean(&dev.map(merit).collect::<Option<Vec<_>>>()?))
 }

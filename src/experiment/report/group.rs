@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::name::{self, RecipeName};
 use super::paper;
-use super::run::FinishedRun;
+use super::run::{FinishedRun, Settings};
 use crate::Metrics;
 use crate::data::dataset::Split;
 
@@ -89,6 +89,16 @@ impl Group {
     pub fn shown(&self, split: Split) -> impl Iterator<Item = &Metrics> {
         let is_shown = split != Split::Test || !self.is_rejected();
         self.runs.iter().filter(move |_| is_shown).filter_map(move |run| run.scores.get(&split))
+    }
+
+    pub fn is_shuffled(&self) -> bool {
+        self.first().settings.as_ref().is_some_and(Settings::is_shuffled)
+    }
+
+    /// Whether the group differs from `other` only in that its structure is shuffled.
+    pub fn is_control_for(&self, other: &Group) -> bool {
+        let both = self.first().settings.as_ref().zip(other.first().settings.as_ref());
+        both.is_some_and(|(own, other)| own.is_control_for(other))
     }
 
     pub fn is_rejected(&self) -> bool {

@@ -2,8 +2,9 @@
 //!
 //! `input` reads runs, `group` pools their seeds, `grid` chooses among settings on dev,
 //! `comparison` and `correlation` do the statistics, `table` and `figure` lay the results out, and
-//! `output` writes them.
+//! `output` writes them. `compare` sets two configurations side by side, on the same `slices`.
 
+mod compare;
 mod comparison;
 mod correlation;
 mod figure;
@@ -16,6 +17,7 @@ mod output;
 mod paper;
 mod run;
 mod significance;
+mod slices;
 mod statistics;
 mod table;
 #[cfg(test)]
@@ -26,6 +28,9 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde::Serialize;
+
+pub(crate) use compare::{Case, CompareOptions};
+pub(crate) use slices::By;
 
 use crate::data::dataset::Split;
 use crate::support::wording::{self, count};
@@ -64,6 +69,7 @@ pub(crate) struct Written {
 pub(crate) fn write(
     inputs: &[PathBuf],
     baselines: &[String],
+    by: Option<&By>,
     out: &Path,
     registry: &Registry,
 ) -> Result<Written> {
@@ -73,7 +79,8 @@ pub(crate) fn write(
     let grids = grid::choose(&mut groups, baselines, registry, &mut warnings);
     let families = comparison::with_baselines(&groups, baselines, &mut warnings)?;
     let correlations = correlation::with_probes(&groups);
-    let report = Report::new(&groups, &grids, &families, &correlations, warnings)?;
+    let slices = figure::slices(&groups, by, &mut warnings)?;
+    let report = Report::new(&groups, &grids, &families, &correlations, slices, warnings)?;
 
     let markdown = output::markdown(&report);
     let mut files = output::csv_files(&report, &groups, &families, &correlations)?;
@@ -120,6 +127,7 @@ impl Report {
         grids: &[Grid],
         families: &[TestFamily],
         correlations: &[Correlations],
+        slices: Vec<RenderedFigure>,
         warnings: Vec<String>,
     ) -> Result<Self> {
         let section = |title, tables, figures| Section { title, tables, figures };
@@ -131,8 +139,10 @@ impl Report {
             ),
             section("SDHG", table::sdhg(groups, families), vec![]),
             section("Grids", table::grids(grids, groups, families), vec![]),
+            section("Shuffled controls", table::controls(families), vec![]),
             section("Differences from the baseline", table::differences(families), vec![]),
             section("All scores", table::all_scores(groups, families), vec![]),
+            section("Slices", vec![], slices),
             section("Training curves", vec![], figure::curves(groups)?),
         ];
         sections.retain(|section| !section.tables.is_empty() || !section.figures.is_empty());

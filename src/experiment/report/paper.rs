@@ -36,6 +36,17 @@ pub(super) const METRICS: Names<13> = [
     ("structural", "Structural"),
 ];
 
+/// Metrics that neither paper has.
+const OTHER_METRICS: Names<7> = [
+    ("micro_f1", "Micro F1"),
+    ("rouge1", "ROUGE-1"),
+    ("rouge2", "ROUGE-2"),
+    ("rougeL", "ROUGE-L"),
+    ("mae", "MAE (not × 100)"),
+    ("pearson", "Pearson"),
+    ("spearman", "Spearman"),
+];
+
 pub(super) const CONTROLS: [&str; 3] = ["control-vanilla", "control-atomic", "control-random"];
 
 /// The rows of Table 2.
@@ -54,7 +65,10 @@ pub(super) const INFUSIONS: [&str; 10] = [
 
 /// The papers' spelling of a model, task or metric. Any other name stays as it is.
 pub(super) fn display_name(name: &str) -> &str {
-    named().find(|(known, _)| *known == name).map_or(name, |(_, spelling)| spelling)
+    named()
+        .chain(OTHER_METRICS)
+        .find(|(known, _)| *known == name)
+        .map_or(name, |(_, spelling)| spelling)
 }
 
 /// Sorts the papers' names first and in their order, and others by the alphabet.

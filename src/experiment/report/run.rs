@@ -15,6 +15,8 @@ use crate::component::Choice;
 use crate::data::dataset::Split;
 use crate::experiment::run::{RunKind, StoredIdentity};
 
+const CONTROL: &str = "infusion.control";
+
 pub(super) struct FinishedRun {
     pub recipe: RecipeName,
     pub task: String,
@@ -86,12 +88,13 @@ impl PartialEq for Settings {
 }
 
 impl Settings {
-    /// The `protocol` tells apart runs that two releases scored in different ways.
-    pub fn of(identity: &StoredIdentity, protocol: &Value) -> Self {
+    /// `protocol` and `fits_threshold` tell apart runs that two releases did in different ways.
+    pub fn of(identity: &StoredIdentity, protocol: &Value, fits_threshold: &Value) -> Self {
         let mut settings =
             Self { kind: identity.kind(), task: identity.task(), values: BTreeMap::new() };
         settings.add("", identity.as_json());
         settings.add("task.protocol", protocol);
+        settings.add("train.fits_threshold", fits_threshold);
         settings.values.remove("seed");
         settings
     }
@@ -105,6 +108,19 @@ impl Settings {
             }),
             _ => drop(self.values.insert(key.to_owned(), value.clone())),
         }
+    }
+
+    pub fn best_by(&self) -> Option<&str> {
+        self.values.get("train.best_by")?.as_str()
+    }
+
+    pub fn is_shuffled(&self) -> bool {
+        self.values.contains_key(CONTROL)
+    }
+
+    /// Whether these are the settings of `other` with shuffled structure.
+    pub fn is_control_for(&self, other: &Self) -> bool {
+        self.is_shuffled() && self.differences(other) == [CONTROL]
     }
 
     pub fn max_tokens(&self) -> Option<u64> {

@@ -17,6 +17,7 @@ use super::pretraining::Denoising;
 use crate::data::dataset::Split;
 use crate::model::{Blueprint, Model, ModelSpec, Purpose, is_task_parameter};
 use crate::modules::backbone::WEIGHTS_FILE;
+use crate::modules::head::Selection;
 use crate::nn::{DOWN, UP, Weights, device, weights};
 use crate::support::progress::note;
 use crate::support::wording::{count, quoted};
@@ -82,11 +83,23 @@ impl<'a> BaseModel<'a> {
     /// What a run's manifest says of the backbone besides its identity.
     pub fn details(&self) -> Value {
         let blueprint = &self.blueprint;
-        json!({
+        let mut details = json!({
             "device": device::describe(self.device),
             "checkpoint": { "name": blueprint.checkpoint.name(), "commit": blueprint.checkpoint.commit(), "conversion": blueprint.info.conversion },
             "infusion_parameters": blueprint.infusion_parameters(),
-        })
+        });
+        if self.selection_to_fit().is_some() {
+            details["fits_threshold"] = true.into();
+        }
+        details
+    }
+
+    /// How the model selects evidence, if training ends by fitting its threshold.
+    pub fn selection_to_fit(&self) -> Option<Selection> {
+        let task = &self.context.settings.shared;
+        let is_own = || self.registry.datasets.build(&task.data).is_ok_and(|it| !it.is_benchmark());
+        let fits = task.train.as_ref()?.fit_threshold.unwrap_or_else(is_own);
+        self.blueprint.spec.open_selection().filter(|_| fits)
     }
 
     /// The cache key of the backbone's weights, given the seed of its new tensors.

@@ -36,6 +36,8 @@ pub(super) struct TaskContext<'a> {
     pub keeps_released_examples: bool,
     /// Whether `data` is that of one fold, whose model is not kept.
     pub is_fold: bool,
+    /// The mean of the folds' evidence thresholds, for the model on all the data, which has no dev.
+    pub threshold: Option<f64>,
     /// What the checkpoint and the selector were trained on, if they are models of earlier runs.
     pub inherited: TrainingExamples,
     pub node_types: NodeTypes,
@@ -61,7 +63,8 @@ impl<'a> TaskContext<'a> {
     ) -> Result<Self> {
         let settings = recipe.task(name)?;
         let (source, kind) = (&settings.shared.data, RunKind::of(&settings.shared));
-        let mut data = source.shared.load(&*registry.datasets.build(source)?, &registry.formats)?;
+        let (task, dataset) = (registry.tasks.build(settings)?, registry.datasets.build(source)?);
+        let mut data = source.shared.load(&*dataset, task.needs(), &registry.formats)?;
         let mut inherited = TrainingExamples::none();
         for checkpoint in checkpoints {
             inherited.merge(model::training_examples(checkpoint)?);
@@ -73,13 +76,14 @@ impl<'a> TaskContext<'a> {
             recipe,
             settings,
             kind,
-            task: registry.tasks.build(settings)?.into(),
+            task: task.into(),
             node_types: NodeTypes::new(recipe, name, &data, registry)?,
             data_identity: DataIdentity::new(&data, &components)?,
             components,
             data,
             keeps_released_examples: false,
             is_fold: false,
+            threshold: None,
             inherited,
         };
         let stages = &settings.shared;
@@ -135,6 +139,7 @@ impl<'a> TaskContext<'a> {
             data,
             keeps_released_examples: false,
             is_fold: false,
+            threshold: None,
             inherited: model::training_examples(checkpoint)?,
         })
     }
@@ -236,7 +241,10 @@ impl<'a> TaskContext<'a> {
             if examples.is_empty() {
                 continue;
             }
-            let records = predict(split)?;
+            let mut records = predict(split)?;
+            if self.kind != RunKind::Probing {
+                task::grade(&*self.task, examples, &mut records)?;
+            }
             folder.write_predictions(split, &records)?;
             if self.has_gold(split) {
                 *metrics = self.task.score(examples, &records)?;

@@ -22,6 +22,10 @@ pub(super) fn method<'a>(setup: Setup<'a>) -> Result<Box<dyn Method + 'a>> {
     }
 }
 
+fn folder_of(fold: usize, whole: &RunFolder) -> RunFolder {
+    whole.part(&format!("fold-{}", fold + 1))
+}
+
 struct CrossValidation<'a> {
     /// The setup on the pooled splits.
     setup: Setup<'a>,
@@ -48,14 +52,25 @@ impl CrossValidation<'_> {
         let is_fold = splits.len() > 1;
         let mut context = self.setup.context().with_splits(splits)?;
         context.is_fold = is_fold;
+        if !is_fold {
+            context.threshold = self.mean_threshold(whole)?;
+        }
         self.setup.on(&context)?.into_method()?.run(seed, part)
+    }
+
+    fn mean_threshold(&self, whole: &RunFolder) -> Result<Option<f64>> {
+        let paths = (0..self.folds.count).map(|fold| folder_of(fold, whole).threshold());
+        let fitted: Vec<Option<f64>> =
+            paths.filter(|path| path.exists()).map(|path| files::read_json(&path)).try_collect()?;
+        let fitted = fitted.into_iter().flatten().collect_vec();
+        Ok((!fitted.is_empty()).then(|| fitted.iter().sum::<f64>() / fitted.len() as f64))
     }
 
     /// Runs each fold, and returns the folders with their predictions.
     fn run_folds(&self, seed: u64, folder: &RunFolder) -> Result<Vec<RunFolder>> {
         let (context, count) = (self.setup.context(), self.folds.count);
         let run = |fold: usize| {
-            let part = folder.part(&format!("fold-{}", fold + 1));
+            let part = folder_of(fold, folder);
             let title = format!("{}, seed {seed}, fold {} of {count}", context.name, fold + 1);
             if !part.is_finished() && context.kind.has_model() {
                 note(&title);

@@ -1,8 +1,10 @@
 //! Fine-tuning a model on a task, and predicting with the result.
 
 use std::collections::BTreeMap;
+use std::slice::from_ref;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::auxiliary::AuxiliaryStage;
@@ -10,13 +12,14 @@ use super::base_model::BaseModel;
 use super::context::{Method, TaskContext};
 use super::folder::{RunFolder, Scores};
 use super::input_stats::InputStats;
+use super::threshold;
 use crate::data::dataset::Split;
 use crate::data::input::{Inputs, UnknownText};
 use crate::model::{Blueprint, Model, Purpose, Sample};
 use crate::support::progress::Progress;
 use crate::support::{files, interrupt};
 use crate::task::prediction::Targets;
-use crate::task::{Metrics, Record};
+use crate::task::{self, Metrics, Record};
 use crate::train::{self, Objective, PredictionLog, Samples, Schedule};
 use crate::{Result, Seed};
 
@@ -95,12 +98,43 @@ impl<'a> Finetuning<'a> {
         base.check_can_learn(&model)?;
         self.prepare_graphs(&model)?;
         log += &base.encode(&mut model, &self.inputs)?;
-        let save = || base.save(&model, folder);
+        model.observe(self.annotations.iter().map(|(_, targets)| targets));
+        let save = || self.fit_threshold(&model, folder).and_then(|()| base.save(&model, folder));
         let Some(schedule) = schedule else {
             return files::write_text(&folder.log(), &log).and_then(|()| save());
         };
+        self.check_best_by(&model, schedule)?;
         let training = base.training("train", &model, self, schedule, seed);
         training.run(&folder.state(), &folder.log(), &log, save)
+    }
+
+    /// Tries `best_by` on one dev example with all of the gold, so that a typo costs no training.
+    fn check_best_by(&self, model: &Model, schedule: &Schedule) -> Result<()> {
+        let (task, examples) = (&*self.context.task, self.context.examples(Split::Dev));
+        let Some(name) = schedule.best_by.as_deref() else { return Ok(()) };
+        let outputs = |it| task::targets_given(task, from_ref(it)).map_or(0, |given| given.len());
+        let Some(index) = examples.iter().map(outputs).position_max() else { return Ok(()) };
+        let record = self.record(model, Split::Dev, index)?;
+        task::merit(task, Some(name), &task.score(&examples[index..=index], &[record])?).map(drop)
+    }
+
+    fn fit_threshold(&self, model: &Model, folder: &RunFolder) -> Result<()> {
+        let Some(selection) = self.base.selection_to_fit() else { return Ok(()) };
+        let fitted = match self.inputs.get(&Split::Dev) {
+            Some(inputs) => threshold::fit(self.context, model, selection, inputs)?,
+            None => self.context.threshold,
+        };
+        model.fitted_threshold.set(fitted);
+        if self.context.is_fold { files::write_json(&folder.threshold(), &fitted) } else { Ok(()) }
+    }
+
+    fn record(&self, model: &Model, split: Split, index: usize) -> Result<Record> {
+        let (example, input) =
+            (&self.context.examples(split)[index], self.inputs[&split].get(index));
+        let (prediction, answer_cut) = model.predict_with_cut(&example.document, &input)?;
+        let (cut, tokens) = (input.cut, input.ids.len() + input.cut.tokens);
+        let record = self.context.task.record(example, &prediction);
+        Ok(Record { cut, tokens, answer_cut, ..record }.with_threshold(model.evidence_threshold()))
     }
 
     fn predict(
@@ -109,14 +143,8 @@ impl<'a> Finetuning<'a> {
         split: Split,
         prediction_log: PredictionLog,
     ) -> Result<Vec<Record>> {
-        let examples = self.context.examples(split);
-        prediction_log.complete(&format!("predict {split}"), examples.len(), |index| {
-            let (example, input) = (&examples[index], self.inputs[&split].get(index));
-            let (prediction, answer_cut) = model.predict_with_cut(&example.document, &input)?;
-            let record = self.context.task.record(example, &prediction);
-            Ok(Record { cut: input.cut, answer_cut, ..record }
-                .with_threshold(model.evidence_threshold()))
-        })
+        let (label, total) = (format!("predict {split}"), self.context.examples(split).len());
+        prediction_log.complete(&label, total, |index| self.record(model, split, index))
     }
 }
 
@@ -140,7 +168,8 @@ impl Objective for Finetuning<'_> {
             return Ok(None);
         }
         let metrics = task.score(examples, &self.predict(model, Split::Dev, prediction_log)?)?;
-        let merit = task.merit(&metrics);
+        let schedule = self.context.settings.shared.train.as_ref();
+        let merit = task::merit(&**task, schedule.and_then(|it| it.best_by.as_deref()), &metrics)?;
         Ok(Some((metrics, merit)))
     }
 }

@@ -121,6 +121,11 @@ impl RunFolder {
         Self(self.0.join(FOLDS_FOLDER).join(name))
     }
 
+    /// The evidence threshold that a fold has fitted, which outlasts the fold's model.
+    pub fn threshold(&self) -> PathBuf {
+        self.0.join("threshold.json")
+    }
+
     /// Where a run that is to replace this one lies until it is finished.
     pub fn replacement(&self) -> Self {
         Self(self.0.join(REPLACEMENT_FOLDER))
@@ -141,7 +146,7 @@ impl RunFolder {
         self.0.join(LOG_FILE)
     }
 
-    pub(super) fn predictions(&self, split: Split) -> PathBuf {
+    pub fn predictions(&self, split: Split) -> PathBuf {
         self.0.join(format!("predictions-{split}.jsonl"))
     }
 

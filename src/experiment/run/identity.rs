@@ -265,7 +265,10 @@ impl MethodIdentity {
             graph.insert(name.clone(), settings);
         }
         let train = task.train.as_ref().map(|it| with_optimizer(it, &it.optimizer, recipe));
-        Ok(Self::Finetuning { base, heads: task.heads.clone(), train: train.transpose()?, graph })
+        // The model's heads have the settings that come from the checkpoint too.
+        let mut heads = task.heads.clone();
+        heads.extend(spec.heads.iter().map(|(name, own)| (name.clone(), own.head.clone())));
+        Ok(Self::Finetuning { base, heads, train: train.transpose()?, graph })
     }
 
     pub fn probing(base: BaseModelIdentity, recipe: &Recipe, task: &TaskSettings) -> Result<Self> {

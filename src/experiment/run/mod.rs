@@ -7,6 +7,7 @@ mod context;
 mod cross_validation;
 pub(crate) mod dependencies;
 mod encoding;
+pub(crate) mod examples;
 mod finetuning;
 pub(crate) mod folder;
 mod identity;
@@ -22,6 +23,7 @@ mod selecting;
 mod selector;
 mod setup;
 pub(crate) mod stages;
+mod threshold;
 
 use std::path::PathBuf;
 

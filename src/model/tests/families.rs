@@ -260,12 +260,7 @@ fn a_causal_model_learns_in_one_pass_what_it_generates_from_its_cache() {
     let frame = model.blueprint.info.frame.answer.as_ref().unwrap();
     let search = |context: &crate::plugin::HeadContext| {
         let prompt = context.encoded.prompt(model.encode(&input));
-        Search { beams: 3, max_tokens: 6, length_penalty: 1.0 }.run(
-            context.backbone,
-            &prompt,
-            frame,
-            &pass,
-        )
+        Search::plain(3, 6, 1.0).run(context.backbone, &prompt, frame, &pass)
     };
     let output = model.infer(&input, Wanted::KeysAndValues);
     let ids = model.with_context(&document, &input, output, &pass, search).unwrap().ids;

@@ -38,7 +38,7 @@ fn states_logits_gradients_and_generated_tokens_are_those_of_transformers() {
         compare(&model.teacher_forced_logits(&input, &labels), "logits");
         model.assert_gradients(&input, "answer", Target::Tokens(labels), &case);
         for beams in [1, 3] {
-            let search = Search { beams, max_tokens: 20, length_penalty: 1.0 };
+            let search = Search::plain(beams, 20, 1.0);
             let theirs = ids(&case, &format!("beams.{beams}"));
             assert_eq!(model.generate(&input, search).unwrap(), theirs, "{family}");
         }
@@ -200,6 +200,6 @@ fn smollm2_gives_the_states_and_the_answer_of_transformers() {
     let difference = max_difference(&states.index_select(0, &case.get("rows").unwrap()), &theirs);
     // Its states reach 40, so the bound is relative.
     assert!(difference < TOLERANCE * theirs.abs().max().double_value(&[]), "{difference}");
-    let search = Search { beams: 1, max_tokens: 20, length_penalty: 1.0 };
+    let search = Search::plain(1, 20, 1.0);
     assert_eq!(model.generate(&input, search).unwrap(), ids(&case, "greedy"));
 }

@@ -17,6 +17,7 @@ mod ranking;
 mod reader;
 mod real;
 mod sdhg;
+mod summaries;
 mod variants;
 
 use std::collections::HashMap;

@@ -32,7 +32,7 @@ pub(super) fn matches_transformers(name: &str, lengths: &[usize]) {
             [("greedy", 1, 1.0), ("beams", 4, 1.0), ("beams_long", 3, 2.0)]
         {
             let generated =
-                model.generate(&input, Search { beams, max_tokens: 20, length_penalty }).unwrap();
+                model.generate(&input, Search::plain(beams, 20, length_penalty)).unwrap();
             assert_eq!(generated, ids(&case, key), "{name}/{length} {key}");
         }
 

@@ -57,11 +57,7 @@ fn small_t5_models_write_what_they_write_in_transformers() {
             ]
             .concat();
             assert_eq!(Value::from(ids.clone()), case["ids"]);
-            let search = Search {
-                beams: case["beams"].as_u64().unwrap() as usize,
-                max_tokens: 40,
-                length_penalty: 1.0,
-            };
+            let search = Search::plain(case["beams"].as_u64().unwrap() as usize, 40, 1.0);
             assert_eq!(
                 vocabulary.decode(&model.generate(&input_of(ids, 0), search).unwrap()).unwrap(),
                 case["text"],

@@ -123,7 +123,7 @@ fn settings_and_token_tables_give_transformers_numbers_also_once_saved() {
         );
         for model in [&model, &reopen(&variant.save(&model)).unwrap()] {
             assert_close(&logits(model), &expected.get(&name).unwrap(), &name);
-            let search = Search { beams: 3, max_tokens: 10, length_penalty: 1.0 };
+            let search = Search::plain(3, 10, 1.0);
             assert_eq!(model.generate(&input(), search).unwrap(), case.beams, "{name}");
         }
     }

@@ -47,8 +47,10 @@ impl Classification {
     pub fn describe(&self, info: &mut BackboneInfo) {
         if self.has_head() {
             info.states.insert(SCORE.to_owned(), self.id2label.len() as i64);
-            if self.problem_type.as_ref().is_none_or(|it| it == "single_label_classification") {
-                info.labels = self.labels();
+            match self.problem_type.as_deref() {
+                None | Some("single_label_classification") => info.labels = self.labels(),
+                Some("multi_label_classification") => info.independent_labels = self.labels(),
+                Some(_) => {}
             }
         }
     }

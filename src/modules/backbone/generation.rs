@@ -1,8 +1,6 @@
-//! Greedy and beam search, giving the tokens that transformers gives without early stopping.
+//! Greedy and beam search, giving the tokens that transformers gives.
 
 use anyhow::ensure;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
 use super::{Backbone, Prompt};
@@ -10,23 +8,17 @@ use crate::Result;
 use crate::data::input::AnswerFrame;
 use crate::nn::{Pass, indices};
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+/// [`SearchSettings`](super::SearchSettings) with a value for each key.
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct Search {
-    /// The number of beams; 1 is greedy search.
-    #[schemars(range(min = 1, max = 100))]
     pub beams: usize,
-    /// The most tokens of an answer, counting the decoder's start token.
-    #[schemars(range(min = 2))]
     pub max_tokens: usize,
-    /// A finished sequence's log-probability is divided by its length to this power.
     pub length_penalty: f64,
-}
-
-impl Default for Search {
-    fn default() -> Self {
-        Self { beams: 4, max_tokens: 100, length_penalty: 1.0 }
-    }
+    pub min_tokens: usize,
+    pub no_repeat_ngram: usize,
+    pub early_stopping: bool,
+    pub first_token: Option<u32>,
+    pub force_end: bool,
 }
 
 /// Generated tokens: without the decoder's start token, and with the stop token if one was reached.
@@ -46,6 +38,27 @@ impl Sequence {
 }
 
 impl Search {
+    /// A search in which any token may follow any other.
+    #[cfg(test)]
+    pub fn plain(beams: usize, max_tokens: usize, length_penalty: f64) -> Self {
+        Self {
+            beams,
+            max_tokens,
+            length_penalty,
+            min_tokens: 0,
+            no_repeat_ngram: 0,
+            early_stopping: false,
+            first_token: None,
+            force_end: false,
+        }
+    }
+
+    /// Whether `max_tokens` ended the sequence, and not the model.
+    pub fn has_cut(&self, sequence: &Sequence, frame: &AnswerFrame) -> bool {
+        let is_forced = self.force_end && sequence.ids.len() + 1 == self.max_tokens;
+        is_forced || !frame.is_ended(&sequence.ids)
+    }
+
     /// The best sequence that `backbone` generates for `prompt`.
     pub fn run(
         &self,
@@ -81,7 +94,8 @@ impl Search {
             finished.sort_by(|a, b| penalised(b).total_cmp(&penalised(a)));
             finished.truncate(self.beams);
             let can_improve = |best: &Sequence| {
-                finished.get(self.beams - 1).is_none_or(|worst| penalised(best) > penalised(worst))
+                let beats = |worst| !self.early_stopping && penalised(best) > penalised(worst);
+                finished.get(self.beams - 1).is_none_or(beats)
             };
             if !running.first().is_some_and(can_improve) {
                 break;
@@ -100,7 +114,7 @@ impl Search {
     ) -> Result<Vec<(usize, Sequence)>> {
         let vocabulary = logits.size()[1] as usize;
         let so_far: Vec<f32> = running.iter().map(|beam| beam.log_probability as f32).collect();
-        let scores = logits.log_softmax(1, Kind::Float)
+        let scores = self.constrained(logits.log_softmax(1, Kind::Float), running, frame)?
             + Tensor::from_slice(&so_far).to_device(logits.device()).unsqueeze(1);
         let wanted = (2 + frame.other_ends.len()) * self.beams;
         let (scores, places) =
@@ -112,6 +126,47 @@ impl Search {
             let ids = [&running[parent].ids[..], &[id as u32]].concat();
             (parent, Sequence { ids, log_probability })
         };
-        Ok(scores.into_iter().zip(places).map(extend).collect())
+        let allowed = scores.into_iter().zip(places).filter(|(score, _)| score.is_finite());
+        Ok(allowed.map(extend).collect())
+    }
+
+    /// Log-probabilities `[beams, vocabulary]` with minus infinity for the tokens that may not come
+    /// next. The others are not normalised again, and a forced token gets 0.
+    fn constrained(
+        &self,
+        scores: Tensor,
+        running: &[Sequence],
+        frame: &AnswerFrame,
+    ) -> Result<Tensor> {
+        let (length, vocabulary) = (running[0].ids.len() + 1, scores.size()[1]);
+        let ends = || [frame.end].into_iter().chain(frame.other_ends.iter().copied());
+        let forced: Vec<_> = match self.first_token {
+            _ if self.force_end && length + 1 == self.max_tokens => ends().collect(),
+            Some(first) if length == 1 => vec![first],
+            _ => Vec::new(),
+        };
+        if !forced.is_empty() {
+            let none = scores.full_like(f64::NEG_INFINITY);
+            return Ok(none.f_index_fill(1, &indices(forced, scores.device()), 0.0)?);
+        }
+        let mut banned = Vec::new();
+        for (row, beam) in (0..).zip(running) {
+            let early = ends().filter(|_| length < self.min_tokens);
+            let all = early.chain(self.repeats(frame.decoder_start, &beam.ids));
+            banned.extend(all.map(|id| row * vocabulary + i64::from(id)));
+        }
+        if !banned.is_empty() {
+            let banned = indices(banned, scores.device());
+            drop(scores.view(-1).f_index_fill_(0, &banned, f64::NEG_INFINITY)?);
+        }
+        Ok(scores)
+    }
+
+    /// The tokens that would complete an n-gram which `start` and `ids` already have.
+    fn repeats(&self, start: u32, ids: &[u32]) -> Vec<u32> {
+        let Some(last) = self.no_repeat_ngram.checked_sub(1) else { return Vec::new() };
+        let all = [&[start], ids].concat();
+        let begun = all.windows(last + 1).filter(|ngram| all.ends_with(&ngram[..last]));
+        begun.map(|ngram| ngram[last]).collect()
     }
 }

@@ -22,6 +22,7 @@ mod pattern;
 pub(crate) mod peft;
 mod randomize;
 mod rotary;
+mod search_settings;
 mod t5;
 
 use indexmap::IndexMap;
@@ -39,6 +40,7 @@ pub(crate) use hub::hub_cache;
 pub use names::TensorNames;
 pub use network::{Backbone, Decoding, EncoderInput, EncoderOutput, Prompt};
 pub use pattern::AttentionPattern;
+pub(crate) use search_settings::{GENERATION_FILE, SearchSettings};
 
 use crate::Result;
 use crate::component::{Catalog, Role, Shared, is_default, role};
@@ -74,6 +76,7 @@ role!(Encoder, "encoder");
 
 pub(crate) fn register(encoders: &mut Catalog<dyn Encoder>) -> Result<()> {
     encoders.add::<led::Led>("led")?;
+    encoders.add::<led::Bart>("bart")?;
     encoders.add::<t5::LongT5>("longt5")?;
     encoders.add::<t5::T5>("t5")?;
     encoders.add::<bert::Bert>("bert")?;
@@ -154,6 +157,8 @@ pub struct BackboneInfo {
     pub states: IndexMap<String, i64>,
     /// The label of each column of the state `score`, if the labels exclude each other.
     pub labels: Vec<String>,
+    /// The same, if any number of the labels may hold.
+    pub(crate) independent_labels: Vec<String>,
     /// The most tokens that the decoder can take, if it has a limit.
     pub max_target_tokens: Option<usize>,
     /// The token that hides another, if the model can [predict](Backbone::token_loss) hidden ones.
@@ -174,6 +179,7 @@ impl BackboneInfo {
             frame,
             states,
             labels,
+            independent_labels: Vec::new(),
             max_target_tokens,
             mask_token: None,
             conversion,

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Reduction, Tensor};
 
+use super::labeller::{Labeller, Logits};
+use super::regressor::Regressor;
 use super::selection::Selection;
 use super::{Head, HeadContext, HeadNetwork};
 use crate::Result;
@@ -19,7 +21,7 @@ use crate::task::prediction::{Output, OutputKind, Target};
 const MARGIN: f64 = 1.0;
 
 /// The checkpoint's own classification head, which needs no training. It ranks nodes as a
-/// cross-encoder, or picks a label if the checkpoint has the task's labels.
+/// cross-encoder, gives a number, or picks labels if the checkpoint has the task's.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct CheckpointHead {
     /// Which of the checkpoint's labels means that a node is evidence, if it has several. Of two
@@ -31,7 +33,10 @@ pub(super) struct CheckpointHead {
 
 impl Head for CheckpointHead {
     fn gives(&self, kind: &OutputKind) -> bool {
-        matches!(kind, OutputKind::Nodes | OutputKind::Class(_))
+        matches!(
+            kind,
+            OutputKind::Nodes | OutputKind::Class(_) | OutputKind::Labels(_) | OutputKind::Value
+        )
     }
 
     fn reads(&self) -> Vec<String> {
@@ -44,19 +49,34 @@ impl Head for CheckpointHead {
         backbone: &BackboneInfo,
         kind: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>> {
-        let (own, width) = (&backbone.labels, backbone.width(SCORE));
+        let is_multi_label = matches!(kind, OutputKind::Labels(_));
+        let own = if is_multi_label { &backbone.independent_labels } else { &backbone.labels };
+        let width = backbone.width(SCORE);
+        require!(
+            !is_multi_label || !own.is_empty(),
+            "the head `checkpoint` gives several labels only if the checkpoint's `problem_type` is `multi_label_classification`; train a head of type `classifier` instead"
+        );
         require!(
             width == 1 || !own.is_empty(),
             "the head `checkpoint` needs one logit, or labels that exclude each other, but the checkpoint's `problem_type` has {width} independent outputs"
         );
-        let OutputKind::Class(labels) = kind else {
+        if *kind == OutputKind::Nodes {
             let selection = self.selection.or_margin(MARGIN).checked()?;
             return Ok(Box::new(Ranker { column: self.evidence_column(own)?, selection }));
-        };
+        }
         require!(
             self.label.is_none() && self.selection == Selection::default(),
-            "the head `checkpoint` gives a label here, so it takes no keys for selecting evidence"
+            "the head `checkpoint` gives {} here, so it takes no keys for selecting evidence",
+            kind.describe()
         );
+        let Some(labels) = kind.labels() else {
+            require!(
+                width == 1,
+                "the head `checkpoint` needs one logit for a number, but the checkpoint has {width}"
+            );
+            let moments = Tensor::from_slice(&[0.0, 1.0]);
+            return Ok(Box::new(Regressor { logits: mean_of(vec![0]), moments }));
+        };
         let columns: Option<Vec<_>> = labels.iter().map(|label| column_of(label, own)).collect();
         let columns = columns.filter(|it| it.len() == own.len() && it.iter().all_unique());
         let columns = columns.ok_or_else(|| {
@@ -66,7 +86,7 @@ impl Head for CheckpointHead {
                 quoted(own)
             )
         })?;
-        Ok(Box::new(Labeller { columns }))
+        Ok(Box::new(Labeller { logits: mean_of(columns), is_multi_label }))
     }
 }
 
@@ -136,27 +156,10 @@ impl HeadNetwork for Ranker {
     }
 }
 
-struct Labeller {
-    /// For each of the task's labels, its column in `score`.
-    columns: Vec<i64>,
-}
-
-impl Labeller {
-    /// The mean over the segments, `[1, labels]`.
-    fn logits(&self, context: &HeadContext) -> Result<Tensor> {
+/// These `columns` of `score`, as their mean over the segments.
+fn mean_of(columns: Vec<i64>) -> Logits {
+    Box::new(move |context| {
         let mean = context.encoded.get(SCORE)?.mean_dim(0, true, None);
-        Ok(mean.index_select(1, &indices(self.columns.iter().copied(), mean.device())))
-    }
-}
-
-impl HeadNetwork for Labeller {
-    fn loss(&self, context: &HeadContext, target: &Target) -> Result<Option<Tensor>> {
-        let &Target::Class(label) = target else { bail!("a classifier cannot learn {target:?}") };
-        let logits = self.logits(context)?;
-        Ok(Some(logits.cross_entropy_for_logits(&indices([label], logits.device()))))
-    }
-
-    fn predict(&self, context: &HeadContext) -> Result<Output> {
-        Ok(Output::Class(self.logits(context)?.softmax(1, Kind::Float).squeeze_dim(0).try_into()?))
-    }
+        Ok(mean.index_select(1, &indices(columns.iter().copied(), mean.device())))
+    })
 }

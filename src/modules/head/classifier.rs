@@ -1,8 +1,10 @@
-use anyhow::{Context, bail};
+use anyhow::Context;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
+use super::labeller::{Labeller, Logits};
+use super::regressor::Regressor;
 use super::scorer::Scorer;
 use super::{Head, HeadContext, HeadNetwork};
 use crate::Result;
@@ -13,9 +15,9 @@ use crate::modules::encoded::{Reads, TOKENS};
 use crate::modules::level::Level;
 use crate::nn::{Scope, indices};
 use crate::support::error::require;
-use crate::task::prediction::{Output, OutputKind, Target};
+use crate::task::prediction::OutputKind;
 
-/// Picks a label for the whole input, from one state.
+/// Gives the whole input a label, several labels or a number, from one state.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Classifier {
     /// Which state to classify. The default is "decoder" for a model like T5, whose inputs have no
@@ -39,7 +41,7 @@ enum State {
 
 impl Head for Classifier {
     fn gives(&self, kind: &OutputKind) -> bool {
-        matches!(kind, OutputKind::Class(_))
+        matches!(kind, OutputKind::Class(_) | OutputKind::Labels(_) | OutputKind::Value)
     }
 
     fn reads(&self) -> Vec<String> {
@@ -62,9 +64,6 @@ impl Head for Classifier {
         backbone: &BackboneInfo,
         kind: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>> {
-        let OutputKind::Class(labels) = kind else {
-            bail!("a classifier cannot give {}", kind.describe())
-        };
         let frame = &backbone.frame;
         let (decoder_start, reads, width) = if self.needs_decoder(backbone) {
             require!(
@@ -76,8 +75,18 @@ impl Head for Classifier {
         } else {
             (None, self.reads.clone(), self.reads.width(backbone))
         };
-        let scorer = Scorer::new(scope, width, backbone.hidden, labels.len() as i64)?;
-        Ok(Box::new(Network { scorer, reads, anchor: frame.anchor, decoder_start }))
+        let outputs = kind.labels().map_or(1, <[_]>::len);
+        let scorer = Scorer::new(scope, width, backbone.hidden, outputs as i64)?;
+        let network = Network { scorer, reads, anchor: frame.anchor, decoder_start };
+        let logits: Logits = Box::new(move |context| network.logits(context));
+        Ok(match kind {
+            OutputKind::Value => {
+                Box::new(Regressor { logits, moments: scope.buffer("moments", &[2])? })
+            }
+            _ => {
+                Box::new(Labeller { logits, is_multi_label: matches!(kind, OutputKind::Labels(_)) })
+            }
+        })
     }
 }
 
@@ -114,17 +123,5 @@ impl Network {
             Tensor::cat(&self.reads.names().iter().map(summary).collect::<Result<Vec<_>>>()?, 1)
         };
         Ok(self.scorer.forward(&state, context.pass))
-    }
-}
-
-impl HeadNetwork for Network {
-    fn loss(&self, context: &HeadContext, target: &Target) -> Result<Option<Tensor>> {
-        let &Target::Class(label) = target else { bail!("a classifier cannot learn {target:?}") };
-        let logits = self.logits(context)?;
-        Ok(Some(logits.cross_entropy_for_logits(&indices([label], logits.device()))))
-    }
-
-    fn predict(&self, context: &HeadContext) -> Result<Output> {
-        Ok(Output::Class(self.logits(context)?.softmax(1, Kind::Float).squeeze_dim(0).try_into()?))
     }
 }

@@ -12,7 +12,7 @@ use crate::component::is_default;
 use crate::data::dataset::Answer;
 use crate::data::input::{AnswerFrame, Vocabulary};
 use crate::modules::backbone::generation::Search;
-use crate::modules::backbone::{BackboneInfo, Prompt};
+use crate::modules::backbone::{BackboneInfo, Prompt, SearchSettings};
 use crate::modules::encoded::Reads;
 use crate::nn::{Scope, indices};
 use crate::support::progress::note;
@@ -22,7 +22,7 @@ use crate::task::prediction::{Output, OutputKind, Target};
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct Generator {
     #[serde(flatten)]
-    search: Search,
+    search: SearchSettings,
     /// The states that the decoder attends to, concatenated; by default "tokens".
     #[serde(default, skip_serializing_if = "is_default")]
     reads: Reads,
@@ -37,7 +37,8 @@ pub(super) struct Generator {
 impl Generator {
     fn search_within(&self, backbone: &BackboneInfo) -> Search {
         let limit = backbone.max_target_tokens.unwrap_or(usize::MAX);
-        Search { max_tokens: self.search.max_tokens.min(limit), ..self.search }
+        let search = self.search.search();
+        Search { max_tokens: search.max_tokens.min(limit), ..search }
     }
 }
 
@@ -61,7 +62,7 @@ fn target_ids(
 
 impl Head for Generator {
     fn gives(&self, kind: &OutputKind) -> bool {
-        matches!(kind, OutputKind::Text | OutputKind::Answers)
+        matches!(kind, OutputKind::Text | OutputKind::Answers | OutputKind::Summary)
     }
 
     fn reads(&self) -> Vec<String> {
@@ -175,6 +176,6 @@ impl HeadNetwork for Network {
             return Ok((Output::Answers(vec![answer]), false));
         }
         answers.iter_mut().for_each(|answer| answer.score = Some(best.score()));
-        Ok((Output::Answers(answers), !self.frame.is_ended(&best.ids)))
+        Ok((Output::Answers(answers), self.search.has_cut(&best, &self.frame)))
     }
 }

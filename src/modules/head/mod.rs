@@ -4,9 +4,12 @@ mod answers;
 mod checkpoint;
 mod classifier;
 mod generator;
+mod labeller;
 mod node_classifier;
+mod node_labeller;
 mod options;
 mod ranker;
+mod regressor;
 mod scorer;
 mod selection;
 mod token_predictor;
@@ -16,15 +19,17 @@ mod yes_no;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Map;
 use tch::Tensor;
 
+pub(crate) use selection::Selection;
 pub(crate) use token_predictor::TokenPredictor;
 
 use crate::Result;
-use crate::component::{Catalog, Role, Shared, role};
+use crate::component::{Catalog, Choice, Role, Shared, role};
 use crate::data::input::{ModelInput, Vocabulary};
 use crate::document::Document;
-use crate::modules::backbone::{Backbone, BackboneInfo};
+use crate::modules::backbone::{Backbone, BackboneInfo, SearchSettings};
 use crate::modules::encoded::{Encoded, TOKENS};
 use crate::nn::{Pass, Scope};
 use crate::task::prediction::{Output, OutputKind, Target};
@@ -32,6 +37,7 @@ use crate::task::prediction::{Output, OutputKind, Target};
 /// The type of the head that generates, and the name of the one head in pre-training.
 pub(crate) const GENERATOR: &str = "generator";
 pub(crate) const CLASSIFIER: &str = "classifier";
+pub(crate) const NODE_CLASSIFIER: &str = "node-classifier";
 pub(crate) const CHECKPOINT: &str = "checkpoint";
 
 /// A kind of head, as a recipe chooses and configures it.
@@ -80,10 +86,27 @@ pub(crate) fn register(heads: &mut Catalog<dyn Head>) -> Result<()> {
     heads.add::<generator::Generator>(GENERATOR)?;
     heads.add::<classifier::Classifier>(CLASSIFIER)?;
     heads.add::<verbalizer::Verbalizer>("verbalizer")?;
-    heads.add::<node_classifier::NodeClassifier>("node-classifier")?;
+    heads.add::<node_classifier::NodeClassifier>(NODE_CLASSIFIER)?;
     heads.add::<ranker::Ranker>("ranker")?;
     heads.add::<tree_parser::TreeParser>("tree-parser")?;
     heads.add::<checkpoint::CheckpointHead>(CHECKPOINT)
+}
+
+/// The keys that a head has for its search, if it is a generator.
+pub(crate) fn search_of(head: &Choice<HeadSettings>) -> Result<Option<SearchSettings>> {
+    Ok((head.name == GENERATOR).then(|| SearchSettings::deserialize(&head.own)).transpose()?)
+}
+
+/// Writes out a generator's search, with `defaults` for the keys that the recipe leaves open.
+pub(crate) fn complete_search(
+    head: &mut Choice<HeadSettings>,
+    defaults: SearchSettings,
+) -> Result<()> {
+    if let Some(search) = search_of(head)? {
+        let all: Map<_, _> = serde_json::from_value(serde_json::to_value(search.or(defaults))?)?;
+        head.own.extend(all);
+    }
+    Ok(())
 }
 
 /// What predicts one output of the task.
@@ -109,6 +132,9 @@ impl Shared for HeadSettings {
 pub trait HeadNetwork {
     /// The mean loss on one example, or `None` if the example gives it nothing to learn.
     fn loss(&self, context: &HeadContext, target: &Target) -> Result<Option<Tensor>>;
+
+    /// Called before training with all of its targets, for a head that scales or weighs by them.
+    fn observe(&self, _targets: &[&Target]) {}
 
     /// The head's output for one example.
     fn predict(&self, context: &HeadContext) -> Result<Output>;

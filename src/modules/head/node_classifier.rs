@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Reduction, Tensor};
 
+use super::node_labeller::NodeLabeller;
 use super::scorer::Scorer;
 use super::selection::Selection;
 use super::{Head, HeadContext, HeadNetwork};
@@ -12,9 +13,10 @@ use crate::component::is_default;
 use crate::modules::backbone::BackboneInfo;
 use crate::modules::encoded::Reads;
 use crate::nn::{Scope, indices, upload};
+use crate::support::error::require;
 use crate::task::prediction::{Output, OutputKind, Target};
 
-/// Decides for each evidence candidate, from the state of its anchor token, whether to select it.
+/// Decides from the state of each node's anchor token whether it is evidence, or which label it has.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(super) struct NodeClassifier {
     /// The loss weights of other nodes and of evidence, or "balanced". Unset, both count the same.
@@ -40,13 +42,14 @@ struct Weight(#[schemars(extend("exclusiveMinimum" = 0))] f64);
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Rule {
-    /// In each example, a class's weight is the other class's number of nodes, plus one.
+    /// In each example, a class's weight is the other class's number of nodes, plus one. For
+    /// labels, it is the inverse of the label's share in the training split.
     Balanced,
 }
 
 impl Head for NodeClassifier {
     fn gives(&self, kind: &OutputKind) -> bool {
-        *kind == OutputKind::Nodes
+        matches!(kind, OutputKind::Nodes | OutputKind::NodeLabels(_))
     }
 
     fn reads(&self) -> Vec<String> {
@@ -61,10 +64,22 @@ impl Head for NodeClassifier {
         &self,
         scope: &Scope,
         backbone: &BackboneInfo,
-        _: &OutputKind,
+        kind: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>> {
+        let scorer =
+            |classes| Scorer::new(scope, self.reads.width(backbone), backbone.hidden, classes);
+        if let OutputKind::NodeLabels(labels) = kind {
+            require!(
+                self.selection == Selection::default()
+                    && !matches!(self.class_weights, Some(ClassWeights::Fixed(_))),
+                "the head `node-classifier` labels every node here, so it takes no keys for selecting evidence, and `class_weights` only as \"balanced\""
+            );
+            let weights = self.class_weights.map(|_| vec![1.0; labels.len()].into());
+            let (scorer, reads) = (scorer(labels.len() as i64)?, self.reads.clone());
+            return Ok(Box::new(NodeLabeller { scorer, reads, weights }));
+        }
         Ok(Box::new(Network {
-            scorer: Scorer::new(scope, self.reads.width(backbone), backbone.hidden, 2)?,
+            scorer: scorer(2)?,
             reads: self.reads.clone(),
             class_weights: self.class_weights,
             selection: self.selection.checked()?,
@@ -82,9 +97,7 @@ struct Network {
 impl Network {
     /// `[candidates, 2]`: not evidence, evidence.
     fn logits(&self, context: &HeadContext) -> Result<Tensor> {
-        let read = |name: &String| context.encoded.per_node(name, context.input);
-        let states =
-            Tensor::cat(&self.reads.names().iter().map(read).collect::<Result<Vec<_>>>()?, 1);
+        let states = self.reads.per_node(context.encoded, context.input)?;
         let candidates = context.input.nodes.iter().positions(|span| span.is_candidate);
         Ok(self
             .scorer

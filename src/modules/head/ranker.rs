@@ -71,9 +71,8 @@ struct Network {
 impl Network {
     /// `[candidates]`
     fn logits(&self, context: &HeadContext) -> Result<Tensor> {
-        let read = |name: &String| context.encoded.per_node(name, context.input);
-        let scores: Vec<_> = self.reads.names().iter().map(read).try_collect()?;
-        let scores = Tensor::cat(&scores, 1).sum_dim_intlist(1, false, None);
+        let scores = self.reads.per_node(context.encoded, context.input)?;
+        let scores = scores.sum_dim_intlist(1, false, None);
         let candidates = context.input.nodes.iter().positions(|span| span.is_candidate);
         Ok(scores.index_select(0, &indices(candidates, scores.device())))
     }

@@ -16,7 +16,7 @@ const THRESHOLD: f64 = 0.5;
 
 // The keys of every head that selects nodes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(super) struct Selection {
+pub(crate) struct Selection {
     /// Selects at least this many nodes, the likeliest, however low their scores.
     #[serde(default, skip_serializing_if = "is_default")]
     at_least: usize,
@@ -25,7 +25,7 @@ pub(super) struct Selection {
     #[schemars(range(min = 1))]
     at_most: Option<usize>,
     /// Selects only nodes whose probability is above this. A node classifier without a `margin`
-    /// takes 0.5.
+    /// takes the one that `train.fit_threshold` finds, or else 0.5.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     threshold: Option<f64>,
@@ -41,6 +41,17 @@ impl Selection {
     /// unless the recipe has a threshold or a margin of its own.
     pub fn or_margin(self, margin: f64) -> Self {
         Self { margin: self.margin.or(self.threshold.is_none().then_some(margin)), ..self }
+    }
+
+    /// Whether the recipe leaves the threshold to be fitted.
+    pub fn is_open(&self) -> bool {
+        self.threshold.is_none() && self.margin.is_none()
+    }
+
+    /// How many nodes with these falling `probabilities` a `threshold` would select.
+    pub fn count_at(self, threshold: f64, probabilities: impl Iterator<Item = f64>) -> usize {
+        let ranked = probabilities.map(|probability| (probability, 0.0)).collect_vec();
+        Self { threshold: Some(threshold), ..self }.count(&ranked)
     }
 
     pub fn checked(self) -> Result<Self> {

@@ -37,7 +37,30 @@ impl Finder<'_> {
                 }
             }
         }
+        if infusion.control.is_some() {
+            self.control();
+        }
         Ok(())
+    }
+
+    fn control(&mut self) {
+        let (settings, at) = (self.settings, path(&[], &["infusion", "control"]));
+        let has = |kind: &str| settings.graph.values().any(|module| module.name == kind);
+        let (message, help) = if has("sections") {
+            (
+                "the graph module `sections` keeps the true tree under `infusion.control`",
+                "remove the module, or compare with `sdhg-flat`",
+            )
+        } else if settings.infusion.signals().next().is_none() && !has("tree") {
+            (
+                "there is nothing to shuffle: the recipe has no signal and no graph module `tree`",
+                "add one; for a selector, write `select.set = [\"infusion.control=shuffled\"]`",
+            )
+        } else {
+            return;
+        };
+        self.add(at, message.to_owned(), help).relies_on =
+            vec![path(&[], &["infusion"]), path(&[], &["graph"])];
     }
 
     pub(super) fn prompt(&mut self, input: &InputSettings, at: KeyPath) {

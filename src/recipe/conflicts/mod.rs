@@ -13,6 +13,7 @@ use crate::modules::head::{CHECKPOINT, HeadSettings};
 use crate::support::wording::{quoted, suggest};
 use crate::task::Outputs;
 use crate::task::prediction::OutputKind;
+use crate::train::Schedule;
 use crate::{Registry, Result};
 
 type KeyPath = Vec<String>;
@@ -204,6 +205,14 @@ impl Finder<'_> {
 
     fn lengths(&mut self, task_at: &[String], task: &TaskSettings) {
         let pretrain = task.pretrain.as_ref().map(|it| &it.schedule);
+        let of_task = |it: &Schedule| {
+            [("best_by", it.best_by.is_some()), ("fit_threshold", it.fit_threshold.is_some())]
+        };
+        let keys = pretrain.map(of_task).unwrap_or_default();
+        for (key, _) in keys.into_iter().filter(|(_, is_set)| *is_set) {
+            let message = format!("pre-training has only its loss, and so takes no `{key}`");
+            self.add(path(task_at, &["pretrain", key]), message, "move it to `train`");
+        }
         for (stage, schedule) in [("pretrain", pretrain), ("train", task.train.as_ref())] {
             let (problem, help) = match schedule.map(|it| (it.steps, it.epochs)) {
                 Some((None, None)) => ("neither `steps` nor `epochs`", "add one of them"),

@@ -15,6 +15,8 @@ use records::{Record, records};
 /// Spreadsheets often have a title and notes above the header.
 const ROWS_SEARCHED_FOR_HEADER: usize = 20;
 
+pub(crate) const ENDINGS: [&str; 4] = [".csv", ".tsv", ".csv.gz", ".tsv.gz"];
+
 pub(crate) struct Row<const N: usize> {
     /// The file, and the line on which the row starts.
     pub place: String,
@@ -75,20 +77,34 @@ pub(crate) fn read_with_optional<const N: usize>(
     let text = files::read_list(path, limits::FILE_BYTES)?;
     let header = Header::likeliest(path, &text, columns);
     header.check(optional).blame(path.display())?;
-    let line_end = if text.contains('\n') { '\n' } else { '\r' };
-    let line_ends = text.match_indices(line_end).map(|(offset, _)| offset).collect_vec();
-    let mut rows = Vec::new();
-    for record in records(&text, header.delimiter).skip(header.index + 1) {
-        if record.width() > 0 {
-            let line = line_ends.partition_point(|&end| end < record.start) + 1;
-            rows.push(Row {
-                place: format!("{}:{line}", path.display()),
-                cells: header.cells(&record),
-            });
-        }
-    }
-    require!(!rows.is_empty(), "{}: no rows below the header", path.display());
-    Ok(rows)
+    header.rows(path, &text, |place, record| Row { place, cells: header.cells(&record) })
+}
+
+/// A row's place, and all of its cells or why it does not fit the header.
+pub(crate) type WholeRow = (String, Result<Vec<String>>);
+
+/// The names of all columns, and the rows. The header is the row that has any of `landmarks`.
+pub(crate) fn read_whole<const N: usize>(
+    path: &Path,
+    landmarks: [&'static str; N],
+) -> Result<(Vec<String>, Vec<WholeRow>)> {
+    let text = files::read_list(path, limits::FILE_BYTES)?;
+    let header = Header::likeliest(path, &text, landmarks);
+    let file = path.display();
+    require!(
+        !header.columns_found(|times| times > 0).is_empty(),
+        "{file}: no header with any of the columns {}, separated by commas, semicolons or tabs",
+        quoted(landmarks)
+    );
+    let top = records(&text, header.delimiter).nth(header.index).into_iter();
+    let names = top.flat_map(|it| it.cells).map(|name| name.trim().to_owned()).collect_vec();
+    let repeated = names.iter().filter(|name| !name.is_empty()).duplicates().collect_vec();
+    require!(repeated.is_empty(), "{file}: the header repeats {}", quoted(repeated));
+    let cells = |record: Record| {
+        header.require_fit(&record)?;
+        Ok(record.cells.iter().map(|cell| cell.replace("\r\n", "\n")).collect())
+    };
+    Ok((names, header.rows(path, &text, |place, record| (place, cells(record)))?))
 }
 
 /// How many of `columns` the file's header has, to tell kinds of files apart.
@@ -154,7 +170,26 @@ impl<const N: usize> Header<N> {
         columns.filter(|(_, positions)| how_often(positions.len())).map(|(&name, _)| name).collect()
     }
 
-    fn cells(&self, record: &Record) -> Result<[Cell; N]> {
+    /// Converts each non-empty row below the header, given its place.
+    fn rows<T>(
+        &self,
+        path: &Path,
+        text: &str,
+        convert: impl Fn(String, Record) -> T,
+    ) -> Result<Vec<T>> {
+        let line_end = if text.contains('\n') { '\n' } else { '\r' };
+        let line_ends = text.match_indices(line_end).map(|(offset, _)| offset).collect_vec();
+        let below = records(text, self.delimiter).skip(self.index + 1);
+        let row = |record: Record| {
+            let line = line_ends.partition_point(|&end| end < record.start) + 1;
+            convert(format!("{}:{line}", path.display()), record)
+        };
+        let rows = below.filter(|record| record.width() > 0).map(row).collect_vec();
+        require!(!rows.is_empty(), "{}: no rows below the header", path.display());
+        Ok(rows)
+    }
+
+    fn require_fit(&self, record: &Record) -> Result<()> {
         ensure!(
             !record.is_unclosed,
             "a cell opens with a quote that is not closed at its end; close it, and double any quotes within"
@@ -165,6 +200,11 @@ impl<const N: usize> Header<N> {
             count(record.cells.len(), "cell"),
             self.width
         );
+        Ok(())
+    }
+
+    fn cells(&self, record: &Record) -> Result<[Cell; N]> {
+        self.require_fit(record)?;
         Ok(std::array::from_fn(|index| Cell {
             column: self.columns[index],
             text: self.positions[index]

@@ -1,7 +1,9 @@
 //! Baselines: predictions without a model, against which to compare a model's scores.
 
 mod bm25;
+mod lead;
 mod majority;
+mod mean;
 mod random;
 mod right_branching;
 
@@ -33,6 +35,8 @@ role!(Baseline, "baseline");
 
 pub(crate) fn register(baselines: &mut Catalog<dyn Baseline>) -> Result<()> {
     baselines.add::<majority::Majority>("majority")?;
+    baselines.add::<mean::Mean>("mean")?;
+    baselines.add::<lead::Lead>("lead")?;
     baselines.add::<random::Random>("random")?;
     baselines.add::<bm25::Bm25>("bm25")?;
     baselines.add::<right_branching::RightBranching>("right-branching")
@@ -75,14 +79,19 @@ impl BaselineInput<'_> {
 
     /// The output that predicts `target` with probability 1.
     fn output_for(&self, target: &Target) -> Result<Output> {
-        match (target, self.kind) {
-            (Target::Text(text), _) => Ok(Output::Text(text.clone())),
-            (Target::Answers(answers), _) => Ok(Output::Answers(answers.clone())),
-            (&Target::Class(class), OutputKind::Class(labels)) => Ok(Output::Class(
-                (0..labels.len()).map(|other| f64::from(other == class)).collect(),
-            )),
+        match target {
+            Target::Text(text) => Ok(Output::Text(text.clone())),
+            Target::Answers(answers) => Ok(Output::Answers(answers.clone())),
+            &Target::Class(class) => Ok(Output::Class(self.certainly(&[class]))),
+            Target::Labels(classes) => Ok(Output::Class(self.certainly(classes))),
             _ => bail!("a baseline cannot repeat {target:?}"),
         }
+    }
+
+    /// The probability of each label, if exactly `classes` hold.
+    fn certainly(&self, classes: &[usize]) -> Vec<f64> {
+        let labels = self.kind.labels().unwrap_or_default();
+        (0..labels.len()).map(|class| f64::from(classes.contains(&class))).collect()
     }
 
     fn require_training(&self) -> Result<()> {

@@ -1,7 +1,10 @@
 //! Metrics, as pure functions.
 
+pub(super) mod classes;
 pub(super) mod conditionalqa;
+pub(crate) mod correlation;
 pub(super) mod evidence_inference;
 pub(super) mod parseval;
 pub(super) mod qasper;
-pub(super) mod text;
+pub(crate) mod rouge;
+pub(crate) mod text;

@@ -71,7 +71,7 @@ impl Fields {
 }
 
 /// Whether the value is null or only white space, as an empty spreadsheet cell is exported.
-fn is_blank(value: &Value) -> bool {
+pub(super) fn is_blank(value: &Value) -> bool {
     value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
 }
 

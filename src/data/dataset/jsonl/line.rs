@@ -1,23 +1,27 @@
 //! One example as a line gives it, before its document is read.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::fields::{self, Fields};
 use super::quotes::QuoteIndex;
-use super::record;
+use super::{record, rows};
 use crate::Result;
 use crate::data::dataset::{Answer, Reference};
-use crate::support::files;
+use crate::document::NodeId;
 use crate::support::progress::note;
-use crate::support::wording::suggest;
+use crate::support::wording::{excerpt, quoted, suggest};
 
 const KEYS: [&str; 9] =
     ["id", "document", "text", "format", "question", "answers", "conditions", "label", "evidence"];
+/// Further spellings of those keys, and what SQuAD adds.
+const OTHER_KEYS: [&str; 3] = ["answer", "condition", "is_impossible"];
+/// The keys that are gold only for a task that needs them, and otherwise metadata.
+const TASK_KEYS: [&str; 4] = ["labels", "node_labels", "summary", "value"];
 const PARTS: [&str; 3] = ["answers", "label", "evidence"];
 const ANSWER_KEYS: [&str; 2] = ["text", "conditions"];
 
@@ -28,11 +32,17 @@ pub(crate) struct Line {
     pub document: Option<String>,
     pub text: Option<String>,
     pub(super) format: Option<String>,
-    /// Which of `answers`, `label` and `evidence` are there but blank.
+    pub meta: Map<String, Value>,
+    /// The gold parts that are there but blank.
     pub(super) blank: Vec<&'static str>,
     answers: Option<Vec<Answer>>,
     label: Option<String>,
     evidence: Option<Vec<String>>,
+    labels: Option<Vec<String>>,
+    /// Quotations or node ids, each with its label.
+    node_labels: Vec<(String, String)>,
+    summaries: Vec<String>,
+    value: Option<f64>,
 }
 
 /// The keys of a file that were not read.
@@ -43,17 +53,24 @@ struct Unknown {
 }
 
 impl Line {
-    /// Converts each line of a file, and prints a note for each unknown key. All errors name the line.
-    pub fn read_all<T>(path: &Path, mut convert: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
+    /// Converts each line of a file for a task that `needs` these parts, and prints a note on the
+    /// keys that are not read. All errors name the line.
+    pub fn read_all<T>(
+        path: &Path,
+        needs: &[&str],
+        mut convert: impl FnMut(Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let name = path.file_name().unwrap_or_default().display();
         let (mut unknown, mut converted) = (Unknown::default(), Vec::new());
-        let outcome = files::read_json_records(path, |number, text| {
-            let record = record::parse(text)?;
+        let wanted = TASK_KEYS.into_iter().filter(|key| needs.contains(key));
+        let keys = KEYS.into_iter().chain(wanted).collect_vec();
+        let outcome = rows::read(path, |number, record| {
             let (is_nested, mut position) = (record::nested_key(&record).is_some(), 0);
             record::flatten(record, &mut |entries| {
                 position += 1;
                 let inner = if is_nested { format!(".{position}") } else { String::new() };
-                let line = Self::of(entries, format!("{name}:{number}{inner}"), &mut unknown);
+                let place = format!("{name}:{number}{inner}");
+                let line = Self::of(entries, &keys, place, &mut unknown);
                 converted.push(line.and_then(&mut convert).map_err(|error| match is_nested {
                     true => error.context(format!("question {position}")),
                     false => error,
@@ -61,9 +78,15 @@ impl Line {
                 Ok(())
             })
         });
-        let file = path.display();
+        let (file, mut metadata) = (path.display(), Vec::new());
         for key in &unknown.of_lines {
-            note(format!("{file}: `{key}` is not read; {}", suggest(key, KEYS)));
+            match suggest(key, &keys) {
+                near if near.ends_with('?') => note(format!("{file}: `{key}` is not read; {near}")),
+                _ => metadata.push(key),
+            }
+        }
+        if !metadata.is_empty() {
+            note(format!("{file}: kept as metadata, which no model reads: {}", quoted(metadata)));
         }
         for key in &unknown.of_answers {
             note(format!("{file}: an answer's `{key}` is not read; {}", suggest(key, ANSWER_KEYS)));
@@ -71,7 +94,23 @@ impl Line {
         outcome.map(|_| converted)
     }
 
-    fn of(entries: Map<String, Value>, place: String, unknown: &mut Unknown) -> Result<Self> {
+    /// Reads `keys`, and keeps the other entries as metadata.
+    fn of(
+        entries: Map<String, Value>,
+        keys: &[&str],
+        place: String,
+        unknown: &mut Unknown,
+    ) -> Result<Self> {
+        let has_document = |(key, value): (&String, &Value)| {
+            record::is_among(key, &["document", "text"]) && !fields::is_blank(value)
+        };
+        let context = if entries.iter().any(has_document) { &[][..] } else { &["context"] };
+        let is_read =
+            |key: &str| [keys, &OTHER_KEYS, context].iter().any(|it| record::is_among(key, it));
+        let (entries, meta): (Map<_, _>, Map<_, _>) =
+            entries.into_iter().partition(|(key, _)| is_read(key));
+        let new = meta.keys().filter(|key| !unknown.of_lines.contains(*key)).cloned().collect_vec();
+        unknown.of_lines.extend(new);
         let mut fields = Fields::new(entries)?;
         let shared = fields.texts("conditions")?.unwrap_or_default();
         let mut answers: Option<Vec<_>> = fields
@@ -88,23 +127,29 @@ impl Line {
         );
         answers.iter_mut().flatten().for_each(|answer| answer.conditions.extend(shared.clone()));
         // The indentation of a document's first line can matter, so `text` is not trimmed.
-        let (document, mut text) = (fields.trimmed("document")?, fields.text("text")?);
-        if document.is_none() && text.is_none() {
-            text = fields.text("context")?;
-        }
+        let text = fields.text("text")?.or(fields.text("context")?);
+        let labels = match fields.texts("labels")? {
+            None if keys.contains(&"labels") => fields.texts("label")?,
+            labels => labels,
+        };
         let mut line = Self {
             id: fields.trimmed("id")?.unwrap_or(place),
             question: fields.trimmed("question")?,
-            document,
+            document: fields.trimmed("document")?,
             text,
             format: fields.trimmed("format")?,
+            meta,
             blank: Vec::new(),
             answers,
             label: fields.trimmed("label")?,
             evidence: fields.texts("evidence")?,
+            labels,
+            node_labels: node_labels(fields.take("node_labels")).context("`node_labels`")?,
+            summaries: fields.texts("summary")?.unwrap_or_default(),
+            value: fields.trimmed("value")?.map(|text| number(&text)).transpose()?,
         };
-        line.blank = line.lacks().into_iter().filter(|&part| fields.blank.contains(part)).collect();
-        unknown.of_lines.extend(fields.unknown(&KEYS));
+        let lacking = line.lacks().into_iter().chain(TASK_KEYS);
+        line.blank = lacking.filter(|&part| fields.blank.contains(part)).collect();
         Ok(line)
     }
 
@@ -122,7 +167,10 @@ impl Line {
     /// The line's gold annotation, or `None` if it has only a question.
     pub(super) fn reference(&self, document: &QuoteIndex) -> Result<Option<Reference>> {
         let lacks = self.lacks();
-        if lacks.len() == PARTS.len() {
+        let has_more = self.labels.is_some()
+            || self.value.is_some()
+            || self.node_labels.len() + self.summaries.len() > 0;
+        if lacks.len() == PARTS.len() && !has_more {
             return Ok(None);
         }
         let mut answers = self.answers.clone().unwrap_or_default();
@@ -138,10 +186,55 @@ impl Line {
             answers,
             label: self.label.clone(),
             evidence,
+            labels: self.labels.clone(),
+            node_labels: self.labelled_nodes(document).context("`node_labels`")?,
+            summaries: self.summaries.clone(),
+            value: self.value,
             lacks,
             ..Reference::default()
         }))
     }
+
+    fn labelled_nodes(&self, document: &QuoteIndex) -> Result<Vec<(NodeId, String)>> {
+        let mut labels = BTreeMap::new();
+        for (quote, label) in &self.node_labels {
+            for node in document.find(quote)? {
+                if let Some(other) = labels.insert(node, label).filter(|&other| other != label) {
+                    let text = excerpt(document.text(node));
+                    bail!("\"{text}\" is labelled both `{other}` and `{label}`; name nodes by id");
+                }
+            }
+        }
+        Ok(labels.into_iter().map(|(node, label)| (node, label.clone())).collect())
+    }
+}
+
+/// An object from quotations to labels, or a list of pairs or of objects with `node` or `text`, and
+/// `label`. Parquet fills an object with nulls for the keys of other rows.
+fn node_labels(value: Option<Value>) -> Result<Vec<(String, String)>> {
+    let pair = |item: Value| {
+        let mut quotes = [&item[0], &item["node"], &item["text"], &item["key"]].into_iter();
+        let mut labels = [&item[1], &item["label"], &item["value"]].into_iter();
+        let both = quotes.find(|it| !it.is_null()).zip(labels.find(|it| !it.is_null()));
+        let (quote, label) = both.context("each item needs `node` or `text`, and `label`")?;
+        Ok((fields::text(quote.clone())?, label.clone()))
+    };
+    let pairs: Vec<_> = match value {
+        None => Vec::new(),
+        Some(Value::Object(entries)) => entries.into_iter().collect(),
+        Some(Value::Array(items)) => items.into_iter().map(pair).collect::<Result<_>>()?,
+        Some(_) => bail!("expected an object that gives a label for each quotation or node id"),
+    };
+    let labelled = pairs.into_iter().filter(|(_, label)| !fields::is_blank(label));
+    labelled.map(|(quote, label)| Ok((quote, fields::text(label)?.trim().to_owned()))).collect()
+}
+
+fn number(text: &str) -> Result<f64> {
+    let number = text.replace('−', "-").parse().ok().filter(|it: &f64| it.is_finite());
+    number.with_context(|| {
+        let text = excerpt(text);
+        format!("`value` is `{text}`; write a number with a decimal point, and no unit or commas")
+    })
 }
 
 fn answer(value: Value, unknown: &mut Unknown) -> Result<Answer> {

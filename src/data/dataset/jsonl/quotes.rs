@@ -75,7 +75,8 @@ impl QuoteIndex {
         Ok(found.into_iter().unique().collect())
     }
 
-    fn find(&self, quote: &str) -> Result<Vec<NodeId>> {
+    /// The nodes of one quotation, which may be headings.
+    pub fn find(&self, quote: &str) -> Result<Vec<NodeId>> {
         let unnumbered = self.unnumbered.get_or_init(|| {
             Some(Box::new(Self::new(Arc::new(self.document.without_item_numbers()?))))
         });

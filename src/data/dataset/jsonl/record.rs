@@ -10,11 +10,32 @@ use crate::support::wording::excerpt;
 
 type Object = Map<String, Value>;
 
-const DOCUMENT_KEYS: [&str; 3] = ["document", "text", "context"];
+pub(super) const DOCUMENT_KEYS: [&str; 3] = ["document", "text", "context"];
 const EXAMPLE_KEYS: [&str; 5] = ["question", "answer", "answers", "label", "evidence"];
 
-/// Parses one record. A decimal number becomes a string, so that `1.50` stays as it is written. A
-/// record that is only a string is a question.
+/// The keys whose numbers are text.
+const TEXT_KEYS: [&str; 17] = [
+    "id",
+    "document",
+    "text",
+    "context",
+    "question",
+    "answer",
+    "answers",
+    "condition",
+    "conditions",
+    "label",
+    "labels",
+    "node_labels",
+    "summary",
+    "evidence",
+    "data",
+    "paragraphs",
+    "qas",
+];
+
+/// Parses one record. Outside its metadata, a decimal number becomes a string, so that `1.50` stays
+/// as it is written. A record that is only a string is a question.
 pub(super) fn parse(record: &str) -> Result<Object> {
     let string_or_number = regex!(r#""(?:[^"\\]|\\.)*"|-?[0-9][-+.0-9eE]*"#);
     let mut value: Value = files::parse_json_line(record)?;
@@ -23,7 +44,14 @@ pub(super) fn parse(record: &str) -> Result<Object> {
             true => found[0].to_owned(),
             false => format!("\"{}\"", &found[0]),
         };
-        value = serde_json::from_str(&string_or_number.replace_all(record, quote))?;
+        let mut quoted: Value = serde_json::from_str(&string_or_number.replace_all(record, quote))?;
+        match value.as_object_mut() {
+            Some(entries) => {
+                let texts = entries.iter_mut().filter(|(key, _)| is_among(key, &TEXT_KEYS));
+                texts.for_each(|(key, value)| *value = quoted[key].take());
+            }
+            None => value = quoted,
+        }
     }
     match value {
         Value::Object(entries) => Ok(entries),
@@ -41,7 +69,11 @@ fn has_decimals(value: &Value) -> bool {
 }
 
 fn has_any(record: &Object, keys: &[&str]) -> bool {
-    record.keys().any(|key| keys.iter().any(|known| key.trim().eq_ignore_ascii_case(known)))
+    record.keys().any(|key| is_among(key, keys))
+}
+
+pub(super) fn is_among(key: &str, keys: &[&str]) -> bool {
+    keys.iter().any(|known| key.trim().eq_ignore_ascii_case(known))
 }
 
 /// Whether the record has a document, or is in SQuAD's nested layout.

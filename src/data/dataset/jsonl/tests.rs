@@ -26,7 +26,9 @@ fn folder(files: &[(&str, &[u8])]) -> TempDir {
 fn load_with(folder: &TempDir, mut settings: Value) -> Result<Data, String> {
     settings["path"] = json!(folder.path().join(settings["path"].as_str().unwrap_or_default()));
     let settings: DataSettings = serde_json::from_value(settings).unwrap();
-    settings.load(&Jsonl {}, &Registry::builtin().formats).map_err(|error| format!("{error:#}"))
+    settings
+        .load(&Jsonl {}, &[], &Registry::builtin().formats)
+        .map_err(|error| format!("{error:#}"))
 }
 
 fn load(files: &[(&str, &[u8])]) -> Result<Data, String> {
@@ -134,9 +136,9 @@ fn splits_may_be_zipped_sharded_or_arrays_and_other_forms_are_named() {
         ids(&data.unwrap()),
         "train train-00000-of-00002.jsonl:1 train-00001-of-00002.jsonl:1; dev Validation.JSONL.GZ:1; test test.json:1 test.json:2"
     );
-    let data = load(&[("train.jsonl", A), ("train.json", B), ("dev.csv", B)]).unwrap();
+    let data = load(&[("train.jsonl", A), ("train.json", B), ("dev.xlsx", B)]).unwrap();
     assert_eq!(ids(&data), "train train.jsonl:1");
-    assert!(data.notes[0].contains("dev.csv is not read; if it is the dev split"));
+    assert!(data.notes[0].contains("dev.xlsx is not read; if it is the dev split"));
     assert!(load(&[("train-0-of-2.jsonl", A)]).unwrap_err().contains("has 2 shards"));
     assert!(
         load(&[("train.jsonl.gz", &gzipped(A)[..20])]).unwrap_err().contains("not a whole gzip")

@@ -101,6 +101,17 @@ pub(crate) struct Infusion {
     /// Signals written in words before each node, which a pretrained model reads without training.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub text: Vec<Choice<SignalSettings>>,
+    /// Takes the structure out of the signals and of the graph module `tree`, and keeps their
+    /// parameters and tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub control: Option<Control>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Control {
+    /// Each node gets the signals and the place in the tree of a random node of its document.
+    Shuffled,
 }
 
 impl Infusion {

@@ -5,11 +5,13 @@ mod canvas;
 mod curves;
 mod heatmap;
 mod lines;
+mod slices;
 mod structure;
 
 use serde::Serialize;
 
 pub(super) use curves::curves;
+pub(super) use slices::slices;
 pub(super) use structure::structure;
 
 /// A figure as SVG, with the text that the page shows around it.

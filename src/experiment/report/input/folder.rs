@@ -21,6 +21,8 @@ struct Manifest {
     identity: StoredIdentity,
     #[serde(default)]
     protocol: Value,
+    #[serde(default)]
+    fits_threshold: Value,
 }
 
 #[derive(Deserialize)]
@@ -54,7 +56,8 @@ pub(super) fn read(folder: &Path, warnings: &mut Vec<String>) -> Result<Option<F
         warnings.push(format!("Unfinished, and so left out: {}.", folder.display()));
         return Ok(None);
     };
-    let Some(Manifest { recipe, identity, protocol }) = read_stored(&folder.join(MANIFEST_FILE))?
+    let Some(Manifest { recipe, identity, protocol, fits_threshold }) =
+        read_stored(&folder.join(MANIFEST_FILE))?
     else {
         warnings.push(format!("Without a manifest, and so left out: {}.", folder.display()));
         return Ok(None);
@@ -73,13 +76,19 @@ pub(super) fn read(folder: &Path, warnings: &mut Vec<String>) -> Result<Option<F
         ));
     }
     let model = identity.encoder_type().map(str::to_owned);
+    let (mut recipe, settings) =
+        (RecipeName::new(recipe, model), Settings::of(&identity, &protocol, &fits_threshold));
+    // A control that `--set` made has the name of the recipe that it is a control for.
+    if settings.is_shuffled() && !recipe.full.contains("shuffled") {
+        recipe.full.insert_str(recipe.stem().len(), "-shuffled");
+    }
     Ok(Some(FinishedRun {
-        recipe: RecipeName::new(recipe, model),
+        recipe,
         task,
         seed: Some(seed),
         path: folder.to_owned(),
         csv_file: None,
-        settings: Some(Settings::of(&identity, &protocol)),
+        settings: Some(settings),
         details: details::read(folder, &scores, warnings),
         scores,
     }))

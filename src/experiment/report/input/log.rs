@@ -9,6 +9,7 @@ use crate::Result;
 use crate::experiment::report::paper;
 use crate::experiment::report::run::Curve;
 use crate::support::files;
+use crate::task::MAE;
 
 /// A longer curve is averaged over equal stretches, which also smooths the loss of single batches.
 const MOST_POINTS: usize = 100;
@@ -47,7 +48,7 @@ pub(super) fn curves(path: &Path) -> Result<Vec<Curve>> {
             add(format!("{stage}: loss"), loss);
         }
         for (metric, value) in line.dev.iter().filter_map(|(name, value)| Some((name, (*value)?))) {
-            let scale = if metric == "loss" { 1.0 } else { 100.0 };
+            let scale = if metric == "loss" || metric == MAE { 1.0 } else { 100.0 };
             add(format!("{stage}: dev {}", paper::display_name(metric)), scale * value);
         }
         Ok(())

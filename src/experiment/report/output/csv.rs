@@ -63,7 +63,7 @@ fn results(groups: &[Group]) -> Vec<Record> {
 fn comparisons(families: &[TestFamily]) -> Vec<Record> {
     let mut records =
         header("dataset,split,metric,recipe,baseline,difference,low,high,p,holm_p,test,remarks");
-    for TestFamily { baseline, split, comparisons } in families {
+    for TestFamily { baseline, split, comparisons, .. } in families {
         for comparison in comparisons {
             let (test, recipe) = (comparison.test.as_ref(), comparison.group.label());
             let names = [

@@ -2,20 +2,25 @@
 
 use itertools::Itertools;
 
-use super::{Cell, Column, Row, Table};
+use super::{Cell, Column, Row, Table, number};
 use crate::experiment::report::comparison::{Comparison, TestFamily};
 use crate::experiment::report::paper;
 use crate::experiment::report::significance::{Method, Test};
 use crate::support::wording::count;
+use crate::task::MAE;
 
 pub(in crate::experiment::report) fn differences(families: &[TestFamily]) -> Vec<Table> {
-    families.iter().filter_map(table).collect()
+    let tested = families.iter().filter(|it| !it.is_control && it.tests().next().is_some());
+    tested.map(table).collect()
 }
 
-/// `None` if nothing could be tested.
-fn table(family: &TestFamily) -> Option<Table> {
-    let TestFamily { baseline, split, comparisons } = family;
-    family.tests().next()?;
+/// Each recipe against its shuffled twin, even where the seeds are too few for a test.
+pub(in crate::experiment::report) fn controls(families: &[TestFamily]) -> Vec<Table> {
+    families.iter().filter(|it| it.is_control && !it.comparisons.is_empty()).map(table).collect()
+}
+
+fn table(family: &TestFamily) -> Table {
+    let TestFamily { baseline, split, comparisons, is_control } = family;
     let is_general = |remark: &&String| comparisons.iter().all(|it| it.remarks.contains(remark));
     let general = comparisons[0].remarks.iter().filter(is_general).collect_vec();
     let method = |test: &Test| match test.method {
@@ -27,9 +32,17 @@ fn table(family: &TestFamily) -> Option<Table> {
         count(family.tests().count(), "test"),
     );
     let remarks = general.iter().map(|remark| format!("Every row: {remark}."));
-    let caption =
-        itertools::chain!([legend], family.tests().map(method).unique().map(String::from), remarks)
-            .join(" ");
+    let purpose =
+        "The control has the same parameters and tokens, so a difference comes from the structure.";
+    let legend =
+        if family.tests().next().is_some() { legend } else { "Differences × 100.".into() };
+    let caption = itertools::chain!(
+        is_control.then(|| purpose.to_owned()),
+        [legend],
+        family.tests().map(method).unique().map(String::from),
+        remarks
+    )
+    .join(" ");
     let numbers = ["Difference", "95% interval", "p", "Holm p"].map(|it| Column::numbers("", it));
     let mut table = Table::new(
         format!("differences-{}-{}", baseline.task(), baseline.label()),
@@ -47,7 +60,7 @@ fn table(family: &TestFamily) -> Option<Table> {
         let rows = own.map(|comparison| row(comparison, &general, &mut table)).collect();
         table.blocks.push(rows);
     }
-    Some(table)
+    table
 }
 
 /// The row leaves out the `general` remarks, which the table's caption has.
@@ -57,10 +70,10 @@ fn row(comparison: &Comparison, general: &[&String], table: &mut Table) -> Row {
     let difference = Cell {
         is_significant: comparison.is_significant(),
         marks: remarks.map(|remark| table.mark(sentence(remark))).collect(),
-        ..Cell::text(signed(*difference))
+        ..Cell::text(signed(*difference, metric))
     };
     let statistics = test.as_ref().map(|test| {
-        let [low, high] = test.estimate.interval().map(signed);
+        let [low, high] = test.estimate.interval().map(|end| signed(end, metric));
         let [p, corrected] = [test.estimate.p(), test.corrected_p].map(p_value);
         [format!("{low} to {high}"), p, corrected, test.method.name().to_owned()]
     });
@@ -73,10 +86,10 @@ fn sentence(remark: &str) -> String {
     format!("{}{}.", characters.next().unwrap_or(' ').to_uppercase(), characters.as_str())
 }
 
-fn signed(fraction: f64) -> String {
-    match format!("{:+.2}", 100.0 * fraction) {
-        zero if &zero[1..] == "0.00" => "0.00".to_owned(),
-        text => text,
+fn signed(difference: f64, metric: &str) -> String {
+    match number(difference.abs(), metric == MAE) {
+        zero if zero.trim_matches(['0', '.']).is_empty() => zero,
+        text => format!("{}{text}", if difference < 0.0 { '-' } else { '+' }),
     }
 }
 

@@ -8,7 +8,7 @@ mod structure;
 
 use serde::Serialize;
 
-pub(super) use differences::differences;
+pub(super) use differences::{controls, differences};
 pub(super) use grids::grids;
 pub(super) use scores::all_scores;
 pub(super) use sdhg::sdhg;
@@ -115,7 +115,7 @@ impl Cell {
     }
 }
 
-/// A fraction as the papers print it.
-fn points(fraction: f64) -> String {
-    format!("{:.2}", 100.0 * fraction)
+/// A score in points, as the papers print it, or an error in the data's own unit.
+fn number(value: f64, is_error: bool) -> String {
+    if is_error { format!("{value:.4}") } else { format!("{:.2}", 100.0 * value) }
 }

@@ -2,13 +2,14 @@
 
 use itertools::Itertools;
 
-use super::{Cell, Column, Rank, Table, points};
+use super::{Cell, Column, Rank, Table, number};
 use crate::data::dataset::Split;
 use crate::experiment::report::comparison::{self, TestFamily};
 use crate::experiment::report::group::{self, Group};
 use crate::experiment::report::mismatch::{self, Mismatch};
 use crate::experiment::report::{grid, paper, statistics};
 use crate::support::wording::count;
+use crate::task::MAE;
 
 /// What one cell is computed from.
 pub(super) struct Entry<'a> {
@@ -16,6 +17,8 @@ pub(super) struct Entry<'a> {
     split: Split,
     /// The score of each seed; never empty.
     values: Vec<f64>,
+    /// Whether the values are errors, of which the lowest is best.
+    is_error: bool,
     /// The name of the group's baseline, if the difference from it is significant.
     significant_against: Option<String>,
 }
@@ -31,11 +34,21 @@ impl<'a> Entry<'a> {
         tests: &[TestFamily],
     ) -> Option<Self> {
         let significant_against = comparison::significant_against(tests, group, split, metric);
-        Some(Self { significant_against, ..Self::new(group, split, group.scores(split, metric))? })
+        Some(Self {
+            significant_against,
+            is_error: metric == MAE,
+            ..Self::new(group, split, group.scores(split, metric))?
+        })
     }
 
     pub fn new(group: &'a Group, split: Split, values: Vec<f64>) -> Option<Self> {
-        (!values.is_empty()).then_some(Self { group, split, values, significant_against: None })
+        (!values.is_empty()).then_some(Self {
+            group,
+            split,
+            values,
+            is_error: false,
+            significant_against: None,
+        })
     }
 }
 
@@ -117,15 +130,15 @@ impl Table {
             let other_seeds = (seeds != usual_seeds).then(|| format!("{}.", count(seeds, "seed")));
             let notes = mismatch::against(usual, &mismatches).into_iter().chain(other_seeds);
             *cell = Cell {
-                text: points(mean),
-                std_dev: statistics::std_dev(&entry.values).map(points),
+                text: number(mean, entry.is_error),
+                std_dev: statistics::std_dev(&entry.values).map(|it| number(it, entry.is_error)),
                 rank: None,
                 is_significant: entry.significant_against.is_some(),
                 marks: notes.map(|note| self.mark(note)).collect(),
                 seeds: Some(seeds),
             };
             if !mismatches.iter().any(Mismatch::forbids_ranking) {
-                ranked.push((mean, cell));
+                ranked.push((if entry.is_error { -mean } else { mean }, cell));
             }
         }
         if !compares_settings_on_test(entries.iter().flatten().copied()) {

@@ -73,7 +73,8 @@ impl Workspace {
         let inputs = inputs.iter().map(|input| self.path(input)).collect_vec();
         let baselines = baselines.iter().map(|&name| name.to_owned()).collect_vec();
         let markdown =
-            super::write(&inputs, &baselines, &self.path("out"), &Registry::builtin())?.markdown;
+            super::write(&inputs, &baselines, None, &self.path("out"), &Registry::builtin())?
+                .markdown;
         Ok(self.relative(&markdown).split(' ').filter(|word| !word.is_empty()).join(" "))
     }
 

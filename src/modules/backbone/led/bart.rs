@@ -43,6 +43,19 @@ pub(super) fn extended_config(checkpoint: &Checkpoint, max_tokens: usize) -> Res
     })
 }
 
+/// BART unchanged. transformers pads an LED's input to a whole window, which needs positions too.
+pub(super) fn whole_config(checkpoint: &Checkpoint) -> Result<Config> {
+    let (extended, own) = (extended_config(checkpoint, 0)?, Config::read(checkpoint)?);
+    let window = 2 * extended.max_decoder_position_embeddings;
+    Ok(Config {
+        max_encoder_position_embeddings: window,
+        attention_window: Windows::All(window),
+        attention_dropout: own.attention_dropout,
+        activation_dropout: own.activation_dropout,
+        ..extended
+    })
+}
+
 pub(super) fn extend_weights(weights: &mut Weights, config: &Config) {
     let period = config.max_decoder_position_embeddings;
     for (stack, positions) in

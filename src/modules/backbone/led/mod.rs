@@ -19,7 +19,7 @@ use super::{
 use crate::Result;
 use crate::data::input::Vocabulary;
 use crate::nn::{Init, Scope, Weights};
-use crate::support::error::{Blame, require};
+use crate::support::error::Blame;
 use config::{Config, Windows};
 use names::TABLES;
 
@@ -80,19 +80,57 @@ impl Encoder for Led {
         config.dropout = self.dropout.unwrap_or(config.dropout);
         config.check().blame(checkpoint.name())?;
         let positions = config.max_encoder_position_embeddings;
-        require!(
-            self.max_tokens as i64 <= positions,
-            "`encoder.max_tokens` is {}, but {} has {positions} positions; add `--set encoder.max_tokens={positions}`",
-            self.max_tokens,
-            checkpoint.name()
-        );
-        Ok(Box::new(LedArchitecture { config, from_bart }))
+        checkpoint.require_positions(self.max_tokens, positions)?;
+        let conversion =
+            from_bart.then(|| format!("BART extended to LED with {positions} positions"));
+        Ok(Box::new(LedArchitecture { config, conversion }))
+    }
+}
+
+/// BART, in which every token attends to all others.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct Bart {
+    /// A BART checkpoint: a hub name or a folder.
+    checkpoint: CheckpointName,
+    /// The most tokens of an input; longer ones are truncated. The encoder `led` reads more.
+    #[schemars(range(min = 8))]
+    max_tokens: usize,
+}
+
+impl Default for Bart {
+    fn default() -> Self {
+        Self { checkpoint: CheckpointName("facebook/bart-base".to_owned()), max_tokens: 1024 }
+    }
+}
+
+impl Encoder for Bart {
+    fn checkpoint(&self) -> &CheckpointName {
+        &self.checkpoint
+    }
+
+    fn max_tokens(&self) -> usize {
+        self.max_tokens
+    }
+
+    /// BART runs, and is saved, as an LED whose window holds any input.
+    fn open(&self, checkpoint: &Checkpoint) -> Result<Box<dyn Architecture>> {
+        let from_bart = checkpoint.model_type(&["bart", "led"])? == "bart";
+        let config =
+            if from_bart { bart::whole_config(checkpoint)? } else { Config::read(checkpoint)? };
+        config.check().blame(checkpoint.name())?;
+        let reach =
+            config.radii().into_iter().fold(config.max_encoder_position_embeddings, i64::min);
+        checkpoint.require_positions(self.max_tokens, reach)?;
+        let conversion = from_bart.then(|| "BART in LED's layout".to_owned());
+        Ok(Box::new(LedArchitecture { config, conversion }))
     }
 }
 
 struct LedArchitecture {
     config: Config,
-    from_bart: bool,
+    /// Set if the checkpoint is BART.
+    conversion: Option<String>,
 }
 
 impl Architecture for LedArchitecture {
@@ -104,13 +142,9 @@ impl Architecture for LedArchitecture {
         let config = &self.config;
         let start = Some(config.bos_token_id);
         let frame = config.eos_token_id.frame(start, config::END, config.decoder_start_token_id);
-        let conversion = format!(
-            "BART extended to LED with {} positions",
-            config.max_encoder_position_embeddings
-        );
         Ok(BackboneInfo {
             max_target_tokens: Some(config.max_decoder_position_embeddings as usize),
-            conversion: self.from_bart.then_some(conversion),
+            conversion: self.conversion.clone(),
             ..BackboneInfo::new(config.d_model, EMBEDDING_STD, frame)
         })
     }
@@ -121,7 +155,7 @@ impl Architecture for LedArchitecture {
 
     fn adapt(&self, weights: &mut Weights) -> Result<()> {
         names::PREFIX.normalize(weights)?;
-        if self.from_bart {
+        if self.conversion.is_some() {
             bart::extend_weights(weights, &self.config);
         }
         TABLES.adapt(weights, self.config.tie_word_embeddings)

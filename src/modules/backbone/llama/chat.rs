@@ -46,7 +46,8 @@ struct Generation {
 
 impl Chat {
     pub fn read(checkpoint: &Checkpoint, keys: &Keys, uses_template: bool) -> Result<Self> {
-        let generation: Generation = checkpoint.optional_json("generation_config.json")?;
+        let generation: Generation =
+            checkpoint.optional_json(crate::modules::backbone::GENERATION_FILE)?;
         let settings: Value = checkpoint.optional_json(SETTINGS_FILE)?;
         let mut templates = checkpoint.with_base().map(template_of);
         let template = templates.find_map(Result::transpose).transpose()?;

@@ -48,7 +48,10 @@ impl Neighbourhoods {
         // A node in several pieces is represented by the first.
         let rows = input.nodes.iter().enumerate().rev().map(|(row, span)| (span.node, row));
         let row_of: HashMap<NodeId, usize> = rows.collect();
+        let nodes = input.nodes.iter().map(|span| span.node);
+        let stand_ins: HashMap<_, _> = nodes.zip(input.stand_ins.iter().copied()).collect();
         Self::new(input, |node, _| {
+            let node = stand_ins.get(&node).copied().unwrap_or(node);
             let (parent, section) = (document.parent(node), document.section_of(node));
             let headings = document.ancestors(section).filter(|&it| document.node(it).is_heading());
             let top = headings.last().unwrap_or(section);
