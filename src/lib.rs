@@ -25,7 +25,7 @@ mod train;
 pub use data::dataset::Answer;
 pub use data::input::{Cut, ModelInput, NodeSpan, SectionSpan, Segment};
 pub use experiment::run::{Outcome, RunOptions, Scores, run};
-pub use inference::Predictor;
+pub use inference::{Library, Predictor};
 pub use model::Model;
 pub use nn::device::{DeviceChoice, keep_freed_memory};
 pub use probing::{LabelCounts, ProbeReport};

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::{print, print_json};
+use super::{print, print_json, print_json_line};
 use crate::{Registry, Result};
 
 #[derive(clap::Args)]
@@ -17,6 +17,8 @@ pub(super) struct ConvertArgs {
 enum OutputFormat {
     Itg,
     Outline,
+    /// A JSON line for each node
+    Nodes,
 }
 
 impl ConvertArgs {
@@ -25,6 +27,10 @@ impl ConvertArgs {
         match self.to {
             OutputFormat::Itg => print_json(&document.to_itg()?),
             OutputFormat::Outline => print(&document.outline()),
+            OutputFormat::Nodes => document
+                .reading_order()
+                .iter()
+                .try_for_each(|&id| print_json_line(&document.row(id))),
         }
     }
 }

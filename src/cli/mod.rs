@@ -1,5 +1,6 @@
 //! The command line. Results go to stdout and progress to stderr.
 
+mod ask;
 mod cache;
 mod check;
 mod compare;
@@ -37,6 +38,8 @@ use stdout::{print, print_json, print_json_line};
 #[derive(Parser)]
 #[command(name = "docstruct", version)]
 enum Command {
+    /// Answer questions from files and folders, with the passages that say so
+    Ask(ask::AskArgs),
     /// Write a starter project: a recipe, documents and questions
     Init(init::InitArgs),
     /// Train and score a recipe, or continue an interrupted run
@@ -116,6 +119,7 @@ pub fn main(registry: Registry) -> ExitCode {
 fn execute(command: Command, registry: &Registry) -> Result<()> {
     interrupt::install()?;
     match command {
+        Command::Ask(command) => command.execute(registry),
         Command::Run(command) => command.execute(registry),
         Command::Init(command) => command.execute(registry),
         Command::Predict(command) => command.execute(registry),

@@ -4,10 +4,9 @@ use anyhow::Context;
 
 use super::{print, print_json_line, stdout};
 use crate::inference::{self, Page, QuestionArgs};
-use crate::support::error::require;
 use crate::support::files::{self, OutputFile};
 use crate::support::progress::{Progress, note};
-use crate::{DeviceChoice, Overrides, Predictor, Recipe, Registry, Result};
+use crate::{DeviceChoice, Overrides, Predictor, Registry, Result};
 
 #[derive(clap::Args)]
 pub(super) struct PredictArgs {
@@ -38,25 +37,14 @@ pub(super) struct PredictArgs {
 }
 
 impl PredictArgs {
-    fn predictor(&self, registry: &Registry) -> Result<Predictor> {
-        if inference::names_recipe(&self.model)? {
-            let recipe = Recipe::load(&self.model, &self.overrides, registry)?;
-            return Predictor::from_recipe(&recipe, self.task.as_deref(), self.device, registry);
-        }
-        let Overrides { profiles, sets } = &self.overrides;
-        require!(
-            profiles.is_empty() && sets.is_empty() && self.task.is_none(),
-            "`--profile`, `--set` and `--task` apply to recipes, not to a trained model"
-        );
-        Predictor::open(&self.model, self.device, registry)
-    }
-
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let html = self.html.as_ref().map(|path| OutputFile::new(path, "--html")).transpose()?;
         html.iter().try_for_each(|html| html.replace_only("a page", Page::is_at))?;
         let examples = self.questions.examples(&registry.formats)?;
         html.iter().try_for_each(|html| html.check(&self.model))?;
-        let mut predictor = self.predictor(registry)?;
+        let (model, task) = (&self.model, self.task.as_deref());
+        let mut predictor =
+            Predictor::open_with(model, &self.overrides, task, self.device, registry)?;
         if let Some(count) = self.top {
             predictor = predictor.with_top_evidence(count as usize);
         }

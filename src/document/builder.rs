@@ -50,6 +50,13 @@ impl DocumentBuilder {
         self.graph[NodeIndex::new(node.0)].set_meta(PAGE_KEY, page.into());
     }
 
+    /// Appends a node with the text and metadata of `original`.
+    pub(crate) fn push_copy(&mut self, parent: NodeId, original: &Node) -> NodeId {
+        let node = self.push(parent, original.kind(), original.text());
+        self.graph[NodeIndex::new(node.0)].rest = original.rest.clone();
+        node
+    }
+
     /// Fails if the document has too many nodes, or a node that is nested too deeply or is too long.
     pub fn finish(self) -> Result<Document> {
         let meta = json!({ "ix_counter": self.graph.node_count() });

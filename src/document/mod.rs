@@ -3,6 +3,7 @@
 mod builder;
 pub(crate) mod discourse;
 pub(crate) mod formats;
+mod lead_ins;
 mod outline;
 mod tree;
 mod variants;
@@ -11,7 +12,7 @@ use std::collections::HashMap;
 
 use petgraph::graph::{DiGraph, NodeIndex};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 pub use builder::DocumentBuilder;
 pub use formats::{Format, decode_text};
@@ -212,6 +213,11 @@ impl Document {
         !self.states_title && root.id().strip_suffix("_0") == Some(root.text())
     }
 
+    /// Sets what ITG does not store: whether a title that equals the file's name is in the content.
+    pub(crate) fn stating_title(self, states_title: bool) -> Self {
+        Self { states_title, ..self }
+    }
+
     pub(crate) fn renamed(mut self, id: &str) -> Self {
         self.rest.insert("prefix".to_owned(), id.into());
         self
@@ -245,6 +251,20 @@ impl Document {
         let mut path: Vec<_> = headings.map(|node| self.node(node).text()).collect();
         path.reverse();
         path
+    }
+
+    /// A node as `convert --to nodes` prints it, with all that another retrieval system needs.
+    pub fn row(&self, id: NodeId) -> Value {
+        let node = self.node(id);
+        json!({
+            "document": self.id(),
+            "node": node.id(),
+            "parent": self.parent(id).map(|parent| self.node(parent).id()),
+            "type": node.kind(),
+            "heading_path": self.heading_path(id),
+            "page": node.page(),
+            "text": node.text(),
+        })
     }
 
     /// One indented line per node, with its type and the start of its text.

@@ -21,8 +21,12 @@ impl Outline {
 
     /// Opens a section under the nearest earlier heading with a lower `rank`, as `h1` is to `h3`.
     pub fn heading(&mut self, rank: usize, text: &str) -> NodeId {
+        self.heading_of_type(rank, kind::TITLE, text)
+    }
+
+    pub fn heading_of_type(&mut self, rank: usize, kind: &str, text: &str) -> NodeId {
         while self.open.pop_if(|(earlier, _)| *earlier >= rank).is_some() {}
-        let heading = self.block(kind::TITLE, text);
+        let heading = self.block(kind, text);
         self.open.push((rank, heading));
         heading
     }
@@ -45,6 +49,10 @@ impl Outline {
             self.items.push((level, node));
         }
         node
+    }
+
+    pub fn set_page(&mut self, node: NodeId, page: u32) {
+        self.builder.set_page(node, page);
     }
 
     pub fn finish(self) -> Result<Document> {

@@ -50,12 +50,28 @@ impl<'a> Documents<'a> {
     /// in a folder are skipped with a message. The file of `questions` is no document of its
     /// folder.
     pub fn all(&mut self, questions: Option<&Path>) -> Result<Vec<Arc<Document>>> {
+        let mut cache = std::mem::replace(&mut self.cache, DocumentCache::new(self.formats));
+        let documents = self.read_with(questions, |path| cache.open(path, &path.to_string_lossy()));
+        self.cache = cache;
+        Ok(documents?.into_iter().unique_by(Arc::as_ptr).collect())
+    }
+
+    /// Every file that [`Self::read_with`] may open.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.by_name.values().flatten()
+    }
+
+    /// [`Self::all`] with another way to `open` a file, which may come more than once.
+    pub fn read_with<T>(
+        &self,
+        questions: Option<&Path>,
+        mut open: impl FnMut(&Path) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let (mut documents, mut reported) = (Vec::new(), HashSet::new());
         let questions = questions.and_then(|file| file.canonicalize().ok());
         let is_questions =
             |file: &Path| questions.is_some() && file.canonicalize().ok() == questions;
         for (path, files) in &self.named {
-            let mut open = |path: &Path| self.cache.open(path, &path.to_string_lossy());
             let Some(files) = files else {
                 documents.push(open(path)?);
                 continue;
@@ -81,7 +97,7 @@ impl<'a> Documents<'a> {
                 note(format!("left out {number} in no known format, such as {first}"));
             }
         }
-        Ok(documents.into_iter().unique_by(Arc::as_ptr).collect())
+        Ok(documents)
     }
 
     /// Reads the files on the command line, but not those in its folders.

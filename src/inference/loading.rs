@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::untrained;
 use super::worker::Worker;
+use crate::data::dataset::EVIDENCE;
 use crate::data::input::InputBuilder;
 use crate::model::{Blueprint, Purpose, SELECTOR, SavedModel, SelectSpec};
 use crate::recipe::SelectorSource;
@@ -14,6 +15,8 @@ use crate::{DeviceChoice, Recipe, Registry, Result, Seed};
 pub(super) struct LoadedModel {
     pub worker: Worker,
     pub inputs: Arc<InputBuilder>,
+    /// Whether evidence is its only output.
+    pub only_ranks: bool,
 }
 
 pub(super) struct Models {
@@ -64,11 +67,12 @@ impl Loader<'_> {
         if self.reads_every_type {
             saved.spec.input.read_every_type();
         }
+        let only_ranks = saved.spec.heads.keys().eq([EVIDENCE]);
         let (device, registry) = (self.device, self.registry.clone());
         let (worker, inputs) = Worker::start(move || {
             saved.blueprint(&registry)?.build(Purpose::Saved, device.resolve()?, &registry)
         })?;
-        Ok(LoadedModel { worker, inputs })
+        Ok(LoadedModel { worker, inputs, only_ranks })
     }
 
     fn one_untrained(&self, recipe: &Recipe, task: &str) -> Result<LoadedModel> {
@@ -81,12 +85,13 @@ impl Loader<'_> {
         if self.reads_every_type {
             spec.input.read_every_type();
         }
+        let only_ranks = spec.heads.keys().eq([EVIDENCE]);
         let (name, device, registry) = (recipe.name.clone(), self.device, self.registry.clone());
         let (worker, inputs) = Worker::start(move || {
             let blueprint = Blueprint::open(spec, None, &registry)?;
             let model = blueprint.build(Purpose::Task(Seed(0)), device.resolve()?, &registry)?;
             untrained::check_weights(&model, &name).map(|()| model)
         })?;
-        Ok(LoadedModel { worker, inputs })
+        Ok(LoadedModel { worker, inputs, only_ranks })
     }
 }

@@ -62,6 +62,20 @@ impl<'a> Page<'a> {
         section.unread.extend(unread);
     }
 
+    /// Adds a library's record to each of the `documents` that it cites, with the evidence there.
+    pub fn add_cited(&mut self, documents: &'a [Document], record: &Record) {
+        let cited = record.evidence.iter().flatten().filter_map(|it| it.document.as_deref());
+        for document in cited.unique().filter_map(|id| documents.iter().find(|it| it.id() == id)) {
+            let mut own = record.clone();
+            own.evidence
+                .iter_mut()
+                .for_each(|all| all.retain(|it| it.document.as_deref() == Some(document.id())));
+            // The answer stands only beside the passage that it comes from.
+            own.answers = own.answers.filter(|_| record.document == document.id());
+            self.add(document, own, Vec::new());
+        }
+    }
+
     /// Adds a section of its own for one example, with its gold and two predictions.
     pub fn add_comparison(
         &mut self,
@@ -109,7 +123,7 @@ fn view(index: usize, section: &Section) -> Value {
             let link = by_id
                 .get(node.node.as_str())
                 .map(|&id| mark(id, score.clone(), node.below_threshold));
-            evidence.push(json!({ "anchor": link, "score": score, "path": node.heading_path.join(" › "), "text": node.text }));
+            evidence.push(json!({ "anchor": link, "score": score, "path": node.heading_path.join(" › "), "page": node.page, "text": node.text }));
         }
         let mut answers = Vec::new();
         for answer in record.answers.iter().flatten() {

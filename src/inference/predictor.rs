@@ -14,7 +14,7 @@ use crate::component::Choice;
 use crate::data::dataset::{Example, Selection};
 use crate::data::input::{IndexedDocument, InputBuilder};
 use crate::document::{Document, Node, NodeId};
-use crate::model::{SavedModel, best_nodes};
+use crate::model::{SavedModel, SelectSpec, best_nodes};
 use crate::recipe::TaskSettings;
 use crate::support::error::{Blame, require};
 use crate::task::{Record, Task};
@@ -75,10 +75,25 @@ impl Predictor {
     /// shipped name. Nodes of types that the model does not know, such as figures, are read as
     /// paragraphs.
     pub fn open(model: &Path, device: DeviceChoice, registry: &Registry) -> Result<Self> {
+        Self::open_with(model, &Overrides::default(), None, device, registry)
+    }
+
+    /// [`Self::open`] with `overrides` and a `task`, which only a recipe takes.
+    pub fn open_with(
+        model: &Path,
+        overrides: &Overrides,
+        task: Option<&str>,
+        device: DeviceChoice,
+        registry: &Registry,
+    ) -> Result<Self> {
         if untrained::names_recipe(model)? {
-            let recipe = Recipe::load(model, &Overrides::default(), registry)?;
-            return Self::from_recipe(&recipe, None, device, registry);
+            let recipe = Recipe::load(model, overrides, registry)?;
+            return Self::from_recipe(&recipe, task, device, registry);
         }
+        require!(
+            overrides.profiles.is_empty() && overrides.sets.is_empty() && task.is_none(),
+            "`--profile`, `--set` and `--task` apply to recipes, not to a trained model"
+        );
         let saved = SavedModel::read(model, registry)?;
         let task = registry.tasks.build(&task_of(&saved)?)?;
         Ok(Self::of(task, Loader { device, registry, reads_every_type: true }.saved(saved)?))
@@ -131,14 +146,43 @@ impl Predictor {
 
     /// Returns the record, which lists only the first unread nodes, and all the unread nodes.
     pub(crate) fn predict_example(&self, example: &Example) -> Result<(Record, Vec<NodeId>)> {
+        let question = example.question.as_deref();
+        self.predict_from(example, &*self.tokenize(&example.document)?, question)
+    }
+
+    /// The prediction on a document that is a shortlist already. A model that only ranks nodes gets
+    /// `for_ranking` as its question.
+    pub(super) fn predict_shortlist(&self, example: &Example, for_ranking: &str) -> Result<Record> {
+        let Models { first, reader } = &self.shared.models;
+        let question = if reader.is_some() || first.only_ranks {
+            Some(for_ranking)
+        } else {
+            example.question.as_deref()
+        };
+        let tokens =
+            Tokens { nodes: first.inputs.index(&example.document, None)?, skipped: Vec::new() };
+        Ok(self.predict_from(example, &tokens, question)?.0)
+    }
+
+    /// How the model uses its selector, if it has one.
+    pub(super) fn select(&self) -> Option<SelectSpec> {
+        self.shared.models.reader.as_ref().map(|(_, select)| *select)
+    }
+
+    /// `first_question` is for the selector, or else for the only model.
+    fn predict_from(
+        &self,
+        example: &Example,
+        tokens: &Tokens,
+        first_question: Option<&str>,
+    ) -> Result<(Record, Vec<NodeId>)> {
         let Shared { models, task, .. } = &*self.shared;
         let (document, question) = (&example.document, example.question.as_deref());
         require!(
             !task.needs_question() || question.is_some_and(|text| !text.trim().is_empty()),
             "this model was trained on questions, so it needs one"
         );
-        let tokens = self.tokenize(document)?;
-        let input = models.first.inputs.build_indexed(document, &tokens.nodes, question)?;
+        let input = models.first.inputs.build_indexed(document, &tokens.nodes, first_question)?;
         let mut unread = [&tokens.skipped[..], &input.cut_nodes[..]].concat();
         let (mut cut, mut unknown) = (input.cut, input.unknown);
         let length = input.ids.len() + cut.tokens;

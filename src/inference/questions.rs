@@ -15,6 +15,7 @@ use crate::data::dataset::jsonl::Line;
 use crate::document::{Document, Format};
 use crate::support::error::{Blame, require};
 use crate::support::{files, limits, table};
+use crate::task::Record;
 
 #[derive(clap::Args)]
 pub(crate) struct QuestionArgs {
@@ -52,9 +53,7 @@ impl QuestionArgs {
         let mut queries =
             self.questions.iter().map(|text| Query::for_every_document(Some(text))).collect_vec();
         if let Some(path) = &self.file {
-            let read = read(path, &mut named)?;
-            require!(!read.is_empty(), "{} has no questions", path.display());
-            queries.extend(read);
+            queries.extend(read(path, Some(&mut named))?);
         } else if queries.is_empty() {
             queries.push(Query::for_every_document(None));
         }
@@ -95,12 +94,30 @@ impl QuestionArgs {
     }
 }
 
-fn read(path: &Path, documents: &mut Documents) -> Result<Vec<Query>> {
+/// Each question of a file as a record with its id and metadata. Documents that it names are not read.
+pub(crate) fn read_plain_questions(path: &Path) -> Result<Vec<Record>> {
+    let record = |(number, Query { id, question, meta, .. }): (usize, Query)| {
+        let id = id.unwrap_or(number.to_string());
+        require!(question.is_some(), "{}: `{id}` has no `question`", path.display());
+        Ok(Record { id, question, meta: (!meta.is_empty()).then_some(meta), ..Record::default() })
+    };
+    (1..).zip(read(path, None)?).map(record).collect()
+}
+
+fn read(path: &Path, documents: Option<&mut Documents>) -> Result<Vec<Query>> {
+    let queries = read_all(path, documents)?;
+    require!(!queries.is_empty(), "{} has no questions", path.display());
+    Ok(queries)
+}
+
+fn read_all(path: &Path, mut documents: Option<&mut Documents>) -> Result<Vec<Query>> {
     let endings = [&files::JSON_LINES_ENDINGS[..], &files::JSON_ENDINGS, &[".parquet"]].concat();
     if files::has_ending(path, &endings) {
         Line::read_all(path, &[], |line| {
             Ok(Query {
-                document: documents.document_of(&line, path)?,
+                document: documents
+                    .as_mut()
+                    .map_or(Ok(None), |all| all.document_of(&line, path))?,
                 id: Some(line.id),
                 question: line.question,
                 meta: line.meta,
@@ -109,9 +126,8 @@ fn read(path: &Path, documents: &mut Documents) -> Result<Vec<Query>> {
     } else if files::has_ending(path, &table::ENDINGS) {
         let query = |(number, row): (usize, table::Row<2>)| {
             let read = |[question, document]: [table::Cell; 2]| {
-                let document = (!document.text.is_empty())
-                    .then(|| documents.find(path, &document.text))
-                    .transpose()?;
+                let named = documents.as_mut().filter(|_| !document.text.is_empty());
+                let document = named.map(|all| all.find(path, &document.text)).transpose()?;
                 Ok(Query {
                     id: Some(format!("row-{number}")),
                     question: Some(question.filled()?),

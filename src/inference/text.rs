@@ -45,7 +45,8 @@ pub(crate) fn describe(record: &Record, document: &Document) -> String {
     }
     for evidence in record.evidence.iter().flatten() {
         let mark = if evidence.below_threshold { " (below the threshold)" } else { "" };
-        let path = evidence.heading_path.join(" > ");
+        let page = evidence.page.map_or(String::new(), |page| format!(" (page {page})"));
+        let path = evidence.heading_path.join(" > ") + &page;
         rows.push(("evidence", format!("{:.2}{mark}  {path}", evidence.score)));
         rows.push(("", evidence.text.clone()));
     }
@@ -58,10 +59,43 @@ pub(crate) fn describe(record: &Record, document: &Document) -> String {
     }
     rows.extend(record.other_outputs());
     rows.extend(describe_unread(record, document).map(|text| ("not read", text)));
-    let plain = |text: &str| {
-        terminal::printable(text).split(['\n', '\t']).filter(|part| !part.is_empty()).join(" ")
+    rows.iter().map(|(name, text)| format!("{name:<9} {}", plain(text))).join("\n")
+}
+
+/// The answer of a library, and then where each passage stands.
+pub(crate) fn describe_answer(record: &Record) -> String {
+    let answer = match (&record.answers, record.in_words()) {
+        (Some(answers), _) if answers.is_empty() => {
+            "The documents do not say. These passages come closest:".to_owned()
+        }
+        (None, _)
+            if record.label.is_none()
+                && record.summary.is_none()
+                && record.labels.is_none()
+                && record.value.is_none() =>
+        {
+            "These passages match best:".to_owned()
+        }
+        (_, words) => {
+            plain(&words.unwrap_or_default()) + if record.answer_cut { " …" } else { "" }
+        }
     };
-    rows.iter().map(|(name, text)| format!("{name:<9} {}", plain(text).trim_end())).join("\n")
+    let conditions = record.answers.iter().flatten().flat_map(|answer| &answer.conditions);
+    let conditions = conditions.map(|text| format!("  if {}", plain(text)));
+    let passages =
+        (1..).zip(record.evidence.iter().flatten()).map(|(number, evidence): (usize, _)| {
+            let page = evidence.page.map(|page| format!("page {page}"));
+            let path = Some(evidence.heading_path.join(" > ")).filter(|path| !path.is_empty());
+            let place = itertools::chain!(evidence.document.clone(), path, page).join(", ");
+            format!("\n[{number}] {}\n    {}", plain(&place), plain(&evidence.text))
+        });
+    itertools::chain!([answer], conditions, passages).join("\n")
+}
+
+/// On one line, and without escape sequences.
+fn plain(text: &str) -> String {
+    let text = terminal::printable(text);
+    text.split(['\n', '\t']).filter(|part| !part.is_empty()).join(" ").trim_end().to_owned()
 }
 
 /// Says how many nodes the model did not read in full, and why.

@@ -1,7 +1,8 @@
 //! A BM25 index over texts, built once and searched any number of times, from any thread.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::OnceLock;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::{LazyLock, OnceLock};
 
 use bm25::{
     DefaultTokenizer, EmbedderBuilder, Embedding, Scorer, TokenEmbedder, TokenEmbedding, Tokenizer,
@@ -17,11 +18,18 @@ pub(crate) const B: f64 = 0.75;
 
 /// Compares words by their English stems, and ignores stop words.
 pub(crate) struct Bm25Index {
-    stemmer: Stemmer,
-    scorer: Scorer<usize, String>,
+    scorer: Scorer<usize, u64>,
     /// For each stem, the texts that hold it, ranked by that stem's score. A list is made on first
     /// use.
-    postings: HashMap<String, OnceLock<Vec<Hit>>>,
+    postings: HashMap<u64, OnceLock<Vec<Hit>>>,
+}
+
+/// The stems of a text with spaces between them, which is what an index is built from.
+pub(crate) fn stems(text: &str) -> String {
+    // The crate's own normalisation spells every script in ASCII, which merges unrelated words.
+    static STEMMER: LazyLock<DefaultTokenizer> =
+        LazyLock::new(|| DefaultTokenizer::builder().normalization(false).build());
+    STEMMER.tokenize(&lexer::normalised(text)).join(" ")
 }
 
 #[derive(Clone, Copy)]
@@ -33,31 +41,54 @@ pub(crate) struct Hit {
 
 impl Bm25Index {
     pub fn new(texts: &[&str], k1: f64, b: f64) -> Self {
-        let embedder =
-            EmbedderBuilder::<Stemmer, _>::with_tokenizer_and_fit_to_corpus(Stemmer::new(), texts)
-                .k1(k1 as f32)
-                .b(b as f32)
-                .build();
+        let stemmed = texts.iter().map(|text| stems(text)).collect_vec();
+        Self::of_stems(&stemmed.iter().map(String::as_str).collect_vec(), k1, b)
+    }
+
+    /// Takes the [`stems`] of each text.
+    pub fn of_stems(texts: &[&str], k1: f64, b: f64) -> Self {
+        let embedder = EmbedderBuilder::<Stems, _>::with_tokenizer_and_fit_to_corpus(Stems, texts)
+            .k1(k1 as f32)
+            .b(b as f32)
+            .build();
         let (mut scorer, mut postings) = (Scorer::new(), HashMap::new());
         for (position, text) in texts.iter().enumerate() {
             let embedding = embedder.embed(text);
-            postings.extend(embedding.indices().map(|stem| (stem.clone(), OnceLock::new())));
+            postings.extend(embedding.indices().map(|&stem| (stem, OnceLock::new())));
             scorer.upsert(&position, embedding);
         }
-        Self { stemmer: Stemmer::new(), scorer, postings }
+        Self { scorer, postings }
     }
 
-    /// The best `top` of the texts that share a stem with `query`, best first. Ties go to the
+    pub fn search(&self, query: &str, top: usize) -> Vec<Hit> {
+        self.search_among(query, top, |_| true)
+    }
+
+    /// The texts that hold `word`.
+    pub fn holding(&self, word: &str) -> impl Iterator<Item = usize> {
+        let list = keys_of(word).first().and_then(|stem| self.list(stem));
+        list.into_iter().flatten().map(|hit| hit.text)
+    }
+
+    fn list(&self, stem: &u64) -> Option<&Vec<Hit>> {
+        Some(self.postings.get(stem)?.get_or_init(|| self.ranked([stem])))
+    }
+
+    /// The best `top` of the wanted texts that share a stem with `query`, best first. Ties go to the
     /// earlier text.
     ///
     /// This is Fagin's threshold algorithm. Scoring every text that shares a common word with the
     /// query would make each search as slow as the whole index is large.
-    pub fn search(&self, query: &str, top: usize) -> Vec<Hit> {
+    pub fn search_among(
+        &self,
+        query: &str,
+        top: usize,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Vec<Hit> {
         let Some(last_place) = top.checked_sub(1) else { return Vec::new() };
-        let stems = self.stemmer.tokenize(query).into_iter().unique().collect_vec();
-        let list =
-            |stem: &String| Some(self.postings.get(stem)?.get_or_init(|| self.ranked([stem])));
-        let (query, lists) = (embedding_of(&stems), stems.iter().filter_map(list).collect_vec());
+        let stems = keys_of(query);
+        let lists = stems.iter().filter_map(|stem| self.list(stem)).collect_vec();
+        let query = embedding_of(&stems);
         let (mut best, mut seen) = (Vec::<Hit>::new(), HashSet::new());
         for depth in 0.. {
             let heads = lists.iter().filter_map(|list| list.get(depth)).collect_vec();
@@ -69,7 +100,10 @@ impl Bm25Index {
             if best.get(last_place).is_some_and(is_final) {
                 break;
             }
-            let unseen = heads.iter().map(|head| head.text).filter(|&text| seen.insert(text));
+            let unseen = heads
+                .iter()
+                .map(|head| head.text)
+                .filter(|&text| is_wanted(text) && seen.insert(text));
             let hit = |text| Some(Hit { text, score: self.scorer.score(&text, &query)? });
             best.extend(unseen.filter_map(hit));
             rank(&mut best);
@@ -79,7 +113,7 @@ impl Bm25Index {
     }
 
     /// Every text that holds any of `stems`, best first.
-    fn ranked<'a>(&self, stems: impl IntoIterator<Item = &'a String>) -> Vec<Hit> {
+    fn ranked<'a>(&self, stems: impl IntoIterator<Item = &'a u64>) -> Vec<Hit> {
         let matches = self.scorer.matches(&embedding_of(stems)).into_iter();
         let mut hits = matches.map(|it| Hit { text: it.id, score: it.score }).collect_vec();
         rank(&mut hits);
@@ -92,33 +126,29 @@ fn rank(hits: &mut [Hit]) {
 }
 
 /// A query for the scorer, which reads only the stems and not their values.
-fn embedding_of<'a>(stems: impl IntoIterator<Item = &'a String>) -> Embedding<String> {
-    let token = |stem: &String| TokenEmbedding { index: stem.clone(), value: 1.0 };
+fn embedding_of<'a>(stems: impl IntoIterator<Item = &'a u64>) -> Embedding<u64> {
+    let token = |&index: &u64| TokenEmbedding { index, value: 1.0 };
     Embedding(stems.into_iter().map(token).collect())
 }
 
-/// Splits a text into stems. The index is keyed by the stems themselves, since hashes could
-/// collide.
-struct Stemmer(DefaultTokenizer);
+fn keys_of(query: &str) -> Vec<u64> {
+    stems(query).split_whitespace().map(Stems::embed).unique().collect()
+}
 
-impl Stemmer {
-    fn new() -> Self {
-        // The crate's own normalisation spells every script in ASCII, which merges unrelated words.
-        Self(DefaultTokenizer::builder().normalization(false).build())
+/// Reads the output of [`stems`]. A 64-bit hash of each takes far less memory than its text.
+struct Stems;
+
+impl Tokenizer for Stems {
+    fn tokenize(&self, stems: &str) -> Vec<String> {
+        stems.split_whitespace().map(String::from).collect()
     }
 }
 
-impl Tokenizer for Stemmer {
-    fn tokenize(&self, text: &str) -> Vec<String> {
-        self.0.tokenize(&lexer::normalised(text))
-    }
-}
+impl TokenEmbedder for Stems {
+    type EmbeddingSpace = u64;
 
-impl TokenEmbedder for Stemmer {
-    type EmbeddingSpace = String;
-
-    fn embed(stem: &str) -> String {
-        stem.to_owned()
+    fn embed(stem: &str) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(stem)
     }
 }
 
@@ -180,7 +210,7 @@ mod tests {
             top in 1..12usize,
         ) {
             let index = Bm25Index::new(&texts.iter().map(String::as_str).collect_vec(), K1, B);
-            let mut all = index.ranked(&query.split(' ').unique().map(String::from).collect_vec());
+            let mut all = index.ranked(&keys_of(&query));
             all.truncate(top);
             prop_assert_eq!(positions(&index.search(&query, top)), positions(&all));
         }

@@ -18,6 +18,8 @@ pub(crate) const NESTING: Limit = Limit::of(200, "levels", "a document's tree, X
 pub(crate) const HTML_NESTING: Limit = Limit::of(1_000, "levels", "HTML");
 /// Bounds a parser's memory, since it builds its whole tree before any node can be counted.
 pub(crate) const MARKUP: Limit = Limit::of(1_000_000, "pieces of markup", "a document");
+pub(crate) const PAGES: Limit = Limit::of(10_000, "pages", "a PDF");
+pub(crate) const TEXT_RUNS: Limit = Limit::of(10_000_000, "runs of text", "a PDF");
 const JSON_VALUES: Limit = Limit::of(4_000_000, "values", "an ITG document or a JSON line");
 /// The HTML and XML parsers take quadratic time in a tag's attributes.
 pub(crate) const ATTRIBUTES: Limit = Limit::of(1_000, "attributes", "a tag");

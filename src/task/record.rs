@@ -118,6 +118,9 @@ pub struct HeadOutput {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Evidence {
+    /// From [`Library`](crate::Library): the path of the node's document.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub document: Option<String>,
     /// The node's id in its document.
     pub node: String,
     /// The headings above the node, outermost first.
@@ -138,6 +141,7 @@ impl Evidence {
     pub(crate) fn new(document: &Document, id: NodeId, score: f64) -> Self {
         let node = document.node(id);
         Self {
+            document: None,
             node: node.id().to_owned(),
             heading_path: document.heading_path(id).into_iter().map(String::from).collect(),
             page: node.page(),

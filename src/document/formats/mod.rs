@@ -1,5 +1,8 @@
 //! File formats that documents are read from.
 
+mod blocks;
+mod docling;
+mod docx;
 mod front_matter;
 mod grid;
 mod html;
@@ -8,26 +11,39 @@ pub(crate) mod jats;
 mod markdown;
 mod mathml;
 mod numbering;
+mod pdf;
 mod plain;
 mod scripts;
+mod section_numbers;
 mod tags;
+mod tei;
 #[cfg(test)]
 mod tests;
 mod text_buffer;
+mod xml;
 
 use std::borrow::Cow;
 use std::path::Path;
 
+use anyhow::Context;
+use itertools::Itertools;
+
 use super::Document;
 use crate::Result;
 use crate::component::{Catalog, role};
-use crate::support::error::{Blame, bad_input};
+use crate::support::error::{Blame, require};
 use crate::support::{files, limits, wording};
 
 /// Reads one kind of file into a [`Document`].
 pub trait Format {
     /// The file extensions of the format, in lower case and with the dot.
     fn endings(&self) -> &[&str];
+
+    /// Whether these contents are plainly of this format. Of several formats with one ending, the
+    /// first that says so reads the file, and otherwise the first of all.
+    fn claims(&self, _bytes: &[u8]) -> bool {
+        false
+    }
 
     /// Parses a file's contents. `id` is the document's id, unless the file states one. A text
     /// format starts with [`decode_text`].
@@ -52,7 +68,11 @@ pub(crate) fn register(formats: &mut Catalog<dyn Format>) -> Result<()> {
     formats.add::<markdown::Markdown>("markdown")?;
     formats.add::<markdown::Mdx>("mdx")?;
     formats.add::<html::Html>("html")?;
-    formats.add::<plain::PlainText>("text")
+    formats.add::<plain::PlainText>("text")?;
+    formats.add::<pdf::Pdf>("pdf")?;
+    formats.add::<docx::Docx>("docx")?;
+    formats.add::<docling::Docling>("docling")?;
+    formats.add::<tei::Tei>("tei")
 }
 
 impl Catalog<dyn Format> {
@@ -60,28 +80,34 @@ impl Catalog<dyn Format> {
         self.names().filter_map(|name| self.build_default(name).ok())
     }
 
-    fn for_file(&self, path: &Path) -> Option<Box<dyn Format>> {
-        self.all().find(|format| files::has_ending(path, format.endings()))
+    fn for_file(&self, path: &Path) -> impl Iterator<Item = Box<dyn Format>> {
+        self.all().filter(|format| files::has_ending(path, format.endings()))
     }
 
     /// Whether a registered format has the file's extension.
     pub fn can_read(&self, path: &Path) -> bool {
-        self.for_file(path).is_some()
+        self.for_file(path).next().is_some()
     }
 
     /// Reads a document in the format that has the file's extension.
     pub fn read(&self, path: &Path) -> Result<Document> {
-        let format = self.for_file(path).ok_or_else(|| {
-            let endings: Vec<_> =
-                self.all().map(|format| wording::quoted(format.endings())).collect();
-            bad_input!(
-                "{}: unknown document format; the known endings are {}",
-                path.display(),
-                endings.join(", ")
-            )
-        })?;
+        self.parse(path, &self.read_bytes(path)?)
+    }
+
+    /// The contents of a file that [`Self::can_read`].
+    pub(crate) fn read_bytes(&self, path: &Path) -> Result<Vec<u8>> {
+        require!(
+            self.can_read(path),
+            "{}: unknown document format; the known endings are {}",
+            path.display(),
+            wording::quoted(self.all().collect_vec().iter().flat_map(|it| it.endings()).unique())
+        );
+        files::read_bytes(path, limits::DOCUMENT_BYTES).blame(path.display())
+    }
+
+    pub(crate) fn parse(&self, path: &Path, bytes: &[u8]) -> Result<Document> {
+        let format = self.for_file(path).find_or_first(|format| format.claims(bytes));
         let id = path.file_stem().unwrap_or_default().to_string_lossy();
-        let bytes = files::read_bytes(path, limits::DOCUMENT_BYTES);
-        bytes.and_then(|bytes| format.parse(&bytes, &id)).blame(path.display())
+        format.context("unknown format").and_then(|it| it.parse(bytes, &id)).blame(path.display())
     }
 }

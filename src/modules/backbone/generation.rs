@@ -19,6 +19,8 @@ pub(crate) struct Search {
     pub early_stopping: bool,
     pub first_token: Option<u32>,
     pub force_end: bool,
+    /// A place among the generated tokens, and a token that may not stand there.
+    pub banned: Option<(usize, u32)>,
 }
 
 /// Generated tokens: without the decoder's start token, and with the stop token if one was reached.
@@ -50,6 +52,7 @@ impl Search {
             early_stopping: false,
             first_token: None,
             force_end: false,
+            banned: None,
         }
     }
 
@@ -152,7 +155,8 @@ impl Search {
         let mut banned = Vec::new();
         for (row, beam) in (0..).zip(running) {
             let early = ends().filter(|_| length < self.min_tokens);
-            let all = early.chain(self.repeats(frame.decoder_start, &beam.ids));
+            let own = self.banned.filter(|&(place, _)| place + 1 == length).map(|(_, id)| id);
+            let all = early.chain(own).chain(self.repeats(frame.decoder_start, &beam.ids));
             banned.extend(all.map(|id| row * vocabulary + i64::from(id)));
         }
         if !banned.is_empty() {

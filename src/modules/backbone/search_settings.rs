@@ -94,6 +94,7 @@ impl SearchSettings {
             early_stopping: all.early_stopping.unwrap_or_default(),
             first_token: all.first_token,
             force_end: all.force_end.unwrap_or_default(),
+            banned: None,
         }
     }
 

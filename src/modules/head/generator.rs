@@ -11,12 +11,12 @@ use crate::Result;
 use crate::component::is_default;
 use crate::data::dataset::Answer;
 use crate::data::input::{AnswerFrame, Vocabulary};
-use crate::modules::backbone::generation::Search;
+use crate::modules::backbone::generation::{Search, Sequence};
 use crate::modules::backbone::{BackboneInfo, Prompt, SearchSettings};
 use crate::modules::encoded::Reads;
 use crate::nn::{Scope, indices};
 use crate::support::progress::note;
-use crate::task::prediction::{Output, OutputKind, Target};
+use crate::task::prediction::{NO_ANSWER, Output, OutputKind, Target, declines};
 
 /// Writes text with the backbone's decoder.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -32,6 +32,11 @@ pub(super) struct Generator {
     /// The only answers to an English yes-no question, as in `["yes", "no"]`.
     #[serde(default, skip_serializing_if = "is_default")]
     yes_no: Vec<String>,
+    /// Gives no answer exactly if the probability of writing "unanswerable" is above this. Unset,
+    /// that word competes with the answers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = 0, max = 1))]
+    decline_above: Option<f64>,
 }
 
 impl Generator {
@@ -92,8 +97,11 @@ impl Head for Generator {
         kind: &OutputKind,
     ) -> Result<Box<dyn HeadNetwork>> {
         let options = || Options::new(self.yes_no.clone(), "the generator's `yes_no`", backbone);
+        let refusal = || Options::new(vec![NO_ANSWER.to_owned()], "`decline_above`", backbone);
+        let declining = |bound| refusal().map(|refusal| (refusal, bound));
         Ok(Box::new(Network {
             yes_no: (!self.yes_no.is_empty()).then(options).transpose()?,
+            declining: self.decline_above.map(declining).transpose()?,
             search: self.search_within(backbone),
             frame: answer_frame(backbone)?.clone(),
             max_target_tokens: backbone.max_target_tokens.unwrap_or(usize::MAX),
@@ -112,6 +120,8 @@ struct Network {
     reads: Reads,
     question_once: bool,
     yes_no: Option<Options>,
+    /// The word for no answer, and the probability above which it is given.
+    declining: Option<(Options, f64)>,
     gives_answers: bool,
     /// Whether the user has been told that long targets are truncated.
     has_cut: Cell<bool>,
@@ -121,6 +131,20 @@ impl Network {
     fn prompt<'a>(&self, context: &HeadContext<'a>) -> Result<Prompt<'a>> {
         let HeadContext { encoded, input, pass, .. } = *context;
         Ok(encoded.prompt(encoded.memory(&self.reads, self.question_once, input, pass)?))
+    }
+
+    fn write(
+        &self,
+        search: Search,
+        context: &HeadContext,
+        prompt: &Prompt,
+    ) -> Result<(Sequence, Vec<Answer>)> {
+        let best = search.run(context.backbone, prompt, &self.frame, context.pass)?;
+        let answers = match self.gives_answers {
+            true => answers::decode(&best.ids, context.vocabulary)?,
+            false => vec![Answer::new(context.vocabulary.decode(&best.ids)?)],
+        };
+        Ok((best, answers))
     }
 
     /// The tokens that the decoder should write for `target`, the end token included.
@@ -163,13 +187,24 @@ impl HeadNetwork for Network {
     /// Plain text comes as one [`Answer`] too, which carries the score. Answers that were generated
     /// together all have the score of their whole sequence.
     fn predict_with_cut(&self, context: &HeadContext) -> Result<(Output, bool)> {
-        let HeadContext { backbone, vocabulary, pass, .. } = *context;
-        let prompt = self.prompt(context)?;
-        let best = self.search.run(backbone, &prompt, &self.frame, pass)?;
-        let mut answers = match self.gives_answers {
-            true => answers::decode(&best.ids, vocabulary)?,
-            false => vec![Answer::new(vocabulary.decode(&best.ids)?)],
-        };
+        let (prompt, mut search) = (self.prompt(context)?, self.search);
+        let (mut best, mut answers) = self.write(search, context, &prompt)?;
+        if let Some((refusal, bound)) = &self.declining {
+            let is_refusal = answers.iter().all(|answer| declines(&answer.text));
+            // A word that is likelier than not is also the one that the search finds.
+            let may_decline = is_refusal || *bound < 0.5;
+            let log =
+                may_decline.then(|| refusal.log_probabilities(context, &prompt)).transpose()?;
+            if log.is_some_and(|log| log.double_value(&[0]).exp() > *bound) {
+                let none = (!self.gives_answers).then(|| Answer::new(NO_ANSWER));
+                return Ok((Output::Answers(none.into_iter().collect()), false));
+            }
+            if is_refusal {
+                let place = usize::from(self.frame.start.is_some());
+                search.banned = best.ids.get(place).map(|&id| (place, id));
+                (best, answers) = self.write(search, context, &prompt)?;
+            }
+        }
         if let Some(options) = &self.yes_no
             && let Some(answer) = yes_no::instead_of(&answers, options, context, &prompt)?
         {

@@ -60,7 +60,7 @@ impl Signal for Path {
             }
             let before = |node: &NodeId| {
                 let (parent, mut known) = (document.parent(*node)?, known.borrow_mut());
-                known.entry(parent).or_insert_with(|| lead_ins(document, parent)).get(node).copied()
+                known.entry(parent).or_insert_with(|| document.lead_ins(parent)).get(node).copied()
             };
             let chain = std::iter::successors(before(&node).filter(|_| opens_segment), before);
             for lead_in in chain.take(MAX_LEAD_INS).collect_vec().into_iter().rev() {
@@ -75,24 +75,4 @@ impl Signal for Path {
 
 fn colon_after(text: &str) -> &'static str {
     if text.is_empty() || text.ends_with([':', '.', '?', '!', '：', '。']) { "" } else { ":" }
-}
-
-/// The node that introduces each child that has one: a table's first row for its other rows, the
-/// paragraph just before a list or a table, and otherwise the list item that holds the node.
-fn lead_ins(document: &Document, parent: NodeId) -> HashMap<NodeId, NodeId> {
-    let mut all = HashMap::new();
-    let kind_of = |node: NodeId| document.node(node).kind();
-    let item = (kind_of(parent) == kind::LIST_ITEM).then_some(parent);
-    let mut paragraph = None;
-    for run in document.children(parent).chunk_by(|&a, &b| kind_of(a) == kind_of(b)) {
-        let kind = kind_of(run[0]);
-        let is_introduced = [kind::LIST_ITEM, kind::TABLE_ROW].contains(&kind);
-        let lead_in = paragraph.filter(|_| is_introduced).or(item);
-        for (index, &node) in run.iter().enumerate() {
-            let header = (kind == kind::TABLE_ROW && index > 0).then_some(run[0]);
-            all.extend(header.or(lead_in).map(|lead_in| (node, lead_in)));
-        }
-        paragraph = run.last().copied().filter(|_| kind == kind::PARAGRAPH);
-    }
-    all
 }

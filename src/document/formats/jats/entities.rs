@@ -8,7 +8,7 @@ use html5ever::data::NAMED_ENTITIES;
 use itertools::Itertools;
 use regex::{Captures, regex};
 
-pub(super) const PREDEFINED: [&str; 5] = ["amp", "lt", "gt", "quot", "apos"];
+use crate::document::formats::xml::PREDEFINED;
 
 /// The names of the ISO sets and of JATS itself that HTML lacks. Bold Greek letters are plain here.
 const NOT_IN_HTML: &str = "\

@@ -18,7 +18,7 @@ use crate::task::{MAE, Record};
 
 /// More would not fit side by side, so only the largest are drawn.
 const MOST_SLICES: usize = 8;
-const CAPTION: &str = "Scores × 100, with the standard deviation over seeds. In brackets is each slice's number of examples; `docstruct compare` gives intervals.";
+const CAPTION: &str = "Scores × 100, with the standard deviation over seeds. In brackets is each slice's number of examples; the command compare gives intervals.";
 
 /// By metric and slice, the score of each seed.
 type Scores = IndexMap<(String, String), Vec<f64>>;
