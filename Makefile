@@ -4,8 +4,9 @@ PYTHON ?= python3
 SETUP := $(PYTHON) scripts/setup.py $(if $(filter 1,$(CUDA)),--cuda)
 BIN := .venv/bin
 DOCSTRUCT := target/debug/docstruct
+WITH_PACKAGE := PYTHONPATH="$(CURDIR)/python" PATH="$(CURDIR)/target/debug:$(CURDIR)/$(BIN):$$PATH"
 
-.PHONY: build setup demo test test-real test-slurm lint fixtures schema bench
+.PHONY: build setup demo test python test-real test-slurm lint fixtures schema bench
 # Two set-ups at once would install into the same environment.
 .NOTPARALLEL:
 
@@ -19,8 +20,15 @@ setup:
 demo: build
 	$(DOCSTRUCT) run recipes/led-emb-depth-tok-type.toml --profile quick
 
-test: setup
+test: python
 	cargo test --locked --workspace
+	$(WITH_PACKAGE) $(BIN)/pytest
+
+# The Python package, for PYTHONPATH=python. Built with the tests, so that both share one build.
+python:
+	@$(SETUP) --test
+	cargo build --locked --workspace --lib --bins --tests
+	ln -sf ../../target/debug/lib_native.so python/docstruct/_native.abi3.so
 
 # The tests that need real checkpoints from the hub and real data.
 test-real: setup
@@ -40,7 +48,7 @@ lint:
 	cargo clippy --locked --workspace --all-targets --features tch/doc-only -- -D warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy --no-site-packages --ignore-missing-imports scripts benches
+	$(BIN)/mypy --no-site-packages --ignore-missing-imports scripts benches python/docstruct
 
 fixtures:
 	@$(SETUP) --reference

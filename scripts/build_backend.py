@@ -1,9 +1,11 @@
-"""pip's entry point: maturin, building against the `torch` of the build environment."""
+"""pip's entry point: one wheel with the module and the command, on the environment's `torch`."""
 
 from __future__ import annotations
 
 import importlib.metadata
 import os
+import shutil
+import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +17,7 @@ from maturin import (
     get_requires_for_build_wheel,
     prepare_metadata_for_build_wheel,
 )
-from setup import TORCH, TORCH_VERSION, SetupError, check_compiler
+from setup import TORCH, TORCH_VERSION, SetupError, check_build_tools
 
 __all__ = [
     "build_sdist",
@@ -27,6 +29,10 @@ __all__ = [
 
 # maturin would warn that pip does not use it.
 os.environ["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR") or "target").resolve()
+# pip installs what the wheel has here into `bin/`. maturin wants the folder in every hook.
+SCRIPTS = Path("target/wheel-data/scripts")
+SCRIPTS.mkdir(parents=True, exist_ok=True)
 
 
 def installed_torch() -> importlib.metadata.Distribution:
@@ -43,13 +49,26 @@ def installed_torch() -> importlib.metadata.Distribution:
 
 def stable_link(torch: importlib.metadata.Distribution) -> Path:
     """Each build gets a new environment, and a new path would recompile libtorch's wrapper."""
+    folder = Path(str(torch.locate_file("torch"))).resolve()
+    if (given := os.environ.get("LIBTORCH")) and Path(given).resolve() == folder:
+        return Path(given).absolute()
     # Builds such as 2.11.0+cpu link other libraries, so each has its own path.
     name = "libtorch" + torch.version.removeprefix(TORCH_VERSION)
-    link = Path(os.environ.get("CARGO_TARGET_DIR") or "target").resolve() / name
+    link = TARGET / name
     link.parent.mkdir(parents=True, exist_ok=True)
     link.unlink(missing_ok=True)
-    link.symlink_to(Path(str(torch.locate_file("torch"))).resolve())
+    link.symlink_to(folder)
     return link
+
+
+def build_command(profile: str) -> None:
+    """With the module, so that both have the same features and the crate is compiled once."""
+    packages = ["--package=docstruct", "--package=docstruct-python", "--features=docstruct/wheel"]
+    if subprocess.run(
+        ["cargo", "build", f"--profile={profile}", *packages], check=False
+    ).returncode:
+        raise SetupError("cargo failed; the reason is above.")
+    shutil.copy(TARGET / ("debug" if profile == "dev" else profile) / "docstruct", SCRIPTS)
 
 
 def build_wheel(
@@ -57,14 +76,17 @@ def build_wheel(
     config_settings: Mapping[str, object] | None = None,
     metadata_directory: str | None = None,
 ) -> str:
+    profile = str((config_settings or {}).get("profile", "release"))
     try:
-        check_compiler()
+        check_build_tools()
         libtorch = stable_link(installed_torch())
+        # The wheel runs on pip's torch, so settings that were made for another must not count.
+        for name in [name for name in os.environ if name.startswith("LIBTORCH")]:
+            del os.environ[name]
+        os.environ.update(LIBTORCH=str(libtorch), PYO3_PYTHON=sys.executable)
+        build_command(profile)
     except SetupError as error:
         sys.exit(f"error: {error}")
-    # The wheel runs on pip's torch, so settings that were made for another must not count.
-    for name in [name for name in os.environ if name.startswith("LIBTORCH")]:
-        del os.environ[name]
-    os.environ["LIBTORCH"] = str(libtorch)
-    wheel: str = maturin.build_wheel(wheel_directory, config_settings, metadata_directory)
+    flags = [*maturin.get_maturin_pep517_args(config_settings), f"--profile={profile}"]
+    wheel: str = maturin.build_wheel(wheel_directory, {"build-args": flags}, metadata_directory)
     return wheel

@@ -23,6 +23,7 @@ TORCH = f"torch=={TORCH_VERSION}"
 SLIM = [TORCH, "nvidia-cuda-cupti==13.0.85", "nvidia-cuda-runtime==13.0.96"]
 REFERENCE = ["transformers==5.27.1", "peft==0.22.0", "tensorboard==2.22.0", "sentencepiece==0.2.3"]
 PEERS = ["onnxruntime==1.32.0", "onnx==1.24.0", "ctranslate2==4.9.5", "gguf==0.19.0"]
+TEST = ["pytest==9.2.0", "pandas==3.1.2", "nbclient==0.11.0", "ipykernel==7.4.0"]
 LINT = ["ruff==0.17.8", "mypy==2.5.0"]
 
 
@@ -138,7 +139,8 @@ def link_libtorch(site: Path) -> None:
         link.symlink_to(os.path.relpath(target, VENV.resolve()))
 
 
-def set_up(*, cuda: bool, reference: bool, peers: bool, lint: bool) -> None:
+def set_up(*, cuda: bool, reference: bool, peers: bool, lint: bool, test: bool) -> None:
+    reference = reference or test
     check_build_tools()
     own_libtorch = os.environ.get("LIBTORCH")
     if own_libtorch is not None:
@@ -161,6 +163,8 @@ def set_up(*, cuda: bool, reference: bool, peers: bool, lint: bool) -> None:
         install_missing(site, REFERENCE)
     if peers:
         install_missing(site, PEERS)
+    if test:
+        install_missing(site, TEST)
     if lint:
         install_missing(site, LINT)
 
@@ -171,6 +175,7 @@ def main() -> None:
         ("--cuda", "install all of torch, for a GPU (the default if nvidia-smi is on PATH)"),
         ("--reference", "also install transformers and all of torch, for fixtures and benchmarks"),
         ("--peers", "also install ONNX Runtime and CTranslate2, for benchmarks"),
+        ("--test", "also install what --reference does, pytest, pandas and Jupyter's client"),
         ("--lint", "also install ruff and mypy"),
     ]:
         parser.add_argument(flag, action="store_true", help=description)

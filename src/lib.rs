@@ -4,6 +4,8 @@
 //! is in the [`Registry`]; [`plugin`] has what is needed to add to it.
 #![warn(missing_docs)]
 
+#[doc(hidden)]
+pub mod binding;
 pub mod cli;
 mod component;
 mod data;

@@ -53,7 +53,7 @@ fn explain_failed_allocations() -> io::Result<()> {
 }
 
 /// The message and the exit code. A remedy is on the cause's line, which is all that a sweep shows.
-pub(super) fn describe(error: &anyhow::Error) -> (String, u8) {
+pub(crate) fn describe(error: &anyhow::Error) -> (String, u8) {
     let text = format!("{error:#}");
     let cause = text.split("\nException raised from").next().unwrap_or_default();
     match remedy_for(cause) {

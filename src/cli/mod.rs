@@ -10,7 +10,7 @@ mod convert;
 mod doctor;
 mod encode;
 mod export;
-mod failure;
+pub(crate) mod failure;
 mod init;
 mod input;
 mod inspect;
@@ -23,13 +23,18 @@ mod stderr;
 mod stdout;
 mod sweep;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use clap::Parser;
 
-use crate::inference::EvaluateArgs;
+use crate::inference::{EvaluateArgs, catch_panic};
 use crate::recipe::schema;
+use crate::support::error::require;
+use crate::support::ranks::Lost;
 use crate::support::{interrupt, progress, secrets};
+use crate::train::collectives::{self, Collectives};
 use crate::{Registry, Result};
 pub use stderr::report_to_stderr;
 use stdout::{print, print_json, print_json_line};
@@ -95,29 +100,51 @@ enum Command {
 /// Unlike the rest of the library, this takes over the process's stderr, signal handlers, panic
 /// hook and allocator settings.
 pub fn main(registry: Registry) -> ExitCode {
-    report_to_stderr();
+    ExitCode::from(main_with(std::env::args_os().collect(), None, &registry))
+}
+
+/// [`main`] on these `arguments`, and with a `transport` as one of its ranks.
+pub(crate) fn main_with(
+    arguments: Vec<OsString>,
+    transport: Option<Rc<dyn Collectives>>,
+    registry: &Registry,
+) -> u8 {
+    let is_first = transport.as_ref().is_none_or(|it| it.rank().index == 0);
+    if is_first {
+        report_to_stderr();
+    }
     let has_secret = |text: String| secrets::redact_message(&text) != text;
-    let command = match Command::try_parse() {
+    let command = match Command::try_parse_from(arguments) {
         Ok(command) => command,
         // clap's message repeats a misplaced argument, which may hold a credential.
         Err(error) if error.use_stderr() && has_secret(error.to_string()) => {
             progress::note(error.to_string().trim_end());
-            return ExitCode::from(2);
+            return 2;
         }
         Err(error) => error.exit(),
     };
     crate::keep_freed_memory();
     crate::nn::tf32::want();
-    let Err(error) = failure::guard(|| execute(command, &registry)) else {
-        return ExitCode::SUCCESS;
+    let work = || {
+        interrupt::install(transport.is_none())?;
+        let Some(transport) = transport else { return execute(command, registry) };
+        require!(
+            matches!(command, Command::Run(_) | Command::SweepJob(_)),
+            "only `run` works on several ranks; start other commands without torchrun"
+        );
+        collectives::together(transport, || catch_panic(|| execute(command, registry)))
     };
+    let Err(error) = failure::guard(work) else { return 0 };
     let (message, code) = failure::describe(&error);
+    // Rank 0 reports the failures of all ranks, unless it is the one that was lost.
+    if !is_first && error.is::<Lost>() {
+        report_to_stderr();
+    }
     progress::note(format!("error: {message}"));
-    ExitCode::from(code)
+    code
 }
 
 fn execute(command: Command, registry: &Registry) -> Result<()> {
-    interrupt::install()?;
     match command {
         Command::Ask(command) => command.execute(registry),
         Command::Run(command) => command.execute(registry),

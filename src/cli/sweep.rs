@@ -46,7 +46,7 @@ impl SweepArgs {
             }
             plan.check_sources(&states, registry)
         } else if self.slurm {
-            let (states, submitted) = slurm::submit(&plan, &sweep.slurm, registry)?;
+            let (states, submitted) = slurm::submit(&plan, &sweep.slurm, sweep.ranks, registry)?;
             print(&summary(&plan, &states, registry)?)?;
             let name = slurm::job_name(&plan)?;
             print(&format!(
@@ -54,7 +54,7 @@ impl SweepArgs {
                 count(submitted, "job")
             ))
         } else {
-            let states = local::execute(&plan)?;
+            let states = local::execute(&plan, sweep.ranks)?;
             // A closed pipe must not hide a failure from the exit code.
             let printed = print(&summary(&plan, &states, registry)?);
             let left = plan.runs(&states).filter(|state| **state != State::Finished).count();

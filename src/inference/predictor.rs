@@ -18,7 +18,7 @@ use crate::model::{SavedModel, SelectSpec, best_nodes};
 use crate::recipe::TaskSettings;
 use crate::support::error::{Blame, require};
 use crate::task::{Record, Task};
-use crate::{DeviceChoice, Overrides, Recipe, Registry, Result};
+use crate::{DeviceChoice, Model, ModelInput, Overrides, Recipe, Registry, Result};
 
 /// A line of JSON lists at most this many unread nodes, since a long document can have thousands.
 const MAX_UNREAD_LISTED: usize = 10;
@@ -162,6 +162,30 @@ impl Predictor {
         let tokens =
             Tokens { nodes: first.inputs.index(&example.document, None)?, skipped: Vec::new() };
         Ok(self.predict_from(example, &tokens, question)?.0)
+    }
+
+    /// Calls `work` with the model and its input. With a selector, that is the reader, on the nodes
+    /// that were selected.
+    pub(crate) fn with_input<T: Send + 'static>(
+        &self,
+        document: &Arc<Document>,
+        question: Option<&str>,
+        work: impl FnOnce(&Model, &Document, &ModelInput) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (Models { first, reader }, document) = (&self.shared.models, document.clone());
+        let nodes = &self.tokenize(&document)?.nodes;
+        let (mut model, mut input) =
+            (first, first.inputs.build_indexed(&document, nodes, question)?);
+        if let Some((reader, select)) = reader {
+            let request =
+                Request { document: document.clone(), input, top_evidence: Some(select.top) };
+            let ranked = best_nodes(first.worker.predict(request)?.prediction, usize::MAX)?;
+            let selection = Selection::new(&document, ranked, &[], select.top);
+            (model, input) =
+                (reader, reader.inputs.build_selected(&document, selection, question)?);
+        }
+        input.unknown.warn(document.id());
+        model.worker.call(move |model| work(model, &document, &input))
     }
 
     /// How the model uses its selector, if it has one.

@@ -38,9 +38,14 @@ pub(super) struct Response {
 
 type Job = (Request, Sender<Result<Response>>);
 
+enum Work {
+    Predict(Box<Job>),
+    Call(Box<dyn FnOnce(&Model) + Send>),
+}
+
 pub(super) struct Worker {
     /// Declared, and so dropped, before `_thread`: closing the queue ends the thread.
-    queue: Sender<Job>,
+    queue: Sender<Work>,
     _thread: JoinOnDrop,
 }
 
@@ -76,16 +81,33 @@ impl Worker {
     /// Queues the request and waits for its response.
     pub fn predict(&self, request: Request) -> Result<Response> {
         let (reply, response) = mpsc::channel();
-        self.queue.send((request, reply)).ok().context(STOPPED)?;
+        self.queue.send(Work::Predict(Box::new((request, reply)))).ok().context(STOPPED)?;
+        response.recv().context(STOPPED)?
+    }
+
+    /// Calls `work` on the model's thread, and waits for its result.
+    pub fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Model) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (reply, response) = mpsc::channel();
+        let call = move |model: &Model| drop(reply.send(catch_panic(|| Ok(work(model)))));
+        self.queue.send(Work::Call(Box::new(call))).ok().context(STOPPED)?;
         response.recv().context(STOPPED)?
     }
 }
 
 /// Answers requests until the queue is closed. Requests that arrive while the model is busy share
 /// the backbone's next pass, so no request waits for a batch to fill.
-fn serve(mut model: Model, jobs: &Receiver<Job>) {
+fn serve(mut model: Model, jobs: &Receiver<Work>) {
     while let Ok(first) = jobs.recv() {
-        let waiting = [first].into_iter().chain(jobs.try_iter()).collect_vec();
+        let mut waiting = Vec::new();
+        for work in [first].into_iter().chain(jobs.try_iter()) {
+            match work {
+                Work::Predict(job) => waiting.push(*job),
+                Work::Call(call) => call(&model),
+            }
+        }
         let lengths = waiting.iter().map(|(request, _)| request.input.ids.len());
         for batch in packs(lengths, MAX_BATCH_TOKENS).into_iter().map(|batch| &waiting[batch]) {
             let mut outputs = encode_together(&model, batch).into_iter().flatten();
@@ -178,7 +200,7 @@ mod tests {
             let alone = batch.iter().map(alone).collect_vec();
 
             let (queue, jobs) = mpsc::channel();
-            batch.into_iter().for_each(|job| queue.send(job).unwrap());
+            batch.into_iter().for_each(|job| queue.send(Work::Predict(job.into())).unwrap());
             drop(queue);
             serve(model, &jobs);
             for (number, (response, alone)) in responses.iter().zip(alone).enumerate() {

@@ -4,11 +4,23 @@ use serde_json::{Value, json};
 use tch::{Device, Tensor};
 
 use super::Model;
-use crate::data::input::{ModelInput, NodeSpan};
+use crate::data::input::{Inspection, ModelInput, NodeSpan, segment_rows};
 use crate::document::Document;
 use crate::nn::indices;
 
 impl Model {
+    /// What `inspect --json` prints, with the positions of the tokens that represent each node and
+    /// each segment.
+    pub(crate) fn described_input(&self, document: &Document, input: &ModelInput) -> Value {
+        let mut all = Inspection { builder: self.inputs(), document, input }.to_json();
+        let anchor = self.blueprint.info.frame.anchor;
+        let segments = segment_rows(&input.segments);
+        all["node_anchors"] = input.nodes.iter().map(|span| span.anchor).collect();
+        all["segment_anchors"] =
+            segments.map(|it| anchor.within(it.start as usize..it.end as usize)).collect();
+        all
+    }
+
     /// The tensors that `encode` writes, and the document's id with the id, type and headings of
     /// the node in each row of `nodes` and `node_spans`.
     pub(crate) fn described_states(

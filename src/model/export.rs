@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde_json::{Map, Value, json};
 use tch::{Device, Kind};
 
+use super::spec::INFUSION_PREFIX;
 use super::{Model, ModelSpec, Purpose, SavedModel, is_task_parameter, peft, training_examples};
 use crate::data::input::{AnswerFrame, InputScope, TOKENIZER_FILE};
 use crate::modules::backbone::{CONFIG_FILE, GENERATION_FILE, WEIGHTS_FILE};
@@ -18,6 +19,7 @@ use crate::support::wording::quoted;
 use crate::{Registry, Result};
 
 const HEADS_FILE: &str = "heads.safetensors";
+const MODULE_FILE: &str = "module.json";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Form {
@@ -25,6 +27,8 @@ pub(crate) enum Form {
     Whole,
     /// A PEFT adapter for the model's checkpoint.
     Adapter,
+    /// A whole model for Python's `to_torch`, which adds the `emb` tables and needs no decoder.
+    Module,
 }
 
 /// Writes the folder `out` atomically, and returns notes for the user.
@@ -41,7 +45,7 @@ pub(crate) fn export(
             folder.display()
         )
     };
-    if let Some(reason) = obstacle(&saved.spec, registry)? {
+    if let Some(reason) = obstacle(&saved.spec, form, registry)? {
         return Err(refuse(reason));
     }
     let is_free = !out.exists() || out.read_dir().is_ok_and(|mut entries| entries.next().is_none());
@@ -53,17 +57,19 @@ pub(crate) fn export(
     }
     let (architecture, answer) =
         (&model.blueprint.architecture, &model.blueprint.info.frame.answer);
-    if answer.is_some() && !model.with_decoder {
+    if answer.is_some() && !model.with_decoder && form != Form::Module {
         return Err(refuse(
             "it has no decoder, and transformers would draw one at random".to_owned(),
         ));
     }
     let vocabulary = model.blueprint.inputs.vocabulary();
     let (heads, backbone): (Vec<_>, Vec<_>) =
-        model.parameters.all().into_iter().partition(|(name, _)| is_task_parameter(name));
+        model.parameters.all().into_iter().partition(|(name, _)| {
+            is_task_parameter(name) || name.split('.').next() == Some(INFUSION_PREFIX)
+        });
     let (adapters, mut backbone): (Vec<_>, Vec<_>) =
         backbone.into_iter().partition(|(name, _)| peft::is_adapter(name));
-    if form == Form::Whole {
+    if form != Form::Adapter {
         backbone.iter_mut().for_each(|(_, tensor)| *tensor = tensor.to_kind(Kind::Float));
         peft::merge(&model, &mut backbone, &adapters);
     }
@@ -76,6 +82,9 @@ pub(crate) fn export(
         training_examples(folder)?.write(out)?;
         if !heads.is_empty() {
             weights::save(&out.join(HEADS_FILE), &heads, None)?;
+        }
+        if form == Form::Module {
+            files::write_json(&out.join(MODULE_FILE), &describe_module(&model, registry)?)?;
         }
         if form == Form::Adapter {
             return peft::write(&model, &adapters, class, out);
@@ -145,8 +154,8 @@ pub(crate) fn export(
 }
 
 /// Why transformers cannot compute the model's logits, if it cannot.
-fn obstacle(spec: &ModelSpec, registry: &Registry) -> Result<Option<String>> {
-    if !spec.infusion.emb.is_empty() {
+fn obstacle(spec: &ModelSpec, form: Form, registry: &Registry) -> Result<Option<String>> {
+    if !spec.infusion.emb.is_empty() && form != Form::Module {
         let signals = spec.infusion.emb.iter().map(|signal| &signal.name);
         return Ok(Some(format!("it adds `emb` tables to its embeddings: {}", quoted(signals))));
     }
@@ -163,6 +172,21 @@ fn obstacle(spec: &ModelSpec, registry: &Registry) -> Result<Option<String>> {
         }
     }
     Ok(None)
+}
+
+/// What `to_torch` needs besides the weights: for each head, its type and whether it reads the decoder.
+fn describe_module(model: &Model, registry: &Registry) -> Result<Value> {
+    let (info, mut heads) = (&model.blueprint.info, Map::new());
+    for (name, spec) in &model.spec().heads {
+        let head = registry.heads.build(&spec.head)?;
+        let (reads, decodes) = (head.reads(), head.needs_decoder(info));
+        heads.insert(
+            name.clone(),
+            json!({ "type": spec.head.name, "reads": reads, "decodes": decodes }),
+        );
+    }
+    let start = info.frame.answer.as_ref().map(|answer| answer.decoder_start);
+    Ok(json!({ "heads": heads, "has_decoder": model.with_decoder, "decoder_start": start }))
 }
 
 fn generation_config(model: &Model, config: &Value, answer: &AnswerFrame) -> Result<Value> {

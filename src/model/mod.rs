@@ -103,6 +103,7 @@ enum Wanted {
 }
 
 /// One training example.
+#[derive(Clone)]
 pub(crate) struct Sample<'a> {
     pub document: &'a Document,
     pub input: ModelInput,

@@ -10,6 +10,7 @@ use super::{cuda, libtorch};
 use crate::Result;
 use crate::support::error::bad_input;
 use crate::support::progress::note;
+use crate::support::ranks;
 use crate::support::wording::count;
 
 /// Loads libtorch's CUDA libraries, or says how to install them. It needs no GPU.
@@ -54,7 +55,13 @@ impl DeviceChoice {
     pub(crate) fn resolve(self) -> Result<Device> {
         libtorch::check_version()?;
         cuda::preload();
-        match self {
+        // Each rank has the GPU of its number.
+        let choice = match (self, ranks::own()) {
+            (Self::Cuda(_), Some(rank)) => Self::Cuda(rank.local),
+            (Self::Auto, Some(rank)) if gpus_if_any() > 0 => Self::Cuda(rank.local),
+            _ => self,
+        };
+        match choice {
             Self::Cpu => Ok(Device::Cpu),
             Self::Auto => {
                 let mut first_failure = None;

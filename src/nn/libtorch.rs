@@ -1,8 +1,8 @@
 //! Which libtorch this process runs on, and how it fails.
 
 use std::any::Any;
-use std::ffi::{CStr, OsStr};
-use std::mem::MaybeUninit;
+use std::ffi::{CStr, OsStr, c_void};
+use std::mem::{MaybeUninit, transmute};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -15,10 +15,11 @@ pub(crate) const VERSION: &str = env!("DOCSTRUCT_LIBTORCH_VERSION");
 /// Fails if the loader found another libtorch than `tch` is generated for. One whose symbols all
 /// resolve can still lay out its structures in another way.
 pub(crate) fn check_version() -> Result<()> {
+    // `RTLD_DEFAULT` also finds a libtorch that Python has loaded for its modules alone.
     // SAFETY: where the symbol exists, it is a function without arguments that returns a `uint64_t`.
     let version = unsafe {
-        let library = libloading::os::unix::Library::this();
-        library.get::<unsafe extern "C" fn() -> u64>("aoti_torch_abi_version").map(|get| get())
+        let address = libc::dlsym(libc::RTLD_DEFAULT, c"aoti_torch_abi_version".as_ptr());
+        transmute::<*mut c_void, Option<extern "C" fn() -> u64>>(address).map(|get| get())
     };
     let found = version.map_or("an older one".to_owned(), |version| {
         let [major, minor, patch, ..] = version.to_be_bytes();

@@ -19,6 +19,7 @@ use crate::model::{Blueprint, Model};
 use crate::support::error::bad_input;
 use crate::support::progress::Progress;
 use crate::support::wording::count;
+use crate::support::{interrupt, ranks};
 use crate::task::probe::Probe;
 use crate::{Result, Seed};
 
@@ -151,7 +152,13 @@ impl Corpus {
 
     /// What [`Self::encode`] has to do, in words and in tokens.
     pub fn encoding_size(&self) -> (String, usize) {
-        let lengths = self.unencoded().map(|(examples, ..)| examples.tokens).collect_vec();
+        let lengths = self
+            .splits
+            .values()
+            .flat_map(|part| &part.documents)
+            .filter(|it| !it.states.exists())
+            .map(|it| it.tokens)
+            .collect_vec();
         let all = self.splits.values().map(|part| part.documents.len()).sum();
         let tokens = lengths.iter().sum();
         let words = format!(
@@ -174,25 +181,26 @@ impl Corpus {
 
     /// Fills the cache, whose lock the caller must hold, and returns a line for the log.
     pub fn encode(&self, model: &Model) -> Result<Value> {
-        let progress = Progress::counting("encode", 0, self.encoding_size().1);
-        let (started, mut documents, mut tokens) = (Instant::now(), 0, 0);
-        for (examples, inputs) in self.unencoded() {
-            StateFile(&examples.states).write(model, &inputs.get(examples.index))?;
-            (documents, tokens) = (documents + 1, tokens + examples.tokens);
-            let speed = tokens as f64 / started.elapsed().as_secs_f64();
-            progress.update(tokens as u64, &format!("{speed:.0} tokens/s"));
+        let all =
+            self.splits.values().flat_map(|part| part.documents.iter().map(move |it| (it, part)));
+        let all = all.collect_vec();
+        let missing: Vec<_> =
+            ranks::lead(|| Ok(all.iter().positions(|it| !it.0.states.exists()).collect()))?;
+        let length = |place: usize| all[missing[place]].0.tokens;
+        let own = ranks::share(0..missing.len(), length);
+        let progress = Progress::counting("encode", 0, own.iter().copied().map(length).sum());
+        let (started, mut done) = (Instant::now(), 0);
+        for (examples, part) in own.into_iter().map(|place| all[missing[place]]) {
+            interrupt::check()?;
+            StateFile(&examples.states).write(model, &part.inputs.get(examples.index))?;
+            done += examples.tokens;
+            let speed = done as f64 / started.elapsed().as_secs_f64();
+            progress.update(done as u64, &format!("{speed:.0} tokens/s"));
         }
+        let (documents, tokens) = (missing.len(), ranks::gather(done)?.iter().sum::<usize>());
         let seconds = started.elapsed().as_secs_f64();
         Ok(
             json!({ "stage": "encode", "documents": documents, "tokens": tokens, "seconds": seconds }),
         )
-    }
-
-    /// The documents whose states the cache lacks, each with its split's inputs.
-    fn unencoded(&self) -> impl Iterator<Item = (&ProbeExamples, &Inputs)> {
-        self.splits.values().flat_map(|part| {
-            let missing = part.documents.iter().filter(|examples| !examples.states.exists());
-            missing.map(|examples| (examples, &part.inputs))
-        })
     }
 }

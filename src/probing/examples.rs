@@ -17,7 +17,7 @@ pub(crate) struct ProbeExamples {
     /// The cache file with the document's states.
     pub(super) states: PathBuf,
     /// The length of the document's input.
-    pub(super) tokens: usize,
+    pub tokens: usize,
     /// The node of each row of the states.
     nodes: Vec<NodeId>,
     /// `[probes][examples]`, with the probes in the recipe's order.

@@ -28,11 +28,13 @@ thread_local! {
 pub(crate) struct Interrupted;
 
 /// Handles SIGINT and SIGTERM. Only the command line calls this: a library leaves signals to its
-/// host.
-pub(crate) fn install() -> Result<()> {
+/// host. A rank may get one signal from both its launcher and Slurm, so it takes no second as a kill.
+pub(crate) fn install(second_kills: bool) -> Result<()> {
     for signal in [SIGINT, SIGTERM] {
         flag::register_conditional_default(signal, FATAL.clone())?;
-        flag::register(signal, FATAL.clone())?;
+        if second_kills {
+            flag::register(signal, FATAL.clone())?;
+        }
         flag::register(signal, REQUESTED.clone())?;
     }
     Ok(())

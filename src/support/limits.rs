@@ -109,6 +109,8 @@ mod tests {
             NESTING,
             HTML_NESTING,
             MARKUP,
+            PAGES,
+            TEXT_RUNS,
             JSON_VALUES,
             ATTRIBUTES,
             FILE_BYTES,

@@ -13,6 +13,7 @@ pub(crate) mod limits;
 pub(crate) mod lock;
 mod partial;
 pub(crate) mod progress;
+pub(crate) mod ranks;
 pub(crate) mod secrets;
 pub(crate) mod seed;
 pub(crate) mod stored;

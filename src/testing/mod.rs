@@ -1,6 +1,7 @@
 //! Helpers for unit tests.
 
 pub(crate) mod fuzzing;
+pub(crate) mod office;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;

@@ -1,5 +1,6 @@
 //! The training loop, for any objective.
 
+pub(crate) mod collectives;
 pub(crate) mod events;
 mod log;
 pub(crate) mod optimizer;
@@ -14,7 +15,7 @@ use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
 use anyhow::{anyhow, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub(crate) use log::LOG_FILE;
 pub(crate) use prediction_log::PredictionLog;
@@ -26,6 +27,7 @@ pub(crate) use step::Step;
 use crate::model::{Model, Sample};
 use crate::support::interrupt::{self, Interrupted};
 use crate::support::progress::{self, Progress};
+use crate::support::ranks::{self, Lost};
 use crate::support::{files, wording};
 use crate::task::Metrics;
 use crate::{Result, Seed};
@@ -71,13 +73,13 @@ impl Training<'_> {
         let mut optimizer =
             AdamW::new(self.schedule.optimizer.apply(self.optimizer)?, self.model.parameters());
         let saved = store.load(&mut optimizer)?;
-        let log = match &saved {
+        let log = ranks::hold(|| match &saved {
             Some(position) => {
                 progress::note(format!("{}: continuing from step {}", self.stage, position.step));
-                Log::reopen(log, position.log_bytes)?
+                Log::reopen(log, position.log_bytes)
             }
-            None => Log::create(log, earlier_log)?,
-        };
+            None => Log::create(log, earlier_log),
+        })?;
         let position = saved.unwrap_or_default();
         let samples = self.objective.samples().count;
         let mut running = Loop {
@@ -95,7 +97,7 @@ impl Training<'_> {
             running.train_or_save()?;
             running.restore_best()?;
             keep()?;
-            files::remove(state_folder)
+            ranks::lead(|| files::remove(state_folder))
         })
     }
 }
@@ -106,7 +108,8 @@ struct Loop<'a> {
     validate_every: usize,
     store: Store<'a>,
     optimizer: AdamW,
-    log: Log,
+    /// Only rank 0 has the log, and saves.
+    log: Option<Log>,
     position: Position,
     saved_progress: [usize; 2],
     saved_at: Instant,
@@ -116,6 +119,7 @@ impl Loop<'_> {
     fn train_or_save(&mut self) -> Result<()> {
         match self.train() {
             Err(error) if error.is::<Interrupted>() => {
+                ranks::leave(&error);
                 // Weights change only at the end of a step, so they are those of `position`.
                 self.save()?;
                 Err(anyhow!(
@@ -124,6 +128,7 @@ impl Loop<'_> {
                     self.position.step
                 ))
             }
+            Err(error) if error.is::<Lost>() => self.save().and(Err(error)),
             outcome => outcome,
         }
     }
@@ -181,7 +186,7 @@ impl Loop<'_> {
         );
         self.position.step += 1;
         let seconds = started.elapsed().as_secs_f64();
-        self.log.append(json!({
+        self.append(json!({
             "stage": stage, "step": done + 1, "loss": loss, "lr": lr, "gradient_norm": norm, "tokens": tokens, "seconds": seconds,
             "data_seconds": waited,
         }))?;
@@ -205,14 +210,14 @@ impl Loop<'_> {
             wording::metrics(&metrics)
         );
         progress::note(format!("{stage} step {step}: dev {}", wording::metrics(&metrics)));
-        self.log.append(json!({ "stage": stage, "step": step, "dev": metrics }))?;
+        self.append(json!({ "stage": stage, "step": step, "dev": metrics }))?;
         self.position.validated_step = step;
         let improves = self.position.best.is_none_or(|best| merit > best.merit);
         self.position.stale = if improves { 0 } else { self.position.stale + 1 };
         let is_best = self.position.best.is_none_or(|best| merit >= best.merit);
         if is_best {
             let best = *self.position.best.insert(Best { step, merit });
-            if step < self.steps {
+            if step < self.steps && ranks::is_first() {
                 self.store.save_best(best)?;
             }
         }
@@ -228,15 +233,18 @@ impl Loop<'_> {
         self.store.restore_best(best)
     }
 
+    fn append(&mut self, line: Value) -> Result<()> {
+        self.log.as_mut().map_or(Ok(()), |log| log.append(line))
+    }
+
     fn is_time_to_save(&self) -> bool {
         self.saved_at.elapsed().as_secs_f64() >= 60.0 * self.training.runtime.save_minutes
     }
 
     fn save(&mut self) -> Result<()> {
-        if self.position.progress() == self.saved_progress {
-            return Ok(());
-        }
-        self.position.log_bytes = self.log.sync()?;
+        let is_due = self.position.progress() != self.saved_progress;
+        let Some(log) = self.log.as_ref().filter(|_| is_due) else { return Ok(()) };
+        self.position.log_bytes = log.sync()?;
         self.store.save(&self.position, &self.optimizer)?;
         self.saved_progress = self.position.progress();
         self.saved_at = Instant::now();

@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tch::{Kind, Tensor};
 
+use super::collectives;
+use crate::Result;
 use crate::component::is_default;
 use crate::model::is_task_parameter;
 use crate::nn::Parameters;
@@ -98,6 +100,8 @@ pub(crate) struct AdamW {
     parameters: Vec<Tensor>,
     means: Vec<Tensor>,
     square_means: Vec<Tensor>,
+    /// From [`Self::sum_over_ranks`] until the next step, the gradient of each parameter.
+    summed: Option<Vec<Tensor>>,
 }
 
 impl AdamW {
@@ -106,7 +110,7 @@ impl AdamW {
         let (names, mut parameters): (Vec<_>, Vec<_>) = all.trainable().into_iter().unzip();
         parameters.iter_mut().for_each(shim::unmap);
         let zeros = || parameters.iter().map(Tensor::zeros_like).collect();
-        Self { settings, names, means: zeros(), square_means: zeros(), parameters }
+        Self { settings, names, means: zeros(), square_means: zeros(), parameters, summed: None }
     }
 
     /// The state, by name. The tensors share their memory with the optimizer's.
@@ -117,10 +121,30 @@ impl AdamW {
         })
     }
 
+    /// An absent gradient counts as zero, so that all parameters have taken as many steps.
+    fn gradients(&self) -> Vec<Tensor> {
+        let gradient = |parameter: &Tensor| {
+            Some(parameter.grad())
+                .filter(Tensor::defined)
+                .map_or_else(|| parameter.zeros_like(), |own| own.contiguous())
+        };
+        self.parameters.iter().map(gradient).collect()
+    }
+
+    /// Adds the other ranks' gradients to this one's, and returns the sum of their `loss`.
+    pub fn sum_over_ranks(&mut self, loss: Tensor) -> Result<Tensor> {
+        let mut all = self.gradients();
+        all.push(loss.shallow_clone());
+        collectives::sum(&all)?;
+        all.pop();
+        self.summed = Some(all);
+        Ok(loss)
+    }
+
     /// The total gradient norm. It stays on the parameters' device, to avoid a GPU synchronisation.
     pub fn gradient_norm(&self) -> Tensor {
-        let gradients = self.parameters.iter().map(Tensor::grad).filter(Tensor::defined);
-        match &gradients.collect_vec()[..] {
+        let own = self.parameters.iter().map(Tensor::grad).filter(Tensor::defined).collect_vec();
+        match &self.summed.as_ref().unwrap_or(&own)[..] {
             [] => self.scalar(0.0),
             gradients => shim::norms(gradients).norm(),
         }
@@ -133,13 +157,7 @@ impl AdamW {
             self.settings;
         let [Beta(beta1), Beta(beta2)] = betas;
         let peak = |name: &String| head_lr.filter(|_| is_task_parameter(name)).unwrap_or(lr);
-        // An absent gradient counts as zero, so that all parameters have taken as many steps.
-        let gradient = |parameter: &Tensor| {
-            Some(parameter.grad())
-                .filter(Tensor::defined)
-                .map_or_else(|| parameter.zeros_like(), |own| own.contiguous())
-        };
-        let gradients = self.parameters.iter().map(gradient).collect_vec();
+        let gradients = self.summed.take().unwrap_or_else(|| self.gradients());
         let step = self.scalar(place.done as f64 + 1.0);
         let divisor = clip.map(|clip| ((&gradient_norm + 1e-6) / clip).clamp_min(1.0));
         let skip = gradient_norm.isfinite().logical_not().to_kind(Kind::Float);
@@ -165,7 +183,7 @@ impl AdamW {
         schedule.at(lr, place)
     }
 
-    fn scalar(&self, value: f64) -> Tensor {
+    pub(super) fn scalar(&self, value: f64) -> Tensor {
         Tensor::scalar_tensor(value, (Kind::Float, self.parameters[0].device()))
     }
 }

@@ -10,7 +10,11 @@ use serde::de::DeserializeOwned;
 
 use crate::Result;
 use crate::support::progress::{Progress, note};
-use crate::support::{files, interrupt};
+use crate::support::{files, interrupt, ranks};
+
+/// How many results each rank computes before they are written. More would balance better, but
+/// a kill loses them.
+const ROUND_PER_RANK: usize = 16;
 
 /// A JSON line per result. Its owner must delete it when the weights that gave them change.
 pub(crate) struct PredictionLog<'a> {
@@ -28,25 +32,37 @@ impl<'a> PredictionLog<'a> {
         Self { after_each: Some(action), ..self }
     }
 
-    /// The results for `0..total`: those on disk, and the others from `compute`.
+    /// The results for `0..total`: those on disk, and the others from `compute`. Ranks divide those
+    /// by their `tokens`.
     pub fn complete<T: Serialize + DeserializeOwned>(
         mut self,
         label: &str,
         total: usize,
+        tokens: impl Fn(usize) -> usize,
         compute: impl Fn(usize) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let cannot_write = format!("cannot write {}", self.path.display());
-        let (mut file, mut results) = self.open(total).context(cannot_write.clone())?;
+        let (cannot_write, mut file) = (format!("cannot write {}", self.path.display()), None);
+        let mut results = ranks::lead(|| {
+            let (own, results) = self.open(total).context(cannot_write.clone())?;
+            file = Some(own);
+            Ok(results)
+        })?;
         if !results.is_empty() {
             note(format!("{label}: continuing after {} of {total}", results.len()));
         }
         let progress = Progress::counting(label, results.len(), total);
+        let round = ranks::own().map_or(1, |rank| ROUND_PER_RANK * rank.count);
         while results.len() < total {
-            interrupt::check()?;
-            let result = compute(results.len())?;
-            let line = serde_json::to_string(&result)? + "\n";
-            file.write_all(line.as_bytes()).with_context(|| cannot_write.clone())?;
-            results.push(result);
+            let next = results.len()..total.min(results.len() + round);
+            for result in
+                ranks::map(next, &tokens, |index| interrupt::check().and_then(|()| compute(index)))?
+            {
+                if let Some(file) = &mut file {
+                    let line = serde_json::to_string(&result)? + "\n";
+                    file.write_all(line.as_bytes()).with_context(|| cannot_write.clone())?;
+                }
+                results.push(result);
+            }
             progress.update(results.len() as u64, "");
             self.after_each.as_mut().map_or(Ok(()), |action| action())?;
         }
@@ -85,7 +101,7 @@ mod tests {
                 computed.set(computed.get() + 1);
                 Ok(index as f64 / 7.0)
             };
-            PredictionLog::new(path.clone()).complete("sevenths", 3, seventh).unwrap()
+            PredictionLog::new(path.clone()).complete("sevenths", 3, |_| 1, seventh).unwrap()
         };
         complete();
         let whole = fs::read_to_string(&path).unwrap();

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::optimizer::AdamW;
 use crate::Result;
 use crate::nn::{Parameters, Weights, weights};
-use crate::support::files;
 use crate::support::stored::{self, TRAINING_STATE_FILE};
+use crate::support::{files, ranks};
 
 const FORMAT: u32 = 1;
 
@@ -72,8 +72,8 @@ impl<'a> Store<'a> {
 
     /// Restores weights and moments, if a state was saved, and drops all that came after it.
     pub fn load(&self, optimizer: &mut AdamW) -> Result<Option<Position>> {
-        if !has_state(self.folder) {
-            return files::remove(self.folder).map(|()| None);
+        if !ranks::lead(|| Ok(has_state(self.folder)))? {
+            return ranks::lead(|| files::remove(self.folder)).map(|()| None);
         }
         let path = self.folder.join(TRAINING_STATE_FILE);
         let weights = self.open(&path)?;
@@ -85,7 +85,7 @@ impl<'a> Store<'a> {
         for (name, mut moment) in optimizer.moments() {
             moment.f_copy_(&weights.get(&name)?)?;
         }
-        self.prune(&position)?;
+        ranks::lead(|| self.prune(&position))?;
         Ok(Some(position))
     }
 

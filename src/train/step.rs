@@ -1,5 +1,6 @@
 //! One optimizer step. It only queues work for a GPU, until its figures are read at the end.
 
+use itertools::Itertools;
 use tch::Tensor;
 
 use super::Schedule;
@@ -8,7 +9,7 @@ use crate::Result;
 use crate::data::input::packs;
 use crate::model::{Model, Sample};
 use crate::nn::Pass;
-use crate::support::interrupt;
+use crate::support::{interrupt, ranks};
 
 /// The figures of a step. If one is not finite, the step has changed no weight.
 pub(crate) struct Step {
@@ -18,7 +19,8 @@ pub(crate) struct Step {
 }
 
 impl Step {
-    /// Takes the step at `place`. `pass` gives the pass that starts at a sample.
+    /// Takes the step at `place`. Ranks divide the `samples`. `pass` gives the pass that starts at
+    /// a sample.
     pub fn take(
         model: &Model,
         optimizer: &mut AdamW,
@@ -28,13 +30,22 @@ impl Step {
         pass: impl Fn(usize) -> Pass,
     ) -> Result<Self> {
         let (share, mut losses) = (1.0 / samples.len() as f64, Vec::new());
-        let lengths = samples.iter().map(|sample| sample.input.ids.len());
-        for pack in packs(lengths, schedule.pack_tokens()) {
+        let length = |index: usize| samples[index].input.ids.len();
+        let own = ranks::share(0..samples.len(), length);
+        for pack in packs(own.iter().copied().map(length), schedule.pack_tokens()) {
             interrupt::check()?;
-            losses.extend(model.learn_together(&samples[pack.clone()], share, pass(pack.start))?);
+            let packed = own[pack.clone()].iter().map(|&index| samples[index].clone());
+            losses.extend(model.learn_together(
+                &packed.collect_vec(),
+                share,
+                pass(own[pack.start]),
+            )?);
+        }
+        let mut loss = losses.into_iter().fold(optimizer.scalar(0.0), |sum, loss| sum + loss);
+        if ranks::count() > 1 {
+            loss = optimizer.sum_over_ranks(loss)?;
         }
         let norm = optimizer.gradient_norm();
-        let loss = losses.into_iter().fold(norm.zeros_like(), |sum, loss| sum + loss);
         let lr = optimizer.step(place, norm.where_self(&loss.isfinite(), &loss));
         let figures = Vec::<f64>::try_from(Tensor::stack(&[loss, norm], 0))?;
         Ok(Self { loss: figures[0], gradient_norm: figures[1], lr })

@@ -65,7 +65,7 @@ fn unreadable_documents_are_named_with_their_place() {
         ("empty.json", br#"{"nodes": [], "edges": []}"#, "the document has no nodes"),
         ("latin.json", b"{\n\"caf\xe9\"}", "latin.json: line 2: not UTF-8"),
         ("nan.json", br#"{"meta": NaN}"#, "JSON has no `NaN`; write `null`"),
-        ("paper.pdf", b"", "unknown document format"),
+        ("paper.odt", b"", "unknown document format"),
     ];
     for (name, content, message) in files {
         sandbox.write(name, content);

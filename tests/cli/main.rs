@@ -2,6 +2,7 @@
 
 mod analysis;
 mod applying;
+mod asking;
 mod baselines;
 mod caches;
 mod checkpoints;

@@ -153,3 +153,51 @@ fn bart_large_cnn_writes_the_summary_of_transformers() {
         case["summary"]
     );
 }
+
+#[test]
+#[ignore = "needs real data"]
+fn real_pdf_and_word_files_give_most_of_their_headings() {
+    let letters = |text: &str| -> String { text.chars().filter(|it| it.is_alphabetic()).collect() };
+    let (registry, mut counts) = (Registry::builtin(), [[0, 0]; 2]);
+    for file in fs::read_dir(data().join("office")).unwrap().map(|entry| entry.unwrap().path()) {
+        let name = file.file_name().unwrap().to_str().unwrap();
+        let Some(format) = [".pdf", ".docx"].iter().position(|it| name.ends_with(it)) else {
+            continue;
+        };
+        let (stem, document) = (name.split('.').next().unwrap(), registry.formats.read(&file));
+        if stem == "scan-no-text" {
+            assert_says(&document.unwrap_err().to_string(), "probably a scan");
+            continue;
+        }
+        let truth = fs::read(file.with_file_name(format!("{stem}.headings.json"))).unwrap();
+        let (truth, document): (Vec<Value>, _) =
+            (serde_json::from_slice(&truth).unwrap(), document.unwrap());
+        let headings = document
+            .reading_order()
+            .iter()
+            .map(|&id| document.node(id))
+            .filter(|it| it.is_heading());
+        let found: Vec<_> = headings.map(|node| letters(node.text()).to_lowercase()).collect();
+        for title in truth.iter().map(|it| letters(it["title"].as_str().unwrap()).to_lowercase()) {
+            counts[format][0] += usize::from(found.iter().any(|own| own.ends_with(&title)));
+            counts[format][1] += 1;
+        }
+    }
+    assert!(counts.iter().all(|[found, all]| *all > 20 && found * 100 >= all * 85), "{counts:?}");
+}
+
+#[test]
+#[ignore = "downloads the ranker and google/flan-t5-base"]
+fn the_readmes_question_is_answered_and_one_from_elsewhere_is_declined() {
+    let (sandbox, manual) = (online(), crate::sandbox::project("examples/kettle.pdf"));
+    sandbox.write("kettle.pdf", fs::read(manual).unwrap());
+    sandbox.write("asked.txt", "How often do I replace the filter?\nWhat is the capital of Peru?");
+    sandbox.write(
+        "found.jsonl",
+        sandbox.succeeds("ask kettle.pdf --questions asked.txt --json").stdout,
+    );
+    let found = sandbox.json_lines("found.jsonl");
+    assert_eq!(found[0]["answers"][0]["text"], "every six months");
+    assert_eq!(found[0]["evidence"][0]["heading_path"], json!(["Care", "The filter"]));
+    assert_eq!(found[1]["answers"], json!([]));
+}

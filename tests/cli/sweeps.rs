@@ -143,7 +143,7 @@ set.optimizer.lr = 0.5
 recipes = ["led-emb-type"]
 grid.optimizer.lr = [1e-5, 0.00001]
 [slurm]
-gpus = 4
+gpus = 400
 memory = "32 GiB"
 time = "2:00"
 options = ["--job-name=mine", "--qos", "long"]

@@ -61,7 +61,8 @@ fn a_number_is_learnt_in_any_unit_and_the_lowest_error_is_best() {
 
 #[test]
 fn every_node_gets_a_label_and_headings_can_be_labelled() {
-    let (sandbox, _) = started("node-classification", "roles", BERT);
+    let train = "--set tasks.roles.train={epochs=100,validate_every=999}";
+    let (sandbox, _) = started("node-classification", "roles", &format!("{BERT} {train}"));
     let model = "runs/recipe/roles/seed-42/model";
     let fitted = sandbox.succeeds(&format!("evaluate {model} --split train")).json();
     assert!(fitted["train"]["accuracy"].as_f64().unwrap() > 0.5, "{fitted}");

@@ -333,6 +333,10 @@ impl Inputs {
         ModelInput { selection: example.selection.clone(), ..input }
     }
 
+    pub fn tokens(&self, index: usize) -> usize {
+        self.get(index).ids.len()
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = ModelInput> {
         (0..self.examples.len()).map(|index| self.get(index))
     }

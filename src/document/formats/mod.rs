@@ -11,6 +11,8 @@ pub(crate) mod jats;
 mod markdown;
 mod mathml;
 mod numbering;
+#[cfg(test)]
+mod office_tests;
 mod pdf;
 mod plain;
 mod scripts;

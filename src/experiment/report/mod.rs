@@ -28,11 +28,13 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 pub(crate) use compare::{Case, CompareOptions};
 pub(crate) use slices::By;
 
 use crate::data::dataset::Split;
+use crate::support::progress::note;
 use crate::support::wording::{self, count};
 use crate::{Metrics, Registry, Result};
 use comparison::TestFamily;
@@ -94,6 +96,21 @@ pub(crate) fn write(
     let warnings = report.warnings.iter().map(|warning| format!("warning: {warning}"));
     let summary = format!("{} Open {}", report.summary, out.join("report.html").display());
     Ok(Written { markdown, notes: warnings.chain([summary]).collect() })
+}
+
+/// A row for each finished run below `inputs`, each split and each metric.
+pub(crate) fn rows(inputs: &[PathBuf]) -> Result<Vec<Value>> {
+    let (mut warnings, mut rows) = (Vec::new(), Vec::new());
+    for run in input::read(inputs, &mut warnings)? {
+        for (split, metrics) in &run.scores {
+            rows.extend(metrics.iter().map(|(metric, value)| json!({
+                "recipe": run.recipe.full, "task": run.task, "seed": run.seed, "split": split.to_string(),
+                "metric": metric, "value": value, "folder": run.path.to_string_lossy(),
+            })));
+        }
+    }
+    warnings.iter().for_each(|warning| note(format!("warning: {warning}")));
+    Ok(rows)
 }
 
 /// A line for each grid among the finished runs in `folders`: its chosen point, with mean scores.

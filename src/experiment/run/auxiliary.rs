@@ -12,7 +12,7 @@ use crate::model::{Blueprint, ModelSpec};
 use crate::modules::auxiliary::AuxiliarySource;
 use crate::support::error::{Blame, bad_input, require};
 use crate::support::progress::note;
-use crate::support::{cache, hash, interrupt};
+use crate::support::{cache, hash, interrupt, ranks};
 use crate::{DeviceChoice, Overrides, Recipe, Registry, Result};
 
 pub(super) const STAGE: &str = "model";
@@ -83,7 +83,7 @@ impl AuxiliaryStage {
         let entry = cache::stage_folder(STAGE, &self.key)?;
         let train = |_: &dyn Fn() -> Result<()>| {
             // An unfinished run continues. A finished one that has lost its model is replaced.
-            let options = RunOptions { force: !self.model.exists(), ..options.clone() };
+            let options = RunOptions { force: !ranks::exists(&self.model)?, ..options.clone() };
             super::run(recipe, &options, registry, |_| Ok(()))
         };
         let is_new = cache::provide(&entry, &self.model, Some(&recipe.name), train)?;

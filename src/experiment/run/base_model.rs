@@ -21,7 +21,7 @@ use crate::modules::head::Selection;
 use crate::nn::{DOWN, UP, Weights, device, weights};
 use crate::support::progress::note;
 use crate::support::wording::{count, quoted};
-use crate::support::{cache, files, interrupt};
+use crate::support::{cache, files, interrupt, ranks};
 use crate::train::{LOG_FILE, Objective, Schedule, Training};
 use crate::{Registry, Result, Seed};
 
@@ -88,6 +88,9 @@ impl<'a> BaseModel<'a> {
             "checkpoint": { "name": blueprint.checkpoint.name(), "commit": blueprint.checkpoint.commit(), "conversion": blueprint.info.conversion },
             "infusion_parameters": blueprint.infusion_parameters(),
         });
+        if let Some(rank) = ranks::own() {
+            details["ranks"] = rank.count.into();
+        }
         if self.selection_to_fit().is_some() {
             details["fits_threshold"] = true.into();
         }
@@ -128,6 +131,9 @@ impl<'a> BaseModel<'a> {
             blueprint.checkpoint.name(),
             device::describe(self.device)
         ));
+        if let Some(rank) = ranks::own() {
+            note(format!("  {} divide each batch", count(rank.count, "rank")));
+        }
         let pretraining = self.denoising()?.map(|denoising| {
             denoising.settings.schedule.size(
                 "pretrain",
@@ -201,7 +207,7 @@ impl<'a> BaseModel<'a> {
             self.note_size("pretrain", &model, |_| true);
             let training = self.training("pretrain", &model, denoising, &settings.schedule, seed);
             let save = || {
-                weights::save(&result, &model.parameters().all(), None)?;
+                ranks::lead(|| weights::save(&result, &model.parameters().all(), None))?;
                 record_hash()
             };
             training.run(&state, &folder.join(LOG_FILE), "", save)
@@ -209,7 +215,7 @@ impl<'a> BaseModel<'a> {
         if !cache::provide(&folder, &result, Some(&self.context.title()), make)? {
             note(format!("pretrain: reusing {}", folder.display()));
             // A kill may have come between writing the weights and deleting the state.
-            files::remove(&state)?;
+            ranks::lead(|| files::remove(&state))?;
         }
         interrupt::check()?;
         Ok(folder)

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::context::{Method, TaskContext};
 use super::folder::{RunFolder, Scores};
 use crate::data::dataset::Split;
+use crate::support::ranks;
 use crate::task::Record;
 use crate::task::baseline::BaselineInput;
 use crate::task::prediction::{Prediction, Targets};
@@ -60,6 +61,6 @@ impl Method for Baselines<'_> {
     }
 
     fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores> {
-        self.context.evaluate(seed, folder, |split| self.predict(split, Seed(seed)))
+        ranks::lead(|| self.context.evaluate(seed, folder, |it| self.predict(it, Seed(seed))))
     }
 }

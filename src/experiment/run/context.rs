@@ -18,7 +18,7 @@ use crate::model::{self, TrainingExamples};
 use crate::recipe::TaskSettings;
 use crate::support::error::{Blame, bad_input, require};
 use crate::support::wording::count;
-use crate::support::{files, progress};
+use crate::support::{files, progress, ranks};
 use crate::task::{self, Record, Tallies, Task};
 use crate::{Recipe, Registry, Result};
 
@@ -245,7 +245,7 @@ impl<'a> TaskContext<'a> {
             if self.kind != RunKind::Probing {
                 task::grade(&*self.task, examples, &mut records)?;
             }
-            folder.write_predictions(split, &records)?;
+            ranks::lead(|| folder.write_predictions(split, &records))?;
             if self.has_gold(split) {
                 *metrics = self.task.score(examples, &records)?;
                 *tallies.of(split) = self.tallies_by_document(examples, &records)?;
@@ -257,15 +257,17 @@ impl<'a> TaskContext<'a> {
                 self.name
             );
             if let Some(submission) = self.task.submission(&records) {
-                files::write_json(&folder.submission(split), &submission)?;
+                ranks::lead(|| files::write_json(&folder.submission(split), &submission))?;
                 let file = folder.destination().submission(split);
                 message += &format!("; to submit: {}", file.display());
             }
             progress::note(message);
         }
-        folder.write_tallies(&tallies)?;
-        folder.write_breakdown(&breakdown)?;
-        folder.finish(&scores)?;
+        ranks::lead(|| {
+            folder.write_tallies(&tallies)?;
+            folder.write_breakdown(&breakdown)?;
+            folder.finish(&scores)
+        })?;
         Ok(scores)
     }
 

@@ -12,7 +12,7 @@ use super::setup::Setup;
 use crate::Result;
 use crate::data::dataset::{Example, Folds, Split};
 use crate::support::progress::note;
-use crate::support::{files, interrupt, lock, wording};
+use crate::support::{files, interrupt, ranks, wording};
 
 /// The method of `setup`, within folds if its data has them. Each fold tokenises for itself.
 pub(super) fn method<'a>(setup: Setup<'a>) -> Result<Box<dyn Method + 'a>> {
@@ -43,17 +43,17 @@ impl CrossValidation<'_> {
     ) -> Result<Scores> {
         interrupt::check()?;
         // Taking the lock deletes what a killed process left half written.
-        let _lock = lock::exclusive(part.path())?;
-        if let Some(scores) = part.scores()? {
-            return part.tidy().map(|()| scores);
+        let _lock = ranks::lock(part.path())?;
+        if let Some(scores) = ranks::lead(|| part.scores())? {
+            return ranks::lead(|| part.tidy()).map(|()| scores);
         }
         // A saved model finds its full paths in the recipe beside it.
-        files::write_text(&part.recipe(), &files::read_text(&whole.recipe())?)?;
+        ranks::lead(|| files::write_text(&part.recipe(), &files::read_text(&whole.recipe())?))?;
         let is_fold = splits.len() > 1;
         let mut context = self.setup.context().with_splits(splits)?;
         context.is_fold = is_fold;
         if !is_fold {
-            context.threshold = self.mean_threshold(whole)?;
+            context.threshold = ranks::lead(|| self.mean_threshold(whole))?;
         }
         self.setup.on(&context)?.into_method()?.run(seed, part)
     }
@@ -77,7 +77,7 @@ impl CrossValidation<'_> {
             }
             let splits = self.folds.splits(&context.data.splits, fold);
             let scores = self.complete(splits, seed, &part, folder)?;
-            files::remove(&part.model())?;
+            ranks::lead(|| files::remove(&part.model()))?;
             // Test scores wait for the end, so that nobody tunes on a fold's.
             if !scores.dev.is_empty() && context.kind.has_model() {
                 note(format!("{title}: dev {}", wording::metrics(&scores.dev)));
@@ -97,7 +97,7 @@ impl Method for CrossValidation<'_> {
         let (context, learns) = (self.setup.context(), self.setup.learns());
         let folds = if learns { self.run_folds(seed, folder)? } else { Vec::new() };
         let all = folder.part("all");
-        if context.kind.has_model() && !folder.model().exists() {
+        if context.kind.has_model() && !ranks::exists(&folder.model())? {
             // A model that learns nothing is the same in every fold, so one pass predicts them all.
             let (split, examples, purpose) = if learns {
                 let examples = context.examples(Split::Train).to_vec();
@@ -109,14 +109,16 @@ impl Method for CrossValidation<'_> {
                 (Split::Test, examples, "nothing is trained, so one pass predicts all folds")
             };
             note(format!("{}, seed {seed}: {purpose}", context.name));
-            if !all.model().exists() {
-                files::remove(&all.path().join(METRICS_FILE))?;
+            if !ranks::exists(&all.model())? {
+                ranks::lead(|| files::remove(&all.path().join(METRICS_FILE)))?;
             }
             self.complete([(split, examples)].into(), seed, &all, folder)?;
-            files::write_text(&folder.log(), &files::read_text(&all.log())?)?;
-            files::rename(&all.model(), &folder.model())?;
+            ranks::lead(|| {
+                files::write_text(&folder.log(), &files::read_text(&all.log())?)?;
+                files::rename(&all.model(), &folder.model())
+            })?;
         }
-        context.evaluate(seed, folder, |split| {
+        let pooled = |split| {
             let paths = if learns {
                 // A small fold may have no dev part.
                 folds.iter().map(|fold| fold.predictions(split)).filter(|it| it.exists()).collect()
@@ -124,6 +126,7 @@ impl Method for CrossValidation<'_> {
                 vec![all.predictions(Split::Test)]
             };
             context.stored_records(split, &paths)
-        })
+        };
+        ranks::lead(|| context.evaluate(seed, folder, pooled))
     }
 }

@@ -14,7 +14,7 @@ use crate::model::{Model, Purpose};
 use crate::support::error::require;
 use crate::support::progress::{self, Progress, note};
 use crate::support::wording::count;
-use crate::support::{cache, interrupt};
+use crate::support::{cache, interrupt, ranks};
 use crate::{Result, Seed};
 
 impl BaseModel<'_> {
@@ -62,10 +62,12 @@ impl BaseModel<'_> {
     }
 }
 
+/// Each rank encodes its share into the cache, and reports on that share.
 fn fill(model: &Model, splits: &[&Inputs], entry: &Path, about: &str) -> Result<String> {
     let (mut missing, mut all, mut total, mut bytes) = (Vec::new(), 0, 0, 0);
     for inputs in splits {
-        for (index, input) in inputs.iter().enumerate() {
+        for index in ranks::share(0..inputs.iter().len(), |index| inputs.tokens(index)) {
+            let input = inputs.get(index);
             all += 1;
             if let Some(output) = model.cached_output(&input).filter(|output| !output.exists()) {
                 missing.push((inputs, index));
@@ -104,6 +106,8 @@ fn fill(model: &Model, splits: &[&Inputs], entry: &Path, about: &str) -> Result<
             progress.iter().for_each(|progress| progress.update(done, &speed));
         }
     }
+    let [encoded, tokens]: [usize; 2] =
+        [ranks::gather(encoded)?, ranks::gather(tokens)?].map(|all| all.iter().sum());
     let seconds = started.elapsed().as_secs_f64();
     let line =
         json!({ "stage": "encode", "inputs": encoded, "tokens": tokens, "seconds": seconds });

@@ -17,7 +17,7 @@ use crate::data::dataset::Split;
 use crate::data::input::{Inputs, UnknownText};
 use crate::model::{Blueprint, Model, Purpose, Sample};
 use crate::support::progress::Progress;
-use crate::support::{files, interrupt};
+use crate::support::{files, interrupt, ranks};
 use crate::task::prediction::Targets;
 use crate::task::{self, Metrics, Record};
 use crate::train::{self, Objective, PredictionLog, Samples, Schedule};
@@ -89,8 +89,8 @@ impl<'a> Finetuning<'a> {
     fn train(&self, schedule: Option<&Schedule>, seed: Seed, folder: &RunFolder) -> Result<()> {
         let base = &self.base;
         // Any predictions so far are those of an earlier model.
-        files::remove(&folder.prediction_logs())?;
-        let (mut model, mut log) = if train::has_state(&folder.state()) {
+        ranks::lead(|| files::remove(&folder.prediction_logs()))?;
+        let (mut model, mut log) = if ranks::lead(|| Ok(train::has_state(&folder.state())))? {
             (base.blueprint.build(Purpose::Task(seed), base.device, base.registry)?, String::new())
         } else {
             base.start("train", seed)?
@@ -99,9 +99,12 @@ impl<'a> Finetuning<'a> {
         self.prepare_graphs(&model)?;
         log += &base.encode(&mut model, &self.inputs)?;
         model.observe(self.annotations.iter().map(|(_, targets)| targets));
-        let save = || self.fit_threshold(&model, folder).and_then(|()| base.save(&model, folder));
+        let save = || {
+            self.fit_threshold(&model, folder)?;
+            ranks::lead(|| base.save(&model, folder))
+        };
         let Some(schedule) = schedule else {
-            return files::write_text(&folder.log(), &log).and_then(|()| save());
+            return ranks::lead(|| files::write_text(&folder.log(), &log)).and_then(|()| save());
         };
         self.check_best_by(&model, schedule)?;
         let training = base.training("train", &model, self, schedule, seed);
@@ -125,7 +128,8 @@ impl<'a> Finetuning<'a> {
             None => self.context.threshold,
         };
         model.fitted_threshold.set(fitted);
-        if self.context.is_fold { files::write_json(&folder.threshold(), &fitted) } else { Ok(()) }
+        let keep = || files::write_json(&folder.threshold(), &fitted);
+        if self.context.is_fold { ranks::lead(keep) } else { Ok(()) }
     }
 
     fn record(&self, model: &Model, split: Split, index: usize) -> Result<Record> {
@@ -144,7 +148,8 @@ impl<'a> Finetuning<'a> {
         prediction_log: PredictionLog,
     ) -> Result<Vec<Record>> {
         let (label, total) = (format!("predict {split}"), self.context.examples(split).len());
-        prediction_log.complete(&label, total, |index| self.record(model, split, index))
+        let tokens = |index| self.inputs[&split].tokens(index);
+        prediction_log.complete(&label, total, tokens, |index| self.record(model, split, index))
     }
 }
 
@@ -183,7 +188,7 @@ impl Method for Finetuning<'_> {
 
     fn run(&self, seed: u64, folder: &RunFolder) -> Result<Scores> {
         let (base, schedule) = (&self.base, self.context.settings.shared.train.as_ref());
-        if !folder.model().exists() {
+        if !ranks::exists(&folder.model())? {
             self.auxiliaries.values().try_for_each(|stage| stage.provide(base.registry))?;
         }
         let size = schedule.map(|schedule| {
@@ -195,12 +200,12 @@ impl Method for Finetuning<'_> {
             size,
         )?;
         self.stats.values().map(|it| it.unknown).sum::<UnknownText>().warn(self.context.name);
-        if !folder.model().exists() {
+        if !ranks::exists(&folder.model())? {
             self.train(schedule, Seed(seed), folder)?;
             interrupt::check()?;
         }
         // A kill may have come between writing the model and deleting the state.
-        files::remove(&folder.state())?;
+        ranks::lead(|| files::remove(&folder.state()))?;
         // Scoring the saved model shows that it opens, and gives the scores that its users will
         // get.
         let mut model = Blueprint::of_folder(&folder.model(), base.registry)?.build(

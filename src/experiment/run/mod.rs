@@ -38,7 +38,7 @@ pub(crate) use plan::plan;
 
 use crate::support::error::require;
 use crate::support::progress::note;
-use crate::support::{interrupt, lock};
+use crate::support::{interrupt, lock, ranks};
 use crate::{Breakdown, DeviceChoice, ProbeReport, Recipe, Registry, Result};
 use context::{Method, TaskContext};
 use identity::Identity;
@@ -146,23 +146,30 @@ pub fn run(
         }
         let invocation =
             Invocation::new(options.replace(), runs.iter().flatten().map(|run| &run.identity))?;
+        require!(
+            ranks::gather((invocation.id.clone(), options.device.resolve()?.is_cuda()))?
+                .iter()
+                .all_equal(),
+            "the ranks differ in their recipe, data or checkpoint, or in having a GPU"
+        );
         // Every refusal comes before any training.
         let inputs = setups.iter().flat_map(Setup::model_folders).collect_vec();
         let mut methods = Vec::new();
         for (setup, runs) in setups.into_iter().zip(&runs) {
-            let actions: Vec<_> =
-                runs.iter().map(|run| run.expected_action(&invocation, &inputs)).try_collect()?;
+            let actions = runs.iter().map(|run| run.expected_action(&invocation, &inputs));
+            let actions: Vec<_> = ranks::lead(|| actions.collect())?;
             let has_work = actions.iter().any(|&action| action != Action::ShowScores);
             methods.push(has_work.then(|| cross_validation::method(setup)).transpose()?);
         }
         for (runs, method) in runs.iter().zip(&methods) {
             for run in runs {
                 interrupt::check()?;
-                let _lock = lock::exclusive(run.folder.path())?;
-                finished(run.complete(&invocation, method.as_deref())?)?;
+                let _lock = ranks::lock(run.folder.path())?;
+                let (scores, protocol) = run.complete(&invocation, method.as_deref())?;
+                ranks::lead(|| finished(run.outcome(scores, protocol)?))?;
             }
         }
-        invocation.end(&runs.iter().flatten().map(|run| &run.folder).collect_vec())
+        ranks::lead(|| invocation.end(&runs.iter().flatten().map(|run| &run.folder).collect_vec()))
     })
 }
 
@@ -193,33 +200,41 @@ impl PlannedRun<'_> {
         Ok(action)
     }
 
-    /// Does what is left to do. The caller holds the folder's lock.
-    fn complete(&self, invocation: &Invocation, method: Option<&dyn Method>) -> Result<Outcome> {
+    /// Does what is left to do, and returns the scores with their protocol. The caller holds the folder's lock.
+    fn complete(
+        &self,
+        invocation: &Invocation,
+        method: Option<&dyn Method>,
+    ) -> Result<(Scores, String)> {
         let Self { context, folder, identity } = self;
-        replacement::swap_in(folder)?;
+        ranks::lead(|| replacement::swap_in(folder))?;
         let changed = || {
             format!("another process changed {}; run the command again", folder.path().display())
         };
-        let (scores, protocol) = match invocation.action(folder, identity)? {
-            Action::ShowScores => {
+        match ranks::lead(|| invocation.action(folder, identity))? {
+            Action::ShowScores => ranks::lead(|| {
                 // A file in a newer format is refused before anything is written over it.
                 folder.scores().and(folder.breakdown()).and(folder.probe_reports())?;
                 released::score_again(context, identity.seed, folder)?;
-                (folder.scores()?.with_context(changed)?, self.note_finished(invocation)?)
-            }
+                Ok((folder.scores()?.with_context(changed)?, self.note_finished(invocation)?))
+            }),
             action => {
                 let method = method.with_context(changed)?;
                 let mut manifest = context.manifest(identity, method.details());
                 if action == Action::Work {
-                    released::prepare_to_continue(context, folder, &mut manifest)?;
+                    ranks::lead(|| released::prepare_to_continue(context, folder, &mut manifest))?;
                 }
                 let recipe = context.recipe.of_run(context.name, identity.seed).to_toml()?;
                 let work = |place: &RunFolder| method.run(identity.seed, place);
                 let scores =
                     invocation.execute(action, folder, identity, &manifest, &recipe, work)?;
-                (scores, context.task.protocol())
+                Ok((scores, context.task.protocol()))
             }
-        };
+        }
+    }
+
+    fn outcome(&self, scores: Scores, protocol: String) -> Result<Outcome> {
+        let folder = &self.folder;
         Ok(Outcome {
             folder: folder.path().to_owned(),
             scores,

@@ -118,7 +118,8 @@ impl Objective for Denoising<'_> {
         }
         // Every validation masks the same spans, so that its losses compare.
         let seed = Seed(self.settings.seed).derive("dev");
-        let losses = prediction_log.complete("dev loss", self.dev.len(), |index| {
+        let tokens = |index: usize| self.dev[index].1.ids.len();
+        let losses = prediction_log.complete("dev loss", self.dev.len(), tokens, |index| {
             model.loss(&self.corrupt(&self.dev[index], seed.derive(index + 1)))
         })?;
         let loss: f64 = losses.iter().map(|loss| loss / losses.len() as f64).sum();

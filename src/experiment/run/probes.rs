@@ -18,7 +18,7 @@ use crate::probing::{Corpus, FitSettings, Fitting, ProbeReport, ProbedEncoder, T
 use crate::support::error::require;
 use crate::support::progress::note;
 use crate::support::wording::count;
-use crate::support::{cache, files};
+use crate::support::{cache, files, ranks};
 use crate::task::{ProbePrediction, Record};
 use crate::train::has_state;
 use crate::{Model, Result, Seed};
@@ -72,7 +72,8 @@ impl<'a> Probes<'a> {
 
     /// Fills the cache, and returns a line for the log.
     fn encode(&self, model: &Model) -> Result<Value> {
-        let _lock = cache::extend(&self.corpus.cache.folder, &self.base.context.title())?;
+        let _lock =
+            ranks::hold(|| cache::extend(&self.corpus.cache.folder, &self.base.context.title()))?;
         self.corpus.encode(model)
     }
 
@@ -82,8 +83,8 @@ impl<'a> Probes<'a> {
         if !self.settings.train_tables {
             log += &format!("{}\n", self.encode(&model)?);
         }
-        if !folder.model().exists() {
-            self.base.save(&model, folder)?;
+        if !ranks::exists(&folder.model())? {
+            ranks::lead(|| self.base.save(&model, folder))?;
         }
         let encoder = if self.settings.train_tables {
             let runtime = &self.base.context.recipe.settings.runtime;
@@ -136,6 +137,7 @@ impl<'a> Probes<'a> {
         folder.prediction_log(split).complete(
             &format!("predict {split}"),
             documents.len(),
+            |index| documents[index].tokens,
             |index| {
                 TrainedProbe::predictions(probes, encoder, &self.corpus, split, documents[index])
             },
@@ -178,7 +180,19 @@ impl Method for Probes<'_> {
         };
         self.base.announce(seed, self.corpus.describe(), Some(size))?;
         self.corpus.unknown().into_values().sum::<UnknownText>().warn(self.base.context.name);
-        let (encoder, mut log) = self.prepare_encoder(folder)?;
+        let (encoder, log) = self.prepare_encoder(folder)?;
+        ranks::lead(|| self.fit_and_score(encoder, log, seed, folder))
+    }
+}
+
+impl Probes<'_> {
+    fn fit_and_score(
+        &self,
+        encoder: ProbedEncoder,
+        mut log: String,
+        seed: u64,
+        folder: &RunFolder,
+    ) -> Result<Scores> {
         let probes = self.fit(&encoder, seed, folder, &mut log)?;
         files::write_text(&folder.log(), &log)?;
         let tensors = probes.iter().flat_map(|probe| probe.parameters.all()).collect_vec();

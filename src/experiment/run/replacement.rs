@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::folder::{RunFolder, Scores};
 use super::identity::Identity;
 use super::manifest::Manifest;
 use crate::Result;
 use crate::support::error::{bad_input, require};
-use crate::support::{files, hash, lock};
+use crate::support::{files, hash, lock, ranks};
 
 /// The subfolder of a run that holds its finished replacement, from when the old run's files are
 /// deleted until the new ones have all been moved up.
@@ -26,7 +27,7 @@ pub(super) enum Replace {
 }
 
 /// What a command does with a run's folder.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) enum Action {
     ShowScores,
     /// Starts or continues the run in the folder itself.
@@ -40,7 +41,7 @@ pub(super) struct Invocation {
     replace: Replace,
     /// A hash of all runs' identities. A forced command leaves this id in each folder until all
     /// runs are finished, so that the same command, repeated, does not replace its own results.
-    id: String,
+    pub id: String,
 }
 
 impl Invocation {
@@ -80,24 +81,29 @@ impl Invocation {
         work: impl FnOnce(&RunFolder) -> Result<Scores>,
     ) -> Result<Scores> {
         let work_in = |place: &RunFolder| {
-            files::write_json(&place.manifest(), manifest)?;
-            files::write_text(&place.recipe(), recipe)?;
-            if self.replace == Replace::Anything {
-                files::write_text(&place.force_mark(), &self.id)?;
-            }
+            ranks::lead(|| {
+                files::write_json(&place.manifest(), manifest)?;
+                files::write_text(&place.recipe(), recipe)?;
+                if self.replace == Replace::Anything {
+                    files::write_text(&place.force_mark(), &self.id)?;
+                }
+                Ok(())
+            })?;
             work(place)
         };
         if action != Action::Replace {
             return work_in(folder);
         }
         let replacement = folder.replacement();
-        if !matches!(replacement.other_run(identity), Ok(None)) {
-            files::remove(replacement.path())?;
-        }
-        // Taking the lock deletes what a killed process left half written.
-        drop(lock::exclusive(replacement.path())?);
+        ranks::lead(|| {
+            if !matches!(replacement.other_run(identity), Ok(None)) {
+                files::remove(replacement.path())?;
+            }
+            // Taking the lock deletes what a killed process left half written.
+            lock::exclusive(replacement.path()).map(drop)
+        })?;
         let scores = work_in(&replacement)?;
-        swap_in(folder).map(|()| scores)
+        ranks::lead(|| swap_in(folder)).map(|()| scores)
     }
 
     /// Lets the next forced command replace the runs in `folders`, which are now finished.

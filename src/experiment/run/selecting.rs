@@ -95,7 +95,12 @@ fn rank(
         Ok((ranked.collect::<Vec<_>>(), input.cut.nodes))
     };
     let log = PredictionLog::new(scratch.join(format!("{split}.jsonl")));
-    let results = log.complete(&format!("select {split}"), examples.len(), compute)?;
+    // The documents are not tokenised yet, so their bytes stand for their tokens.
+    let bytes = |place: usize| {
+        let document = &examples[order[place]].document;
+        document.reading_order().iter().map(|&id| document.node(id).text().len()).sum()
+    };
+    let results = log.complete(&format!("select {split}"), examples.len(), bytes, compute)?;
     if let cut @ 1.. = results.iter().filter(|(_, cut)| *cut > 0).count() {
         let (inputs, nodes) = (count(results.len(), "input"), results.iter().map(|it| it.1).sum());
         note(format!("select {split}: {cut} of {inputs} truncated ({} cut)", count(nodes, "node")));

@@ -18,7 +18,7 @@ use crate::model::{Blueprint, SavedModel, SelectSpec, Selector};
 use crate::recipe::{SelectSettings, SelectorSource};
 use crate::support::error::{Blame, require};
 use crate::support::progress::{self, note};
-use crate::support::{cache, hash, interrupt, lock};
+use crate::support::{cache, hash, interrupt, ranks};
 use crate::{Recipe, Registry, Result, task};
 
 pub(super) struct SelectorStage {
@@ -98,7 +98,7 @@ impl SelectorStage {
         let base = base_model(&context, blueprint, reader)?;
         let train = |run: &RunFolder| {
             // Taking the lock deletes what a killed process left half written.
-            let _lock = lock::exclusive(run.path())?;
+            let _lock = ranks::lock(run.path())?;
             let work = || Finetuning::new(base.on(&context), IndexMap::new())?.run(seed, run);
             if self.learns() {
                 note(format!(
@@ -112,7 +112,7 @@ impl SelectorStage {
         };
         let model = if reader.context.is_fold && self.learns() {
             let run = RunFolder::new(scratch.join("run"));
-            if !run.is_finished() {
+            if !ranks::lead(|| Ok(run.is_finished()))? {
                 train(&run)?;
             }
             run.model()

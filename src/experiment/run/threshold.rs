@@ -6,11 +6,10 @@ use super::context::TaskContext;
 use crate::Result;
 use crate::data::dataset::{EVIDENCE, Example, Split};
 use crate::data::input::Inputs;
-use crate::document::NodeId;
 use crate::model::Model;
 use crate::modules::head::Selection;
-use crate::support::interrupt;
 use crate::support::progress::{Progress, note};
+use crate::support::{interrupt, ranks};
 use crate::task::prediction::Output;
 
 const METRIC: &str = "evidence_f1";
@@ -28,16 +27,25 @@ pub(super) fn fit(
     inputs: &Inputs,
 ) -> Result<Option<f64>> {
     let examples = context.examples(Split::Dev);
-    let (progress, mut ranked) = (Progress::counting("fit threshold", 0, examples.len()), vec![]);
-    for (example, input) in examples.iter().zip(inputs.iter()) {
+    let total = examples.len();
+    let (progress, mut done) = (Progress::counting("fit threshold", 0, total), 0);
+    let rank = |index: usize| {
         interrupt::check()?;
-        ranked.push(model.likeliest_nodes(&example.document, &input, NODES)?);
-        progress.update(ranked.len() as u64, "");
-    }
+        let document = &examples[index].document;
+        let nodes = model.likeliest_nodes(document, &inputs.get(index), NODES)?;
+        done = total.min(done + ranks::count());
+        progress.update(done as u64, "");
+        Ok(nodes.into_iter().map(|(node, score)| (document.position(node), score)).collect_vec())
+    };
+    // For each example, the position in reading order and the score of its likeliest nodes.
+    let ranked = ranks::map(0..total, |index| inputs.tokens(index), rank)?;
     let score = |threshold: f64| -> Result<_> {
-        let record = |(example, nodes): (&Example, &Vec<(NodeId, f64)>)| {
+        let record = |(example, nodes): (&Example, &Vec<(usize, f64)>)| {
             let count = selection.count_at(threshold, nodes.iter().map(|it| it.1));
-            let selected = Output::Nodes(nodes.iter().copied().take(count).collect());
+            let node = |&(position, score): &(usize, f64)| {
+                (example.document.reading_order()[position], score)
+            };
+            let selected = Output::Nodes(nodes.iter().take(count).map(node).collect());
             context.task.record(example, &[(EVIDENCE.to_owned(), selected)].into())
         };
         let records = examples.iter().zip(&ranked).map(record).collect_vec();

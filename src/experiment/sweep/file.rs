@@ -25,6 +25,8 @@ pub(crate) struct Sweep {
     /// `<file name>[@<profiles of the command line>]`
     pub name: String,
     pub slurm: Slurm,
+    /// The processes of each job, which have a GPU each if there are GPUs.
+    pub ranks: u8,
     pub(super) runs: Vec<SweepRun>,
 }
 
@@ -54,12 +56,12 @@ impl Sweep {
             return Err(bad_input!("{name} is a recipe; `docstruct run` takes those"));
         }
         let mut reader = Reader { overrides, registry, sources, problems, runs: IndexMap::new() };
-        let slurm = reader.read(&tree)?;
+        let (slurm, ranks) = reader.read(&tree)?;
         if !reader.problems.is_empty() {
             return Err(BadInput(problem::render(reader.problems, &reader.sources)).into());
         }
         let runs = reader.runs.into_values().collect();
-        Ok(Self { name: overrides.name_of(file), slurm, runs })
+        Ok(Self { name: overrides.name_of(file), slurm, ranks, runs })
     }
 }
 
@@ -73,14 +75,17 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn read(&mut self, tree: &Item) -> Result<Slurm> {
+    fn read(&mut self, tree: &Item) -> Result<(Slurm, u8)> {
         let is_whole = self.problems.is_empty();
         let schema = schema_of::<Settings>();
         let mut outcome =
             validate(&without_overrides(tree), &schema, is_whole, &self.sources, self.registry);
         self.problems.append(&mut outcome.problems);
         let slurm: Option<Slurm> = serde_json::from_value(outcome.value["slurm"].take())?;
-        let slurm = slurm.unwrap_or_default();
+        let mut slurm = slurm.unwrap_or_default();
+        let gpus: Option<u8> = serde_json::from_value(outcome.value["gpus"].take())?;
+        let ranks = gpus.unwrap_or(slurm.gpus.max(1));
+        slurm.gpus = if slurm.gpus == 0 { 0 } else { ranks };
         for (key, message, help) in slurm.mistakes() {
             let place = tree.place_of(&["slurm", key].map(String::from));
             self.problems.push(Problem::new(message, place, help));
@@ -106,7 +111,7 @@ impl Reader<'_> {
                 self.problems.push(Problem::new("this needs `recipes`", &group.key_place, help));
             }
         }
-        Ok(slurm)
+        Ok((slurm, ranks))
     }
 
     fn add_group(&mut self, group: &Item) -> Result<()> {

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::file::SweepRun;
-use super::spec::{
-    ATTEMPT_MARK, Completion, FORMAT, JOB_COMMAND, JobKind, JobSpec, ResolvedRecipe,
-};
+use super::process::JOB_COMMAND;
+use super::spec::{ATTEMPT_MARK, Completion, FORMAT, JobKind, JobSpec, ResolvedRecipe};
 use crate::data::dataset::Location;
 use crate::experiment::run::RunFolder;
 use crate::experiment::run::dependencies::Dependencies;
@@ -136,7 +135,7 @@ impl Job {
     }
 
     /// Stores the specification, and returns the arguments with which docstruct executes it.
-    pub fn write_spec(&self, device: &str) -> Result<Vec<String>> {
+    pub fn write_spec(&self, device: &str, ranks: usize) -> Result<Vec<String>> {
         // Named after its contents, so that it never replaces the file of a queued job.
         let name = format!("{}.json", hash::short(&hash::of_value(&self.spec)?));
         let path = self.records.join("orders").join(name);
@@ -144,15 +143,19 @@ impl Job {
         Location::download_those_with_secrets(&mut spec["recipe"])?;
         files::write_json(&path, &spec)?;
         files::create_folder(self.log.parent().context("not a file name")?)?;
-        Ok(vec![JOB_COMMAND.into(), absolute_text(&path)?, format!("--device={device}")])
+        let mut arguments =
+            vec![JOB_COMMAND.into(), absolute_text(&path)?, format!("--device={device}")];
+        arguments.extend((ranks > 1).then(|| format!("--ranks={ranks}")));
+        Ok(arguments)
     }
 
     /// The error with which the job's last attempt ended, if its log has one.
     pub fn last_error(&self) -> Option<String> {
         let log = std::fs::read(&self.log).ok()?;
         let log = String::from_utf8_lossy(&log);
-        let mut attempt = log.lines().rev().take_while(|line| !line.starts_with(ATTEMPT_MARK));
-        attempt.find_map(|line| line.strip_prefix("error: ")).map(String::from)
+        let attempt = log.lines().rev().take_while(|line| !line.starts_with(ATTEMPT_MARK));
+        // The first is the cause. A launcher's own comes after those of its ranks.
+        attempt.filter_map(|line| line.strip_prefix("error: ")).last().map(String::from)
     }
 }
 

@@ -1,10 +1,9 @@
 //! Running a sweep's jobs on this machine: one at a time on each GPU, or in turn on the CPU.
 
 use std::fs::File;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::Duration;
 use std::{env, thread};
 
 use anyhow::Context;
@@ -12,6 +11,8 @@ use itertools::Itertools;
 
 use super::Plan;
 use super::job::{Job, State};
+use super::process::{self, POLL};
+use super::torchrun;
 use crate::Result;
 use crate::nn::device;
 use crate::support::interrupt;
@@ -19,13 +20,18 @@ use crate::support::progress::note;
 use crate::support::wording::count;
 
 const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
-const POLL: Duration = Duration::from_millis(20);
 
 /// Runs the missing jobs, and returns each job's state. Ctrl-C leaves the rest missing.
-pub(crate) fn execute(plan: &Plan) -> Result<Vec<State>> {
+/// Each job takes `gpus` GPUs, or all if there are fewer. Without any, it has as many ranks on the CPU.
+pub(crate) fn execute(plan: &Plan, gpus: u8) -> Result<Vec<State>> {
     // Read once: after a rebuild, the path of the running binary no longer names a file.
     let program = env::current_exe()?;
-    let slots = slots(device::gpus_if_any(), env::var(VISIBLE_GPUS).ok().as_deref());
+    let found = device::gpus_if_any();
+    let ranks = if found == 0 { gpus.into() } else { found.min(gpus.into()) }.max(1);
+    if ranks > 1 {
+        torchrun::find()?;
+    }
+    let slots = slots(found, ranks, env::var(VISIBLE_GPUS).ok().as_deref());
     let mut scheduler = Scheduler {
         after: plan.jobs.iter().map(|job| job.after.clone()).collect(),
         states: plan.states()?,
@@ -38,7 +44,7 @@ pub(crate) fn execute(plan: &Plan) -> Result<Vec<State>> {
         let device = gpu.map_or("the CPU".to_owned(), |gpu| format!("GPU {gpu}"));
         let number = numbers.next().unwrap_or_default();
         note(format!("[{number}/{total}] {} on {device}; log: {}", job.title(), job.log.display()));
-        Ok(command(job, &program, gpu)?.spawn()?)
+        Ok(process::spawn(&mut command(job, &program, gpu, ranks)?)?)
     };
     let failed = |index: usize, cause: String| {
         let job = &plan.jobs[index];
@@ -51,34 +57,23 @@ pub(crate) fn execute(plan: &Plan) -> Result<Vec<State>> {
 }
 
 /// What `CUDA_VISIBLE_DEVICES` is for each job that may run at once; `None` is the CPU.
-fn slots(gpus: usize, visible: Option<&str>) -> Vec<Option<String>> {
-    match visible {
-        _ if gpus == 0 => vec![None],
+fn slots(gpus: usize, per_job: usize, visible: Option<&str>) -> Vec<Option<String>> {
+    let names: Vec<_> = match visible {
+        _ if gpus == 0 => return vec![None],
         // CUDA takes the entries up to the first that names no GPU, and has counted those.
-        Some(list) => list.split(',').take(gpus).map(|gpu| Some(gpu.trim().to_owned())).collect(),
-        None => (0..gpus).map(|index| Some(index.to_string())).collect(),
-    }
+        Some(list) => list.split(',').take(gpus).map(|gpu| gpu.trim().to_owned()).collect(),
+        None => (0..gpus).map(|index| index.to_string()).collect(),
+    };
+    names.chunks_exact(per_job).map(|own| Some(own.join(","))).collect()
 }
 
-fn command(job: &Job, program: &Path, gpu: Option<&str>) -> Result<Command> {
+fn command(job: &Job, program: &Path, gpu: Option<&str>, ranks: usize) -> Result<Command> {
     let mut command = Command::new(program);
-    command.args(job.write_spec(if gpu.is_some() { "cuda" } else { "cpu" })?);
+    command.args(job.write_spec(if gpu.is_some() { "cuda" } else { "cpu" }, ranks)?);
     command.envs(gpu.map(|gpu| (VISIBLE_GPUS, gpu)));
     let log = File::options().append(true).create(true).open(&job.log);
     let log = log.with_context(|| format!("cannot open {}", job.log.display()))?;
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-    // In its own process group, a job gets only our SIGTERM. The terminal's Ctrl-C would be a
-    // second signal, which kills the job before it has saved.
-    command.process_group(0);
-    #[cfg(target_os = "linux")]
-    // SAFETY: `prctl` is a plain system call, which may be made between fork and exec.
-    unsafe {
-        // The job gets SIGTERM if the sweep is killed.
-        command.pre_exec(|| match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM) {
-            0 => Ok(()),
-            _ => Err(std::io::Error::last_os_error()),
-        });
-    }
     Ok(command)
 }
 
@@ -157,10 +152,7 @@ impl Scheduler {
     fn stop(&mut self) -> Result<()> {
         let running = self.running.iter_mut().filter_map(Option::take).collect_vec();
         note(format!("stopping {}; a second Ctrl-C does not wait", count(running.len(), "job")));
-        for (_, child) in &running {
-            // SAFETY: the child has not been waited for, so the id is still its own.
-            unsafe { libc::kill(child.id() as libc::pid_t, libc::SIGTERM) };
-        }
+        running.iter().for_each(|(_, child)| process::terminate(child));
         for (job, mut child) in running {
             if child.wait()?.success() {
                 self.end(job, None);
@@ -176,11 +168,12 @@ mod tests {
 
     #[test]
     fn each_visible_gpu_is_a_slot_by_the_name_that_it_was_given() {
-        let names = |gpus, visible| slots(gpus, visible).into_iter().flatten().join(" ");
+        let names = |gpus, visible| slots(gpus, 1, visible).into_iter().flatten().join(" ");
         assert_eq!(names(3, None), "0 1 2");
         assert_eq!(names(2, Some("5, GPU-8932f937")), "5 GPU-8932f937");
         assert_eq!(names(2, Some("0,2,-1,1")), "0 2");
-        assert_eq!(slots(0, Some("")), [None]);
+        assert_eq!(slots(0, 2, Some("")), [None]);
+        assert_eq!(slots(5, 2, None).into_iter().flatten().join(" "), "0,1 2,3");
     }
 
     /// Runs shell scripts as jobs. Each fails if its slot is taken, and leaves `done-<job>`.

@@ -6,14 +6,17 @@ mod groups;
 mod job;
 pub(crate) mod local;
 mod plan;
+mod process;
 mod requeue;
 mod settings;
 pub(crate) mod slurm;
 mod slurm_tools;
 mod spec;
+mod torchrun;
 
 pub(crate) use file::Sweep;
 pub(crate) use job::State;
 pub(crate) use plan::Plan;
+pub(crate) use process::JOB_COMMAND;
 pub(crate) use settings::schema;
-pub(crate) use spec::{JOB_COMMAND, JobOptions};
+pub(crate) use spec::JobOptions;

@@ -18,6 +18,10 @@ pub(super) struct Settings {
     /// Groups of runs, by names of your choice. The keys at the top of the file are then only their
     /// defaults: `set` and `grid` merge, and the others are replaced.
     group: Option<IndexMap<String, Group>>,
+    /// How many GPUs train each run together, by default `slurm.gpus`. Without GPUs, it is the
+    /// number of ranks on the CPU.
+    #[schemars(range(min = 1, max = 64))]
+    gpus: Option<u8>,
     slurm: Option<Slurm>,
 }
 
@@ -58,8 +62,9 @@ pub(crate) struct Slurm {
     pub partition: Option<String>,
     /// The account to charge.
     pub account: Option<String>,
-    /// The GPUs of each run: 1, or 0 to run on the CPU.
-    #[schemars(range(max = 1))]
+    /// The GPUs of each job, on one node, or 0 to run on the CPU. The sweep's own `gpus` comes first,
+    /// unless this is 0.
+    #[schemars(range(max = 64))]
     pub gpus: u8,
     /// The type of GPU as the cluster names it, such as "a100".
     pub gpu_type: Option<String>,

@@ -8,14 +8,13 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::requeue::{self, Requeue};
+use super::torchrun;
 use crate::experiment::run::RunFolder;
 use crate::experiment::run::stages::StageKind;
 use crate::recipe::Settings;
-use crate::support::{files, hash, progress, stored, wording};
+use crate::support::{files, hash, progress, ranks, stored, wording};
 use crate::{DeviceChoice, Recipe, Registry, Result, RunOptions};
 
-/// The hidden command that executes a [`JobSpec`].
-pub(crate) const JOB_COMMAND: &str = "sweep-job";
 /// Starts the first line of each attempt in a job's log.
 pub(super) const ATTEMPT_MARK: &str = "=== ";
 pub(super) const FORMAT: u32 = 1;
@@ -98,6 +97,9 @@ pub(crate) struct JobOptions {
     save_seconds: Option<u64>,
     #[arg(long)]
     max_requeues: Option<u32>,
+    /// Do the job on so many ranks
+    #[arg(long)]
+    ranks: Option<u8>,
 }
 
 impl JobOptions {
@@ -109,7 +111,10 @@ impl JobOptions {
             spec.title,
             std::process::id()
         ));
-        let work = || spec.execute(self.device, registry);
+        let work = || match self.ranks {
+            Some(ranks) => torchrun::execute(&self.spec, self.device, ranks),
+            None => spec.execute(self.device, registry),
+        };
         match self.save_seconds.zip(self.max_requeues) {
             Some((seconds, max_requeues)) => {
                 Requeue { notice: Duration::from_secs(seconds), max_requeues }.around(work)
@@ -129,7 +134,7 @@ impl JobSpec {
             JobKind::Stage(stage) => {
                 let folder = stage.compute(&recipe, &self.task, device, registry)?;
                 progress::note(format!("finished, in {}", folder.display()));
-                record(folder, None)
+                ranks::lead(|| record(folder, None))
             }
             JobKind::Run { out, replace_changed } => {
                 let options = RunOptions {

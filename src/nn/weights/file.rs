@@ -54,14 +54,22 @@ impl Weights {
                 };
                 let (start, end) = info.data_offsets;
                 let offset = data_start + start;
-                let can_map = kind == Kind::Float && offset.is_multiple_of(size_of::<f32>());
-                if can_map && checksum.is_none() && end - start >= LEAST_MAPPED_BYTES {
+                if kind == Kind::Float && checksum.is_none() && end - start >= LEAST_MAPPED_BYTES {
                     let shape: Vec<_> = info.shape.iter().map(|&size| size as i64).collect();
-                    // SAFETY: the header's offsets were checked against the file's length, and our
-                    // files are replaced, never changed.
-                    let values =
-                        unsafe { shim::mapped(&file, offset, info.shape.iter().product()) };
-                    return Ok(values.view(&shape[..]).detach());
+                    let map = |file: &File, offset| {
+                        // SAFETY: the header's offsets were checked against the file's length, and
+                        // our files are replaced, never changed.
+                        let values =
+                            unsafe { shim::mapped(file, offset, info.shape.iter().product()) };
+                        Ok(values.view(&shape[..]).detach())
+                    };
+                    if offset.is_multiple_of(size_of::<f32>()) {
+                        return map(&file, offset);
+                    }
+                    // Without room for the copy, the same values are held in memory.
+                    if let Ok(copy) = aligned_copy(&file, offset, end - start) {
+                        return map(&copy, 0);
+                    }
                 }
                 let mut bytes = vec![0; end - start];
                 file.read_exact_at(&mut bytes, offset as u64)?;
@@ -72,6 +80,14 @@ impl Weights {
         }
         Ok(())
     }
+}
+
+/// Older writers did not align their tensors, which then cannot be mapped where they are. Mapped
+/// from a nameless file, they too can leave memory once they have been packed.
+fn aligned_copy(file: &File, offset: usize, length: usize) -> std::io::Result<File> {
+    let (mut bytes, copy) = (vec![0; length], tempfile::tempfile()?);
+    file.read_exact_at(&mut bytes, offset as u64)?;
+    copy.write_all_at(&bytes, 0).map(|()| copy)
 }
 
 fn verify(bytes: &[u8], checksum: Option<u32>) -> Result<()> {

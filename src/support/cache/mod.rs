@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::Result;
 
-use super::{files, hash, lock, stored};
+use super::{files, hash, lock, ranks, stored};
 
 const FORMAT: u32 = 1;
 const DATA_AREA: &str = "data";
@@ -62,10 +62,11 @@ pub(crate) fn labelled_data_folder(
 ) -> Result<PathBuf> {
     let entry = open(DATA_AREA, key)?;
     let content = entry.join(CONTENT_FOLDER);
-    provide(&entry, &content, label, |_| {
+    let make = |_: &dyn Fn() -> Result<()>| {
         files::remove(&content)?;
         files::create_folder_atomically(&content, fill)
-    })?;
+    };
+    ranks::alone(|| provide(&entry, &content, label, make))?;
     Ok(content)
 }
 
@@ -97,7 +98,8 @@ pub(crate) fn stage_folder(stage: &str, key: &str) -> Result<PathBuf> {
 ///
 /// A result counts only once its hash is recorded, so `make` may find an unchecked result in its
 /// way. `make` gets a function that records the hash, and should call that function before it
-/// deletes a training state or anything else that would spare it starting again.
+/// deletes a training state or anything else that would spare it starting again. All ranks call
+/// `make`.
 pub(crate) fn provide(
     entry: &Path,
     result: &Path,
@@ -105,22 +107,23 @@ pub(crate) fn provide(
     make: impl FnOnce(&dyn Fn() -> Result<()>) -> Result<()>,
 ) -> Result<bool> {
     let hash = || if result.is_dir() { hash::of_folder(result) } else { hash::of_file(result) };
-    let mut expected = recorded_hash(entry, result)?;
+    let recorded = || ranks::lead(|| recorded_hash(entry, result));
+    let mut expected = recorded()?;
     if expected.is_none() {
-        let _lock = lock::exclusive(entry)?;
-        expected = recorded_hash(entry, result)?;
+        let _lock = ranks::lock(entry)?;
+        expected = recorded()?;
         if expected.is_none() {
-            let record_hash = || Metadata::write(entry, about, Some(hash()?));
-            Metadata::write(entry, about, None)?;
+            let record_hash = || ranks::lead(|| Metadata::write(entry, about, Some(hash()?)));
+            ranks::lead(|| Metadata::write(entry, about, None))?;
             make(&record_hash)?;
-            if recorded_hash(entry, result)?.is_none() {
+            if recorded()?.is_none() {
                 record_hash()?;
             }
             return Ok(true);
         }
     }
     ensure!(
-        Some(hash()?) == expected,
+        Some(ranks::lead(hash)?) == expected,
         "the cache is damaged: {} has changed since it was written; {}",
         result.display(),
         remedy(entry)

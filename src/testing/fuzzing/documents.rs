@@ -8,6 +8,7 @@ use super::{accepted, config, from_windows, mutated};
 use crate::Registry;
 use crate::document::Document;
 use crate::document::formats::jats::{self, Layout};
+use crate::testing::office::{self, BODY, DOCLING, NUMBERING, STYLES, TEI, manual_pages, pdf};
 
 const MARKDOWN: &str = "\
 # Guide {#top}
@@ -85,6 +86,10 @@ const ITG: &str = r#"{"prefix": "d", "meta": {"ix_counter": 3},
 {"src_ix": "s", "tgt_ix": "r", "etype": "link"}]}
 "#;
 
+const PDF_PIECES: &str = " 2 0 R ¦ 3 0 R ¦<<¦>>¦(¦)¦/Kids¦/Parent¦/Length¦stream¦ 99999999999 ¦/Filter /FlateDecode¦/Encrypt 4 0 R";
+const PAGE_PIECES: &str = " 0 0 0 0 0 0 Tm ¦ 0 1 -1 0 9 9 Tm ¦ 1e30 ¦ -7 ¦ q ¦ Q ¦ BT ¦ ET ¦ /B 99 Tf ¦ /R 0 Tf ¦\\225 ¦(1.) Tj ¦ .... 2¦-";
+const WORD_PIECES: &str = "<w:p/>¦<w:tr/>¦<w:tc/>¦<w:tbl/>¦<w:vMerge/>¦<w:del/>¦<w:gridSpan w:val='65535'/>¦<w:basedOn w:val='Own'/>¦<w:footnoteReference w:id='7'/>¦%9¦2147483647";
+
 /// The depth, type and text of each node.
 fn nodes(document: &Document) -> Vec<(usize, &str, &str)> {
     let describe = |&id| (document.depth(id), document.node(id).kind(), document.node(id).text());
@@ -106,6 +111,17 @@ fn check(name: &str, text: &str) {
         assert_eq!(nodes(&copy), nodes(&document));
         let mut below_root = document.reading_order()[1..].iter();
         assert!(below_root.all(|&id| document.ancestors(id).last() == Some(document.root())));
+    }
+}
+
+fn check_bytes(name: &str, bytes: &[u8]) {
+    thread_local!(static REGISTRY: Registry = Registry::builtin());
+    let parse = |name: &str, bytes: &[u8]| {
+        accepted(REGISTRY.with(|it| it.formats.parse(name.as_ref(), bytes)), name)
+    };
+    if let Some(document) = parse(name, bytes) {
+        let copy = parse("copy.json", document.to_itg().unwrap().to_string().as_bytes()).unwrap();
+        assert_eq!(nodes(&copy), nodes(&document));
     }
 }
 
@@ -137,6 +153,48 @@ proptest! {
         let layouts = [Layout::Sections, Layout::SectionsOfParagraphs, Layout::Authors];
         let is_read = layouts.map(|layout| jats::parse(&text, "d", layout).is_ok());
         prop_assert_eq!(is_read, [is_read[0]; 3]);
+    }
+
+    #[test]
+    fn fuzzed_pdf(file in mutated(&pdf(&manual_pages(), &[("Cleaning", 0), ("Warranty", 2)]), PDF_PIECES, 6)) {
+        check_bytes("d.pdf", file.as_bytes());
+    }
+
+    #[test]
+    fn fuzzed_pdf_pages(contents in mutated(&manual_pages().join("\u{c}"), PAGE_PIECES, 12)) {
+        let pages: Vec<_> = contents.split('\u{c}').map(String::from).collect();
+        check_bytes("d.pdf", pdf(&pages, &[]).as_bytes());
+        check_bytes("d.pdf", pdf(&pages, &[("Cleaning", 0), ("Filter", pages.len() / 2)]).as_bytes());
+    }
+
+    #[test]
+    fn fuzzed_bytes(changes in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..9)) {
+        let tagged = include_bytes!("../../../examples/kettle.pdf").to_vec();
+        for (name, mut bytes) in [("d.pdf", tagged), ("d.docx", office::docx(BODY, STYLES, NUMBERING))] {
+            changes.iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = *byte);
+            check_bytes(name, &bytes);
+        }
+    }
+
+    #[test]
+    fn fuzzed_word(
+        body in mutated(BODY, WORD_PIECES, 2),
+        styles in mutated(STYLES, WORD_PIECES, 1),
+        numbering in mutated(NUMBERING, WORD_PIECES, 2),
+    ) {
+        for parts in [[&body, STYLES, NUMBERING], [BODY, &styles, NUMBERING], [BODY, STYLES, &numbering]] {
+            check_bytes("d.docx", &office::docx(parts[0], parts[1], parts[2]));
+        }
+    }
+
+    #[test]
+    fn fuzzed_docling(text in mutated(DOCLING, "body¦groups¦texts¦inline¦list¦table¦4294967296", 3)) {
+        check("d.json", &text);
+    }
+
+    #[test]
+    fn fuzzed_tei(text in mutated(TEI, "<div/>¦<head/>¦<list><item/></list>¦<cell rows='9' cols='0'/>¦<biblStruct when='é'/>", 3)) {
+        check("d.xml", &text);
     }
 
     #[test]

@@ -29,6 +29,8 @@ pub(crate) struct Line {
     /// The example's id. By default it is the file's name and the line's number.
     pub id: String,
     pub question: Option<String>,
+    /// Why `label` is not one label. That matters only where the gold is read.
+    label_mistake: Option<String>,
     pub document: Option<String>,
     pub text: Option<String>,
     pub(super) format: Option<String>,
@@ -132,6 +134,7 @@ impl Line {
             None if keys.contains(&"labels") => fields.texts("label")?,
             labels => labels,
         };
+        let label = fields.trimmed("label");
         let mut line = Self {
             id: fields.trimmed("id")?.unwrap_or(place),
             question: fields.trimmed("question")?,
@@ -141,7 +144,8 @@ impl Line {
             meta,
             blank: Vec::new(),
             answers,
-            label: fields.trimmed("label")?,
+            label_mistake: label.as_ref().err().map(|error| format!("{error:#}")),
+            label: label.unwrap_or_default(),
             evidence: fields.texts("evidence")?,
             labels,
             node_labels: node_labels(fields.take("node_labels")).context("`node_labels`")?,
@@ -166,6 +170,9 @@ impl Line {
 
     /// The line's gold annotation, or `None` if it has only a question.
     pub(super) fn reference(&self, document: &QuoteIndex) -> Result<Option<Reference>> {
+        if let Some(mistake) = &self.label_mistake {
+            anyhow::bail!("{mistake}");
+        }
         let lacks = self.lacks();
         let has_more = self.labels.is_some()
             || self.value.is_some()

@@ -19,6 +19,7 @@ const THREAD_VARIABLES: [&str; 4] =
 pub(super) struct Array<'a> {
     pub plan: &'a Plan,
     pub slurm: &'a Slurm,
+    pub ranks: u8,
     pub jobs: &'a [&'a Job],
     /// False on a cluster without job arrays, where `jobs` has one job.
     pub is_array: bool,
@@ -71,7 +72,7 @@ impl Array<'_> {
         script += "case \"${SLURM_ARRAY_TASK_ID:-0}\" in\n";
         for (index, job) in self.jobs.iter().enumerate() {
             let mut words = vec![program.clone()];
-            words.extend(job.write_spec(if gpus > 0 { "cuda" } else { "cpu" })?);
+            words.extend(job.write_spec(if gpus > 0 { "cuda" } else { "cpu" }, self.ranks.into())?);
             words.push(format!("--save-seconds={save_seconds}"));
             words.push(format!("--max-requeues={max_requeues}"));
             let command = shlex::try_join(words.iter().map(String::as_str))?;

@@ -15,6 +15,7 @@ use super::Plan;
 use super::job::{SWEEP_FOLDER, State};
 use super::settings::Slurm;
 use super::slurm_tools::call;
+use super::torchrun;
 use crate::nn::device;
 use crate::support::error::{bad_input, require};
 use crate::support::wording::count;
@@ -75,6 +76,7 @@ pub(crate) fn check_build(slurm: &Slurm) -> Result<()> {
 pub(crate) fn submit(
     plan: &Plan,
     slurm: &Slurm,
+    ranks: u8,
     registry: &Registry,
 ) -> Result<(Vec<State>, usize)> {
     require!(
@@ -84,6 +86,7 @@ pub(crate) fn submit(
     let limit = array_limit(&call("scontrol", ["show", "config"])?)?;
     if states(plan)?.contains(&State::Missing) {
         check_build(slurm)?;
+        (ranks > 1).then(torchrun::find).transpose()?;
     }
     let _lock = lock::exclusive(&plan.out.join(SWEEP_FOLDER).join("slurm"))?;
     plan.download(&states(plan)?, registry)?;
@@ -91,7 +94,7 @@ pub(crate) fn submit(
     let (mut states, mut submitted) = (states(plan)?, 0);
     while let Some((jobs, after)) = next_array(plan, &states, limit.max(1)) {
         let members = jobs.iter().map(|&index| &plan.jobs[index]).collect_vec();
-        let array = Array { plan, slurm, jobs: &members, is_array: limit > 0 };
+        let array = Array { plan, slurm, ranks, jobs: &members, is_array: limit > 0 };
         let ids = interrupt::check().and_then(|()| interrupt::deferred(|| array.submit(&after)));
         let ids = ids.with_context(|| {
             format!("stopped after {}; the same command submits the rest", count(submitted, "job"))

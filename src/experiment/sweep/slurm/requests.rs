@@ -52,7 +52,8 @@ impl Slurm {
 
     /// What each job asks of the cluster, as arguments of `sbatch`.
     pub fn requests(&self) -> Vec<String> {
-        let gpu = self.gpu_type.as_ref().map_or("gpu:1".into(), |name| format!("gpu:{name}:1"));
+        let kind = self.gpu_type.as_ref().map_or(String::new(), |name| format!(":{name}"));
+        let gpu = format!("gpu{kind}:{}", self.gpus);
         let values = [
             ("partition", self.partition.clone()),
             ("account", self.account.clone()),
