@@ -6,6 +6,7 @@ The titles, file names and passages stay. Headings go, and items and rows become
 import argparse
 import json
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ def flattened(rows: list[dict[str, Any]]) -> dict[str, Any]:
     kinds = ["article-title"] + ["p"] * (len(kept) - 1)
     ids = [row["node"] for row in kept]
     edges = [(ids[0], own, "parent") for own in ids[1:]]
-    edges += [(before, own, "next") for before, own in zip(ids, ids[1:], strict=False)]
+    edges += [(before, own, "next") for before, own in pairwise(ids)]
     return {
         "nodes": [
             {"ix": row["node"], "content": row["text"], "ntype": kind}

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 from ._errors import BadInput
 
@@ -31,7 +31,7 @@ def several(value: T | Iterable[T] | None) -> list[T]:
     """One value stands for a list of it."""
     if isinstance(value, Iterable) and not isinstance(value, str):
         return list(value)
-    return [] if value is None else [cast(T, value)]
+    return [] if value is None else [value]
 
 
 def as_path(path: PathLike) -> Path:

@@ -114,7 +114,7 @@ class StructuredModel(nn.Module):  # type: ignore[misc, unused-ignore]
         """Runs on what `Model.inputs` gives. The other arguments are transformers' own."""
         for_encoder = {} if labels is None or self._is_encoder_decoder else {"labels": labels}
         hidden, segments = self._encode(batch, **for_encoder, **options)
-        decoded = None
+        decoded: Any = None
         if self._has_decoder and (labels is not None or decoder_input_ids is not None):
             decoded = self.transformer(
                 encoder_outputs=self._memory(hidden),

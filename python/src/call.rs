@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError};
 use std::time::Duration;
-use std::{mem, thread};
+use std::{mem, process, thread};
 
 use docstruct::binding::{self, Failure};
 use docstruct::host::{self, Event};
@@ -43,6 +43,21 @@ fn show_events(py: Python) -> PyResult<()> {
         py.import("docstruct._progress")?.call_method1("show", (json!(events).to_string(),))?;
     }
     Ok(())
+}
+
+/// [`call`] for work that needs a model's thread or a pool of threads, which a fork leaves behind.
+pub fn call_unforked<T: Send + 'static>(
+    py: Python,
+    work: impl FnOnce() -> docstruct::Result<T> + Send + 'static,
+) -> PyResult<T> {
+    static PROCESS: OnceLock<u32> = OnceLock::new();
+    if *PROCESS.get_or_init(process::id) != process::id() {
+        return Err(Error::new_err(
+            "this process was forked after docstruct had started its threads; use the start method \
+             `spawn`, or a DataLoader with `num_workers=0`",
+        ));
+    }
+    call(py, work)
 }
 
 /// Does `work` on a thread of its own, which `torch.no_grad` and `autocast` do not reach.

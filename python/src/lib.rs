@@ -14,7 +14,7 @@ use docstruct::{
 use pyo3::prelude::*;
 use serde_json::{Map, Value, json};
 
-use call::call;
+use call::{call, call_unforked};
 
 /// The arguments that choose and change a recipe, and the device.
 #[derive(FromPyObject)]
@@ -78,7 +78,7 @@ impl Library {
         model: Option<PathBuf>,
         choices: Choices,
     ) -> PyResult<Self> {
-        call(py, move || {
+        call_unforked(py, move || {
             let (registry, model) =
                 (Registry::builtin(), model.unwrap_or(docstruct::Library::RECIPE.into()));
             let (overrides, device) = (choices.overrides()?, choices.device()?);
@@ -89,7 +89,7 @@ impl Library {
 
     fn ask(&self, py: Python, question: String, top: usize) -> PyResult<String> {
         let library = self.0.clone();
-        call(py, move || Ok(serde_json::to_string(&library.ask(&question, top)?)?))
+        call_unforked(py, move || Ok(serde_json::to_string(&library.ask(&question, top)?)?))
     }
 
     fn paths(&self) -> Vec<&str> {
@@ -104,7 +104,7 @@ struct Model(Predictor);
 impl Model {
     #[new]
     fn new(py: Python, path: PathBuf, task: Option<String>, choices: Choices) -> PyResult<Self> {
-        call(py, move || {
+        call_unforked(py, move || {
             let (overrides, device) = (choices.overrides()?, choices.device()?);
             Predictor::open_with(&path, &overrides, task.as_deref(), device, &Registry::builtin())
                 .map(Self)
@@ -120,14 +120,16 @@ impl Model {
     ) -> PyResult<String> {
         let (model, document) = (self.0.clone(), document.0.clone());
         let model = top.into_iter().fold(model, Predictor::with_top_evidence);
-        call(py, move || {
+        call_unforked(py, move || {
             Ok(serde_json::to_string(&model.predict(&document, question.as_deref())?)?)
         })
     }
 
     fn input(&self, py: Python, document: &Document, question: Option<String>) -> PyResult<String> {
         let (model, document) = (self.0.clone(), document.0.clone());
-        call(py, move || Ok(binding::input(&model, &document, question.as_deref())?.to_string()))
+        call_unforked(py, move || {
+            Ok(binding::input(&model, &document, question.as_deref())?.to_string())
+        })
     }
 
     fn states<'py>(
@@ -138,7 +140,7 @@ impl Model {
     ) -> PyResult<(HashMap<String, Bound<'py, PyAny>>, String)> {
         let (model, document) = (self.0.clone(), document.0.clone());
         let (tensors, nodes) =
-            call(py, move || binding::states(&model, &document, question.as_deref()))?;
+            call_unforked(py, move || binding::states(&model, &document, question.as_deref()))?;
         let shared = tensors.into_iter().map(|(name, it)| Ok((name, dlpack::to_python(py, &it)?)));
         Ok((shared.collect::<PyResult<_>>()?, nodes.to_string()))
     }
@@ -163,7 +165,7 @@ fn run(
     data: Option<BTreeMap<String, String>>,
     choices: Choices,
 ) -> PyResult<String> {
-    call(py, move || {
+    call_unforked(py, move || {
         let (registry, mut overrides, mut options) =
             (Registry::builtin(), choices.overrides()?, RunOptions::default());
         if let Some(splits) = data {
@@ -184,12 +186,12 @@ fn run(
 
 #[pyfunction]
 fn results(py: Python, folders: Vec<PathBuf>) -> PyResult<String> {
-    call(py, move || Ok(json!(binding::results(&folders)?).to_string()))
+    call_unforked(py, move || Ok(json!(binding::results(&folders)?).to_string()))
 }
 
 #[pyfunction]
 fn export_module(py: Python, model: PathBuf, out: PathBuf) -> PyResult<()> {
-    call(py, move || binding::export_module(&model, &out, &Registry::builtin()))
+    call_unforked(py, move || binding::export_module(&model, &out, &Registry::builtin()))
 }
 
 #[pymodule]

@@ -1,18 +1,19 @@
 """The package gives what the command gives, in Python's terms."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import docstruct
 import pandas as pd
 import pytest
 import torch
 from conftest import SPLITS, write_recipe
 from safetensors.torch import load_file
-
-import docstruct
 
 
 def command(*arguments):
@@ -137,10 +138,26 @@ assert settings() == before
 def test_ctrl_c_saves_and_the_host_keeps_its_settings(order):
     write_recipe()
     script = HOST.format(first=order[0], second=order[1], splits=SPLITS)
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=False
+    )
     assert (done.returncode, done.stdout) == (0, "saved: True\n"), done.stderr
     assert "continuing from step" in done.stderr
 
 
 def test_the_module_does_not_link_pythons_part_of_libtorch():
     assert b"libtorch_python" not in Path(docstruct._native.__file__).read_bytes()
+
+
+def test_a_forked_process_gets_an_error_and_does_not_hang():
+    model = docstruct.load("minilm-vanilla")
+    if (child := os.fork()) == 0:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(20)
+        try:
+            model.inputs("kettle.pdf", "Why?")
+        except docstruct.Error as error:
+            os._exit(int("spawn" not in str(error)))
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0

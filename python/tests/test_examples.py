@@ -1,7 +1,9 @@
 """The manual's Python examples and the notebook run, on tiny checkpoints."""
 
 import re
+import runpy
 import subprocess
+from pathlib import Path
 
 import nbclient
 import nbformat
@@ -11,11 +13,14 @@ from conftest import PROJECT
 def test_the_manuals_examples_run():
     subprocess.run(["docstruct", "init", "my-project"], check=True)
     pages = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
-    examples = {page: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) for page in pages}
+    examples = {
+        page: re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL) for page in pages
+    }
     assert len(examples[PROJECT / "docs/python.md"]) >= 5
-    for page, blocks in examples.items():
+    for blocks in examples.values():
         if any("import docstruct" in block for block in blocks):
-            exec(compile("\n".join(blocks), page.name, "exec"), {})
+            Path("example.py").write_text("\n".join(blocks))
+            runpy.run_path("example.py")
 
 
 def test_the_notebook_goes_from_a_pdf_to_a_table():

@@ -41,7 +41,9 @@ def project(sandbox):
 
 def torchrun(ranks, *arguments):
     launcher = ["torchrun", "--standalone", f"--nproc-per-node={ranks}", "-m", "docstruct"]
-    return subprocess.run([*launcher, *arguments], capture_output=True, text=True, timeout=200)
+    return subprocess.run(
+        [*launcher, *arguments], capture_output=True, text=True, timeout=200, check=False
+    )
 
 
 def lines(path):
@@ -134,7 +136,7 @@ def test_a_lost_rank_ends_the_job_and_any_number_continue(victim, blow, cause, c
     if (victim, blow) == (1, signal.SIGKILL):
         done = torchrun(2, *RUN)
     else:
-        done = subprocess.run(["docstruct", *RUN], capture_output=True, text=True)
+        done = subprocess.run(["docstruct", *RUN], capture_output=True, text=True, check=False)
     assert done.returncode == 0 and continued in done.stderr, done.stderr
     assert assert_as_alone("many") == 24
 

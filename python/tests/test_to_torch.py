@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
+import docstruct
 import pytest
 import torch
 from conftest import SPLITS, write_recipe
 from transformers import PreTrainedTokenizerFast
-
-import docstruct
 
 INFUSION = "infusion = { emb = ['depth', 'type'], tok = ['type'] }"
 QUESTION = "Which data?"

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use super::print;
-use crate::support::wording;
+use crate::support::{ranks, wording};
 use crate::{Group, Outcome, Overrides, Recipe, Registry, Result, RunOptions};
 
 #[derive(clap::Args)]
@@ -21,7 +21,8 @@ impl RunArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
         let recipe = Recipe::load(&self.recipe, &self.overrides, registry)?;
         if self.dry_run {
-            return print(&crate::experiment::run::plan(&recipe, &self.options, registry)?);
+            let plan = || crate::experiment::run::plan(&recipe, &self.options, registry);
+            return ranks::lead(|| print(&plan()?));
         }
         crate::run(
             &recipe,

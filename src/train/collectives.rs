@@ -51,7 +51,8 @@ pub(super) fn sum(tensors: &[Tensor]) -> Result<()> {
             transport.all_reduce(only).map_err(ranks::lose)?;
             continue;
         }
-        let all = Tensor::cat(&parts, 0);
+        // The other ranks are in the exchange already, and cannot be told of a failure.
+        let all = Tensor::f_cat(&parts, 0).map_err(|error| ranks::lose(error.into()))?;
         transport.all_reduce(&all).map_err(ranks::lose)?;
         let sums = all.split_with_sizes(parts.iter().map(|it| it.numel() as i64).collect_vec(), 0);
         parts.into_iter().zip(sums).for_each(|(mut part, sum)| part.copy_(&sum));

@@ -59,6 +59,18 @@ fn a_passage_is_cited_with_its_file_headings_and_page() {
 }
 
 #[test]
+fn a_name_that_other_documents_mention_still_ranks_the_passages() {
+    let sandbox = Sandbox::new();
+    sandbox.write("docs/vpn-setup.md", "# Setup\n\nInstall the client.");
+    sandbox.write(
+        "docs/help.md",
+        "# Help\n\nReset a password here.\n\nReset a VPN password at the desk.",
+    );
+    let record = sandbox.succeeds(&format!("{BM25} -q Reset␣my␣VPN␣password? --json")).json();
+    assert_eq!(record["evidence"][0]["text"], "Reset a VPN password at the desk.");
+}
+
+#[test]
 fn only_changed_files_are_read_again() {
     let sandbox = library();
     let ask = || sandbox.succeeds(&format!("{BM25} -q tyres␣pump --json"));

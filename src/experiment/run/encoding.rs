@@ -62,7 +62,7 @@ impl BaseModel<'_> {
     }
 }
 
-/// Each rank encodes its share into the cache, and reports on that share.
+/// Each rank encodes its share into the cache.
 fn fill(model: &Model, splits: &[&Inputs], entry: &Path, about: &str) -> Result<String> {
     let (mut missing, mut all, mut total, mut bytes) = (Vec::new(), 0, 0, 0);
     for inputs in splits {
@@ -75,14 +75,17 @@ fn fill(model: &Model, splits: &[&Inputs], entry: &Path, about: &str) -> Result<
             }
         }
     }
-    if missing.is_empty() {
+    let sum = |own: usize| ranks::gather(own).map(|all| all.iter().sum::<usize>());
+    let (all, all_missing, all_tokens, bytes) =
+        (sum(all)?, sum(missing.len())?, sum(total)?, sum(bytes)?);
+    if all_missing == 0 {
         note(format!("encode: the cache has the states of all {}", count(all, "input")));
     } else {
         note(format!(
             "encode: {} of {}, {}, for about {} of cached states",
-            missing.len(),
+            all_missing,
             count(all, "input"),
-            count(total, "token"),
+            count(all_tokens, "token"),
             HumanBytes(bytes as u64)
         ));
         drop(cache::extend(entry, about)?);
@@ -106,8 +109,7 @@ fn fill(model: &Model, splits: &[&Inputs], entry: &Path, about: &str) -> Result<
             progress.iter().for_each(|progress| progress.update(done, &speed));
         }
     }
-    let [encoded, tokens]: [usize; 2] =
-        [ranks::gather(encoded)?, ranks::gather(tokens)?].map(|all| all.iter().sum());
+    let (encoded, tokens) = (sum(encoded)?, sum(tokens)?);
     let seconds = started.elapsed().as_secs_f64();
     let line =
         json!({ "stage": "encode", "inputs": encoded, "tokens": tokens, "seconds": seconds });

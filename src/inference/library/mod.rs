@@ -126,9 +126,10 @@ impl Library {
             || shortlist.passages.iter().map(|&(place, score)| cite(place, score)).collect();
         let mut evidence = record.evidence.take().unwrap_or_else(by_bm25);
         if let Some(answers) = &mut record.answers {
-            answers.retain(|answer| is_supported(answer, &evidence));
+            let read = &evidence[..select.map_or(size, |it| it.top).min(evidence.len())];
+            answers.retain(|answer| is_supported(answer, read));
             let holds = |it: &Evidence| answers.iter().any(|answer| holds(it, answer));
-            if let Some(first) = evidence.iter().position(holds) {
+            if let Some(first) = read.iter().position(holds) {
                 evidence[..=first].rotate_right(1);
             }
         }

@@ -31,13 +31,15 @@ pub(super) struct Shelf {
     places: Vec<Place>,
     index: Bm25Index,
     names: Names,
+    /// The stems of each document's folder, file name and title.
+    titles: Vec<String>,
 }
 
 /// The passages that a question may be about.
 pub(super) struct Shortlist {
     /// Best first, each with its BM25 score.
     pub passages: Vec<(Place, f64)>,
-    /// The question without the names that chose the documents.
+    /// The question, without any names that all the searched documents bear.
     pub question: String,
 }
 
@@ -64,7 +66,7 @@ impl Shelf {
 
         let (mut places, mut texts, mut names) = (Vec::new(), Vec::new(), Names::default());
         let new = entries.iter().filter(|entry| entry.is_new).count();
-        let mut documents = Vec::new();
+        let (mut documents, mut titles) = (Vec::new(), Vec::new());
         for store::Entry { document, stems, .. } in entries {
             let [folder, file] = names::of_file(&document);
             let title = bm25::stems(&format!("{folder} {file} {}", excerpt(&title_of(&document))));
@@ -73,18 +75,19 @@ impl Shelf {
             places.extend(store::passages(&document).map(|node| (documents.len(), node)));
             names.add(&document);
             documents.push(document);
+            titles.push(title);
         }
         require!(!places.is_empty(), "the documents have no text besides their headings");
         let index = Bm25Index::of_stems(&texts.iter().map(String::as_str).collect_vec(), K1, B);
         let (all, passages) = (count(documents.len(), "document"), count(places.len(), "passage"));
         note(format!("{all} with {passages}; {} from the cache", documents.len() - new));
-        Ok(Self { documents, places, index, names })
+        Ok(Self { documents, places, index, names, titles })
     }
 
     /// Where the question has a name, only the documents that mention it are searched. If too few
     /// passages share a word with the question, the first ones fill the list.
     pub fn shortlist(&self, question: &str, size: usize) -> Shortlist {
-        let (names, question) = self.names.split(question);
+        let (names, without_names) = self.names.split(question);
         let mentioning = |word| self.index.holding(word).map(|text| self.places[text].0).collect();
         let of_name = |name| {
             let words = str::split(name, ' ').filter(|word| !bm25::stems(word).is_empty());
@@ -92,6 +95,13 @@ impl Shelf {
         };
         let named: HashSet<usize> =
             names.iter().filter_map(|name| of_name(name.as_str())).flatten().collect();
+        // A name that other documents only mention, such as "VPN", is also the question's topic.
+        let stems = bm25::stems(&names.join(" "));
+        let is_called = |&document: &usize| {
+            stems.split(' ').all(|stem| self.titles[document].split(' ').any(|own| own == stem))
+        };
+        let question =
+            if named.iter().all(is_called) { without_names } else { question.to_owned() };
         let is_wanted = |text: usize| named.is_empty() || named.contains(&self.places[text].0);
         let hits = self.index.search_among(&question, size, is_wanted);
         let first = (0..self.places.len()).filter(|&text| is_wanted(text)).map(|text| (text, 0.0));

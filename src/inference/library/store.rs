@@ -11,6 +11,7 @@ use crate::Result;
 use crate::component::Catalog;
 use crate::document::formats::itg::ItgFile;
 use crate::document::{Document, Format, NodeId};
+use crate::support::progress::note;
 use crate::support::{bm25, cache, files, hash, wording};
 
 /// Part of the cache's key. Raise it when a format gives other text within one version.
@@ -86,7 +87,9 @@ impl<'a> Store<'a> {
         let (stems, states_title) =
             (passages(&document).map(stem).collect(), !document.is_titled_by_name());
         let stored = Stored { document: document.to_itg()?, states_title, stems };
-        files::write_text(&file, &serde_json::to_string(&stored)?)?;
+        if let Err(error) = files::write_text(&file, &serde_json::to_string(&stored)?) {
+            note(format!("warning: {id} is not cached: {error:#}"));
+        }
         Ok(Entry { document: document.renamed(&id), stems: stored.stems, is_new: true })
     }
 }

@@ -175,6 +175,23 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_large_tensor_is_read_at_any_alignment() {
+        let folder = tempfile::TempDir::new().unwrap();
+        let values: Vec<_> = (0..20_000_u16).map(f32::from).collect();
+        for padding in 0..4 {
+            let info = r#"{"a":{"dtype":"F32","shape":[20000],"data_offsets":[0,80000]}}"#;
+            let header = info.to_owned() + &" ".repeat(padding);
+            let mut bytes = [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat();
+            bytes.extend(values.iter().flat_map(|value| value.to_le_bytes()));
+            let path = folder.path().join(format!("{padding}.safetensors"));
+            fs::write(&path, bytes).unwrap();
+            let read = Weights::open(&path).unwrap().get("a").unwrap();
+            assert!(read.data_ptr().cast::<f32>().is_aligned());
+            assert_eq!(Vec::<f32>::try_from(read).unwrap(), values);
+        }
+    }
+
+    #[test]
     fn with_checksums_no_changed_bit_gives_other_values() {
         let folder = tempfile::TempDir::new().unwrap();
         let path = folder.path().join("state.safetensors");
