@@ -6,7 +6,7 @@ use anyhow::Context;
 use super::{print, print_json_line, stdout};
 use crate::inference::{self, Page};
 use crate::support::error::require;
-use crate::support::files::{self, OutputFile};
+use crate::support::files;
 use crate::support::progress::{Progress, note};
 use crate::{BadInput, DeviceChoice, Library, Overrides, Record, Registry, Result};
 
@@ -46,8 +46,7 @@ fn asked(number: usize, question: &str) -> Record {
 
 impl AskArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
-        let html = self.html.as_ref().map(|path| OutputFile::new(path, "--html")).transpose()?;
-        html.iter().try_for_each(|html| html.replace_only("a page", Page::is_at))?;
+        let html = self.html.as_deref().map(Page::output).transpose()?;
         let mut questions: Vec<_> =
             (1..).zip(&self.questions).map(|(id, it)| asked(id, it)).collect();
         require!(self.questions.iter().all(|it| !it.trim().is_empty()), "a `--question` is empty");

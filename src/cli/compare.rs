@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use super::{print, print_json};
 use crate::experiment::report::{Case, CompareOptions};
 use crate::inference::{Page, Preface};
-use crate::support::files::{self, OutputFile};
+use crate::support::files;
 use crate::{Registry, Result};
 
 /// Each example brings its whole document, so a page has at most so many for each side.
@@ -23,8 +23,7 @@ pub(super) struct CompareArgs {
 
 impl CompareArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
-        let html = self.html.as_ref().map(|path| OutputFile::new(path, "--html")).transpose()?;
-        html.iter().try_for_each(|html| html.replace_only("a page", Page::is_at))?;
+        let html = self.html.as_deref().map(Page::output).transpose()?;
         let comparison = self.options.compare(registry)?;
         if let Some(html) = html {
             let (examples, mut page) = (comparison.examples(registry)?, Page::default());

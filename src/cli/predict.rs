@@ -4,7 +4,7 @@ use anyhow::Context;
 
 use super::{print, print_json_line, stdout};
 use crate::inference::{self, Page, QuestionArgs};
-use crate::support::files::{self, OutputFile};
+use crate::support::files;
 use crate::support::progress::{Progress, note};
 use crate::{DeviceChoice, Overrides, Predictor, Registry, Result};
 
@@ -38,8 +38,7 @@ pub(super) struct PredictArgs {
 
 impl PredictArgs {
     pub fn execute(self, registry: &Registry) -> Result<()> {
-        let html = self.html.as_ref().map(|path| OutputFile::new(path, "--html")).transpose()?;
-        html.iter().try_for_each(|html| html.replace_only("a page", Page::is_at))?;
+        let html = self.html.as_deref().map(Page::output).transpose()?;
         let examples = self.questions.examples(&registry.formats)?;
         html.iter().try_for_each(|html| html.check(&self.model))?;
         let (model, task) = (&self.model, self.task.as_deref());

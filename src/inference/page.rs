@@ -14,7 +14,8 @@ use super::text::describe_unread;
 use crate::Result;
 use crate::data::dataset::conditionalqa::element_of;
 use crate::document::{Document, NodeId, kind};
-use crate::support::{files, wording};
+use crate::support::files::{self, OutputFile};
+use crate::support::wording;
 use crate::task::Record;
 
 const TEMPLATE: &str = include_str!("page.html");
@@ -51,6 +52,13 @@ impl<'a> Page<'a> {
     pub fn is_at(path: &Path) -> bool {
         let start = TEMPLATE.split("<title>").next().unwrap_or(TEMPLATE);
         files::start_of(path, start.len()) == start.as_bytes()
+    }
+
+    /// The file that `--html` names, which may replace only an earlier page.
+    pub fn output(path: &Path) -> Result<OutputFile> {
+        let file = OutputFile::new(path, "--html")?;
+        file.replace_only("a page", Self::is_at)?;
+        Ok(file)
     }
 
     pub fn add(&mut self, document: &'a Document, record: Record, unread: Vec<NodeId>) {

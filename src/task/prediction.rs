@@ -101,6 +101,10 @@ impl Target {
     pub(crate) fn value(&self) -> Option<f64> {
         if let Self::Value(number) = self { number.as_f64() } else { None }
     }
+
+    pub(crate) fn node_labels(&self) -> &[(NodeId, usize)] {
+        if let Self::NodeLabels(nodes) = self { nodes } else { &[] }
+    }
 }
 
 /// The prediction of one head.

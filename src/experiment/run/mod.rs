@@ -146,12 +146,13 @@ pub fn run(
         }
         let invocation =
             Invocation::new(options.replace(), runs.iter().flatten().map(|run| &run.identity))?;
-        require!(
-            ranks::gather((invocation.id.clone(), options.device.resolve()?.is_cuda()))?
-                .iter()
-                .all_equal(),
-            "the ranks differ in their recipe, data or checkpoint, or in having a GPU"
-        );
+        if ranks::count() > 1 {
+            let own = (invocation.id.clone(), options.device.resolve()?.is_cuda());
+            require!(
+                ranks::gather(own)?.iter().all_equal(),
+                "the ranks differ in their recipe, data or checkpoint, or in having a GPU"
+            );
+        }
         // Every refusal comes before any training.
         let inputs = setups.iter().flat_map(Setup::model_folders).collect_vec();
         let mut methods = Vec::new();

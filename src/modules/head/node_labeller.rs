@@ -32,10 +32,7 @@ impl NodeLabeller {
 impl HeadNetwork for NodeLabeller {
     fn observe(&self, targets: &[&Target]) {
         let Some(mut weights) = self.weights.as_ref().map(RefCell::borrow_mut) else { return };
-        let labelled = targets.iter().flat_map(|target| match target {
-            Target::NodeLabels(nodes) => &nodes[..],
-            _ => &[],
-        });
+        let labelled = targets.iter().flat_map(|target| target.node_labels());
         let counts = labelled.counts_by(|&(_, label)| label);
         let even = counts.values().sum::<usize>() as f32 / counts.len() as f32;
         counts.into_iter().for_each(|(label, count)| weights[label] = even / count as f32);

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use super::{Baseline, BaselineInput, most_frequent};
 use crate::Result;
 use crate::data::dataset::Example;
-use crate::task::prediction::{Output, OutputKind, Target};
+use crate::task::prediction::{Output, OutputKind};
 
 /// Predicts the label, set of labels, answer or summary that is most frequent in training. Ties go to the first.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -19,10 +19,7 @@ impl Baseline for Majority {
     fn predict(&self, input: &BaselineInput) -> Result<Vec<Output>> {
         input.require_training()?;
         if let OutputKind::NodeLabels(_) = input.kind {
-            let labelled = input.training.iter().flat_map(|target| match target {
-                Target::NodeLabels(nodes) => &nodes[..],
-                _ => &[],
-            });
+            let labelled = input.training.iter().flat_map(|target| target.node_labels());
             let certain = input.certainly(&[most_frequent(labelled.map(|&(_, class)| class))?]);
             let label_all = |example: &Example| {
                 let nodes = example.document.reading_order().iter();

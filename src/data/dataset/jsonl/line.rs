@@ -171,7 +171,7 @@ impl Line {
     /// The line's gold annotation, or `None` if it has only a question.
     pub(super) fn reference(&self, document: &QuoteIndex) -> Result<Option<Reference>> {
         if let Some(mistake) = &self.label_mistake {
-            anyhow::bail!("{mistake}");
+            bail!("{mistake}");
         }
         let lacks = self.lacks();
         let has_more = self.labels.is_some()
